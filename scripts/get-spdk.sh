@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Downloads SPDK and builds it in the given folder, unless that is already done.
+#
+# Debian has no SPDK package, but its ceph source package carries a whole SPDK tree with DPDK and
+# isa-l. Taking it from there needs only the mirror and the keys that apt already trusts.
+set -euo pipefail
+
+dest=${1:?usage: $0 FOLDER}
+readonly tree=src/nvmeof/gateway/spdk oldest_version=26.01
+work=$dest.download
+log=$dest.log
+
+fail() {
+	echo "$*" >&2
+	echo "To use an SPDK of your own ($oldest_version or later): make SPDK_ROOT=DIR" >&2
+	exit 1
+}
+
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands these.
+	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
+# Uses a private list and state, so that the system's apt stays as it is.
+download() {
+	local suite=$1 mirror=$2
+	rm -rf "$work"
+	mkdir -p "$work"/{lists/partial,cache/archives/partial,none}
+	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+		>"$work/sources.list"
+	cat >"$work/apt.conf" <<-END
+		Dir::Etc::SourceList "$work/sources.list";
+		Dir::Etc::SourceParts "$work/none";
+		Dir::State::Lists "$work/lists";
+		Dir::Cache "$work/cache";
+		APT::Sandbox::User "$(id -un)";
+	END
+	(cd "$work" && apt-get -c apt.conf update &&
+		apt-get -c apt.conf source --tar-only --download-only "ceph/$suite") >>"$log" 2>&1
+}
+
+unpack() {
+	local version
+	rm -rf "$dest"
+	mkdir -p "$dest"
+	tar -xf "$work"/ceph_*.orig.tar.* -C "$dest" --strip-components=5 --wildcards "*/$tree/*" \
+		2>>"$log" || return 1
+	version=$(cat "$dest/VERSION") && dpkg --compare-versions "$version" ge "$oldest_version"
+}
+
+fetch() {
+	local mirror suite
+	mirror=$(debian_mirror)
+	if [[ -z $mirror ]]; then
+		((EUID == 0)) && apt-get -qq update
+		mirror=$(debian_mirror)
+	fi
+	[[ -n $mirror ]] || fail "apt knows no Debian mirror. Run 'apt-get update' as root."
+	for suite in forky sid; do
+		echo "SPDK 1/3: downloading Debian's ceph source from $suite (250 MB)"
+		if download "$suite" "$mirror" && unpack; then
+			rm -rf "$work"
+			return
+		fi
+	done
+	fail "No suite has SPDK $oldest_version or later in its ceph source. See $log."
+}
+
+# Runs a long step, with a sign of life twice a minute.
+run_step() {
+	local pid started=$SECONDS
+	"$@" >>"$log" 2>&1 &
+	pid=$!
+	while kill -0 "$pid" 2>/dev/null; do
+		sleep 1
+		(((SECONDS - started) % 30)) || echo "  $((SECONDS - started)) s: $(tail -n 1 "$log" | cut -c1-70)"
+	done
+	wait "$pid" || {
+		tail -n 30 "$log" >&2
+		fail "'$*' failed. See $log."
+	}
+}
+
+build() {
+	# Ceph's fork registers this log component only in its RBD module, which is not built here.
+	local reservations=lib/nvmf/subsystem_rbd_resrv.c
+	cd "$dest"
+	[[ ! -f $reservations ]] || echo 'SPDK_LOG_REGISTER_COMPONENT(reservation)' >>"$reservations"
+	# DPDK needs the Python that has Debian's pyelftools.
+	export PATH=/usr/bin:$PATH
+	unset MAKEFLAGS MFLAGS MAKELEVEL
+	echo "SPDK 2/3: configuring $(cat VERSION)"
+	run_step ./configure --disable-tests --disable-unit-tests --disable-examples --disable-apps \
+		--without-nvme-cuse
+	echo "SPDK 3/3: compiling, once (about 5 minutes on 2 cores; log in $log)"
+	run_step make -j"$(nproc)"
+}
+
+mkdir -p "$(dirname "$dest")"
+exec 9>"$dest.lock"
+flock 9
+[[ ! -f $dest/.built ]] || exit 0
+: >"$log"
+fetch
+build
+touch "$dest/.built"
+echo "SPDK is ready in $dest"
