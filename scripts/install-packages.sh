@@ -1,41 +1,65 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Installs whichever Debian packages of a group are missing.
+# Installs whichever Debian packages of the given groups are missing.
 set -euo pipefail
 
-case "${1:-}" in
-build)
-	packages=(build-essential pkg-config python3 xz-utils dpkg-dev debian-archive-keyring patch
-		meson ninja-build nasm autoconf automake libtool python3-pyelftools python3-setuptools
-		libnuma-dev uuid-dev libaio-dev libssl-dev libncurses-dev libcunit1-dev liblzf-dev)
-	;;
-test)
-	packages=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2 util-linux)
-	;;
-lint)
-	packages=(clang-format clang-tidy shellcheck python3-venv)
-	;;
-*)
-	echo "usage: $0 build|test|lint" >&2
+usage() {
+	echo "usage: $0 build|spdk|test|lint..." >&2
 	exit 2
-	;;
-esac
+}
+
+(($#)) || usage
+packages=()
+for group; do
+	case $group in
+	build)
+		packages+=(build-essential pkg-config python3 libcunit1-dev liblzf-dev)
+		;;
+	spdk)
+		packages+=(xz-utils dpkg-dev debian-archive-keyring patch meson ninja-build nasm
+			autoconf automake libtool python3-pyelftools python3-setuptools libnuma-dev
+			uuid-dev libaio-dev libssl-dev libncurses-dev)
+		;;
+	test)
+		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
+			util-linux libfaketime tzdata)
+		;;
+	lint)
+		packages+=(clang-format clang-tidy shellcheck python3-venv)
+		;;
+	*)
+		usage
+		;;
+	esac
+done
 
 if ! command -v dpkg-query >/dev/null; then
-	echo "This is not Debian, so nothing is installed. The $1 step needs: ${packages[*]}" >&2
+	echo "This is not Debian, so nothing is installed. You need the likes of: ${packages[*]}" >&2
 	exit 0
 fi
 
+# A parallel make may run this script twice at once, and apt refuses to run beside itself.
+exec 9<"$0"
+flock 9
+
+# The list includes what installed packages provide, as pkgconf provides pkg-config.
+installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides} \n' | grep '^installed' |
+	tr ',\n' '  ')
 missing=()
 for package in "${packages[@]}"; do
-	status=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
-	[[ $status == installed ]] || missing+=("$package")
+	[[ $installed == *" $package "* ]] || missing+=("$package")
 done
 ((${#missing[@]})) || exit 0
 
 echo "Installing Debian packages: ${missing[*]}"
 as_root=()
-((EUID == 0)) || as_root=(sudo)
+if ((EUID != 0)); then
+	if ! command -v sudo >/dev/null; then
+		echo "That needs root. As root, run: apt-get install ${missing[*]}" >&2
+		exit 1
+	fi
+	as_root=(sudo)
+fi
 "${as_root[@]}" apt-get -qq update
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-	apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+	install -y --no-install-recommends "${missing[@]}" >/dev/null

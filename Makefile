@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+define HELP
+make               install what is missing, get SPDK once, build build/bin/*
+make demo          write, destroy, query, view, roll back and verify, on a file
+make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
+make test          every test; or test-unit, test-sim, test-python, test-e2e, test-vm
+make lint          check the format, and run the static checks
+make format        reformat the sources
+make clean         remove what was compiled
+
+SPDK_ROOT=DIR      use your own built SPDK, 26.01 or later
+BUILD=DIR          put the output there instead of in build/
+SANITIZE=1         build with ASan and UBSan, in build/sanitize/
+PYTEST_ARGS=...    pass options to pytest, such as '-k rollback'
+V=1                show the commands
+endef
+
+BUILD := build
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bdev_timetravel
+OUT := $(BUILD)$(if $(filter 1,$(SANITIZE)),/sanitize)
+# Debian's packages install for this Python, whichever one comes first in PATH.
+PYTHON := /usr/bin/python3
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+ifneq ($(V),1)
+.SILENT:
+endif
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+
+include mk/spdk.mk mk/build.mk mk/test.mk
+
+.PHONY: help clean
+
+help:
+	$(info $(HELP))
+	:
+
+clean:
+	rm -rf $(foreach out,$(BUILD) $(BUILD)/sanitize,$(addprefix $(out)/,bin obj spdk-root))
+	rm -rf $(BUILD)/test

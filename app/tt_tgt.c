@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* SPDK's NVMe-oF target, with the time-travel module linked in. */
+
+#include "spdk/stdinc.h"
+
+#include "spdk/event.h"
+#include "spdk/log.h"
+#include "spdk/module/bdev/nvme.h"
+
+/*
+ * By default bdev_nvme reports a flush as done without sending it, so a store on an NVMe drive with
+ * a write cache would lose flushed writes at a power cut. The option cannot change once a
+ * controller is attached, so it is set before any configuration is read.
+ */
+static int
+enable_nvme_flush(void)
+{
+	struct spdk_bdev_nvme_opts opts;
+
+	spdk_bdev_nvme_get_opts(&opts, sizeof(opts));
+	opts.enable_flush = true;
+	return spdk_bdev_nvme_set_opts(&opts);
+}
+
+static void
+started(void *ctx)
+{
+	SPDK_NOTICELOG("tt_tgt is ready\n");
+}
+
+int
+main(int argc, char **argv)
+{
+	struct spdk_app_opts opts = {};
+	int rc;
+
+	spdk_app_opts_init(&opts, sizeof(opts));
+	opts.name = "tt_tgt";
+	rc = spdk_app_parse_args(argc, argv, &opts, NULL, NULL, NULL, NULL);
+	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
+		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+
+	if (enable_nvme_flush() != 0) {
+		SPDK_ERRLOG("Could not make bdev_nvme send flushes\n");
+		return EXIT_FAILURE;
+	}
+
+	rc = spdk_app_start(&opts, started, NULL);
+	spdk_app_fini();
+	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Compiles the sources, plainly or under the sanitizers, and links the programs.
+
+MODULE := module/bdev_timetravel
+ENGINE_SOURCES := $(wildcard $(MODULE)/store/*.c $(MODULE)/history/*.c)
+MODULE_SOURCES := $(ENGINE_SOURCES) $(wildcard $(MODULE)/bdev/*.c rpc/*.c)
+SIM_SOURCES := $(wildcard $(MODULE)/sim/*.c)
+
+# CFLAGS and LDFLAGS are the user's. NDEBUG is never set: asserts stay on.
+CFLAGS ?= -O2 -g
+LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -isystem $(SPDK)/build/include
+# SPDK's callbacks have fixed signatures, so unused parameters are normal.
+WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+$(BUILD)/sanitize/% $(BUILD)/test/%: VARIANT_FLAGS := $(SANITIZERS)
+
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
+sanitized_objects = $(patsubst %.c,$(BUILD)/sanitize/obj/%.o,$(1))
+
+# -MD rather than -MMD, since SPDK's headers count as system headers and can still change.
+define compile
+	echo "  CC    $@"
+	mkdir -p $(@D)
+	$(CC) $(LANGUAGE_FLAGS) $(WARNINGS) $(VARIANT_FLAGS) $(CFLAGS) -MD -MP -c $(1) -o $@
+endef
+
+define link
+	echo "  LINK  $@"
+	mkdir -p $(@D)
+	$(CC) $(VARIANT_FLAGS) $(LDFLAGS) $(filter %.o,$^) $(1) -o $@
+endef
+
+COMPILE_INPUTS := $(SPDK_STAMP) mk/build.mk
+LINK_INPUTS := $(SPDK_ARCHIVES) mk/spdk.mk
+
+$(BUILD)/obj/%.o: %.c $(COMPILE_INPUTS)
+	$(call compile,$<)
+
+$(BUILD)/sanitize/obj/%.o: %.c $(COMPILE_INPUTS)
+	$(call compile,$<)
+
+# SPDK's own programs. Their sources may not exist yet when make starts, so they are not named as
+# prerequisites here; the .d files name them afterwards. Their warnings are not ours to fix.
+$(OUT)/obj/spdk/%.o: WARNINGS := -w
+$(OUT)/obj/spdk/%.o: $(COMPILE_INPUTS)
+	$(call compile,-I$(SPDK)/lib/bdev -fno-strict-aliasing $(SPDK)/$*.c)
+
+PROGRAMS := $(addprefix $(OUT)/bin/,tt_tgt bdevperf bdevio)
+
+$(OUT)/bin/tt_tgt: $(call objects,app/tt_tgt.c)
+$(OUT)/bin/bdevperf: $(call objects,spdk/examples/bdev/bdevperf/bdevperf.c)
+$(OUT)/bin/bdevio: $(call objects,spdk/test/bdev/bdevio/bdevio.c)
+$(OUT)/bin/bdevio: EXTRA_LIBS := -lcunit
+
+$(PROGRAMS): $(call objects,$(MODULE_SOURCES)) $(LINK_INPUTS)
+	$(call link,$(SPDK_APP_LIBS) $(EXTRA_LIBS))
+
+.PHONY: all
+all: $(PROGRAMS) $(OUT)/spdk-root
+
+# Each .d file adds what its object included. The empty rule lets a source that one names be gone.
+-include $(shell find $(BUILD)/obj $(BUILD)/sanitize/obj -name '*.d' 2>/dev/null)
+%.c: ;

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Builds and runs the tests.
+
+CUNIT_SUITES := unit sim
+PYTEST_SUITES := python e2e vm
+TESTS := $(addprefix test-,$(CUNIT_SUITES) $(PYTEST_SUITES))
+
+.PHONY: test $(TESTS) test-packages
+
+# One suite at a time: each target that a test starts spins on a core.
+test: all test-packages
+	for suite in $(TESTS); do echo "== make $$suite"; $(MAKE) $$suite || exit; done
+	echo "All tests passed."
+
+# Each *_ut.c is a program. It gets the other .c files of its folder, the engine and the simulator.
+cunit_programs = $(patsubst %.c,$(BUILD)/%,$(wildcard test/$(1)/*_ut.c))
+cunit_support = $(filter-out %_ut.c,$(wildcard test/$(1)/*.c)) $(ENGINE_SOURCES) $(SIM_SOURCES)
+
+define cunit_suite
+test-$(1): $(call cunit_programs,$(1))
+$(call cunit_programs,$(1)): $(BUILD)/%: $(BUILD)/sanitize/obj/%.o \
+		$(call sanitized_objects,$(call cunit_support,$(1))) $(LINK_INPUTS)
+	$$(call link,$$(SPDK_UTIL_LIBS) -lcunit)
+endef
+$(foreach suite,$(CUNIT_SUITES),$(eval $(call cunit_suite,$(suite))))
+
+export UBSAN_OPTIONS ?= print_stacktrace=1
+
+$(addprefix test-,$(CUNIT_SUITES)):
+	for program in $^; do echo "  RUN   $$program"; $$program || exit; done
+
+test-packages:
+	scripts/install-packages.sh test
+
+$(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages
+	$(PYTHON) -m pytest test/$* $(PYTEST_ARGS)
