@@ -11,6 +11,7 @@ import socket
 import struct
 import uuid
 from dataclasses import dataclass, field
+from typing import Self
 
 # Statuses, as status code type << 8 | status code.
 INVALID_NAMESPACE = 0x0B
@@ -181,7 +182,7 @@ class NvmeHost:
         self.block_size: int = 1 << namespace[128 + 4 * lba_format + 2]
         self.blocks = int.from_bytes(namespace[:8], "little")
 
-    def __enter__(self) -> NvmeHost:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
