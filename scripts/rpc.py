@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: BSD-3-Clause
+"""SPDK's rpc.py, with the time-travel commands added."""
+
+import os
+import runpy
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def find_spdk() -> Path:
+    """SPDK_ROOT if it is set, else the SPDK that make last built with, else the one it fetched."""
+    if root := os.environ.get("SPDK_ROOT"):
+        return Path(root)
+    stamp = CHECKOUT / "build/spdk-root"
+    if stamp.is_file():
+        return Path(stamp.read_text().strip())
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "bdev_timetravel/spdk"
+
+
+def main() -> None:
+    script = find_spdk() / "scripts/rpc.py"
+    if not script.is_file():
+        sys.exit(f"{script} does not exist. Run make in {CHECKOUT}, or set SPDK_ROOT to your SPDK.")
+    sys.path.insert(0, str(CHECKOUT / "rpc"))
+    sys.argv[1:1] = ["--plugin", "spdk_timetravel"]
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. A call that the target has already received still goes ahead.")
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
