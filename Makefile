@@ -12,7 +12,9 @@ make clean         remove what was compiled
 SPDK_ROOT=DIR      use your own built SPDK, 26.01 or later
 BUILD=DIR          put the output there instead of in build/
 SANITIZE=1         build with ASan and UBSan, in build/sanitize/
+PORT=N             the port for make run
 PYTEST_ARGS=...    pass options to pytest, such as '-k rollback'
+FILES=...          lint or format only these files
 V=1                show the commands
 endef
 
@@ -21,6 +23,8 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bdev_timetravel
 OUT := $(BUILD)$(if $(filter 1,$(SANITIZE)),/sanitize)
 # Debian's packages install for this Python, whichever one comes first in PATH.
 PYTHON := /usr/bin/python3
+# Tells the scripts and tests where this build's parts are.
+SCRIPT_ENV = SPDK_ROOT=$(SPDK) TT_BUILD=$(abspath $(OUT)) PYTHONPATH=$(CURDIR)/rpc
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
@@ -32,7 +36,7 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include mk/spdk.mk mk/build.mk mk/test.mk
+include mk/spdk.mk mk/build.mk mk/test.mk mk/lint.mk mk/run.mk
 
 .PHONY: help clean
 

@@ -33,4 +33,4 @@ test-packages:
 	scripts/install-packages.sh test
 
 $(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages
-	$(PYTHON) -m pytest test/$* $(PYTEST_ARGS)
+	$(SCRIPT_ENV) $(PYTHON) -m pytest test/$* $(PYTEST_ARGS)

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Static checks and formatting. FILES='...' limits either to the given files.
+
+FILES := .ci/run $(shell find $(wildcard app module rpc scripts test) -type f)
+C_FILES := $(filter %.c %.h,$(FILES))
+PYTHON_FILES := $(filter %.py,$(FILES))
+SHELL_FILES := $(filter %.sh .ci/run,$(FILES))
+
+# The folder is named after the pins, so that checkouts with different pins can share the cache.
+LINT_VENV := $(CACHE)/lint-$(firstword $(shell cksum mk/lint-requirements.txt))
+RUFF := $(LINT_VENV)/bin/ruff
+
+TIDY_CHECKS := $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
+CHECKS := lint-c-format lint-ruff lint-mypy lint-shell
+
+.PHONY: lint lint-tidy lint-packages format $(CHECKS) $(TIDY_CHECKS)
+
+# Goes on after a failure, so that one run reports everything.
+lint:
+	$(MAKE) --keep-going --output-sync $(CHECKS) lint-tidy
+	echo "Lint found nothing."
+
+lint-packages:
+	scripts/install-packages.sh lint
+
+$(LINT_VENV)/installed: | lint-packages
+	echo "Installing ruff and mypy in $(@D)"
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement mk/lint-requirements.txt
+	touch $@
+
+lint-c-format: lint-packages
+	$(if $(C_FILES),clang-format --dry-run --Werror $(C_FILES))
+
+lint-tidy: $(TIDY_CHECKS)
+
+# The output of a clean run only counts the warnings that were hidden in system headers.
+$(TIDY_CHECKS): lint-tidy/%: lint-packages spdk
+	output=$$(clang-tidy --quiet $* -- $(LANGUAGE_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
+
+lint-ruff: $(LINT_VENV)/installed
+	$(if $(PYTHON_FILES),$(RUFF) check --quiet $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),$(RUFF) format --quiet --diff $(PYTHON_FILES))
+
+lint-mypy: $(LINT_VENV)/installed
+	$(if $(PYTHON_FILES),$(LINT_VENV)/bin/mypy --no-error-summary)
+
+lint-shell: lint-packages
+	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
+
+format: lint-packages $(LINT_VENV)/installed
+	$(if $(C_FILES),clang-format -i $(C_FILES))
+	$(if $(PYTHON_FILES),$(RUFF) check --quiet --select I --fix $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),$(RUFF) format --quiet $(PYTHON_FILES))
