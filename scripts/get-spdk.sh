@@ -6,7 +6,7 @@
 # isa-l. Taking it from there needs only the mirror and the keys that apt already trusts.
 set -euo pipefail
 
-dest=${1:?usage: $0 FOLDER}
+dest=$(realpath -m "${1:?usage: $0 FOLDER}")
 readonly tree=src/nvmeof/gateway/spdk oldest_version=26.01
 work=$dest.download
 log=$dest.log
@@ -44,8 +44,8 @@ unpack() {
 	local version
 	rm -rf "$dest"
 	mkdir -p "$dest"
-	tar -xf "$work"/ceph_*.orig.tar.* -C "$dest" --strip-components=5 --wildcards "*/$tree/*" \
-		2>>"$log" || return 1
+	tar -xf "$work"/ceph_*.orig.tar.* -C "$dest" --no-same-owner --strip-components=5 \
+		--wildcards "*/$tree/*" 2>>"$log" || return 1
 	version=$(cat "$dest/VERSION") && dpkg --compare-versions "$version" ge "$oldest_version"
 }
 
@@ -67,16 +67,22 @@ fetch() {
 	fail "No suite has SPDK $oldest_version or later in its ceph source. See $log."
 }
 
-# Runs a long step, with a sign of life twice a minute.
-run_step() {
-	local pid started=$SECONDS
-	"$@" >>"$log" 2>&1 &
-	pid=$!
-	while kill -0 "$pid" 2>/dev/null; do
-		sleep 1
-		(((SECONDS - started) % 30)) || echo "  $((SECONDS - started)) s: $(tail -n 1 "$log" | cut -c1-70)"
+# Prints a sign of life twice a minute, until its input ends.
+show_progress() {
+	local line latest="" shown=$SECONDS
+	# A status over 128 is read's timeout: parts of the build are silent for a long time.
+	while IFS= read -r -t 5 line || (($? > 128)); do
+		latest=${line:-$latest}
+		if ((SECONDS - shown >= 30)); then
+			shown=$SECONDS
+			echo "  $SECONDS s: ${latest:0:70}"
+		fi
 	done
-	wait "$pid" || {
+}
+
+# The step stays in the foreground, so that Ctrl-C ends it.
+run_step() {
+	"$@" 2>&1 | tee -a "$log" | show_progress || {
 		tail -n 30 "$log" >&2
 		fail "'$*' failed. See $log."
 	}
@@ -97,9 +103,13 @@ build() {
 	run_step make -j"$(nproc)"
 }
 
+[[ ! -f $dest/.built ]] || exit 0
 mkdir -p "$(dirname "$dest")"
 exec 9>"$dest.lock"
-flock 9
+flock --nonblock 9 || {
+	echo "Waiting for another make that is preparing $dest"
+	flock 9
+}
 [[ ! -f $dest/.built ]] || exit 0
 : >"$log"
 fetch
