@@ -54,7 +54,8 @@ def private_options(reactors: int = 1) -> list[str]:
     lcores = ",".join(map(str, range(reactors)))
     return [
         *("--no-huge", "--mem-size", "2048", "--no-pci"),
-        *("--lcores", f"({lcores})@({cpus})", "--disable-cpumask-locks"),
+        # Through the mask, because an application with a default mask refuses --lcores itself.
+        *(f"--cpumask=--lcores=({lcores})@({cpus})", "--disable-cpumask-locks"),
         # A killed application would leave its trace file in /dev/shm.
         *("--num-trace-entries", "0"),
     ]
