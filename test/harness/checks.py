@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Assertions and waits that many tests need."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from spdk_timetravel.target import RpcError, Target
+
+
+def assert_same(actual: bytes, expected: bytes | bytearray, what: str) -> None:
+    """Names the first sector that differs, where pytest would try to print megabytes."""
+    if actual == expected:
+        return
+    sizes = len(actual), len(expected)
+    assert sizes[0] == sizes[1], f"{what} has the wrong size"
+    at = next(i for i in range(0, sizes[0], 512) if actual[i : i + 512] != expected[i : i + 512])
+    pytest.fail(
+        f"{what} differs in the sector at byte {at}: "
+        f"it starts {actual[at : at + 16].hex()}, not {expected[at : at + 16].hex()}"
+    )
+
+
+@contextmanager
+def refused(*words: object) -> Iterator[None]:
+    """Expects an RPC error whose message has each of the words."""
+    with pytest.raises(RpcError) as error:
+        yield
+    for word in words:
+        assert str(word) in error.value.message
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, f"waited a minute for {what}"
+        time.sleep(0.05)
+
+
+def bdev_names(target: Target) -> set[str]:
+    return {bdev["name"] for bdev in target.call("bdev_get_bdevs")}
