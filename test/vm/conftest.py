@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Fixtures for the tests that boot a Linux guest."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.guest import Guest
+from harness.guest_kernel import GuestKernel
+from harness.network import keep_only_loopback
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel() -> GuestKernel:
+    """Fetching it is the last use of the network, before any target or guest starts."""
+    kernel = GuestKernel()
+    keep_only_loopback()
+    return kernel
+
+
+@pytest.fixture
+def guest(kernel: GuestKernel, tmp_path: Path) -> Guest:
+    return Guest(kernel, tmp_path, programs=["mkfs.ext4", "e2fsck"])
