@@ -47,11 +47,12 @@ def verify(target: Target, bdev: str, expected: bytes, meaning: str) -> None:
     if data != expected:
         first = next(i for i in range(DATA_SIZE) if data[i] != expected[i])
         sys.exit(f"MISMATCH: {bdev} should hold {meaning}, but differs at byte {first}.")
-    say(f'Checked: {bdev} holds {meaning}. It starts "{data[:32].decode()}".')
+    first_line = data.partition(b"\n")[0].decode()
+    say(f'Checked: {bdev} holds {meaning}. It starts "{first_line}"')
 
 
 def write_ledger(target: Target) -> bytes:
-    lines = (f"Invoice {n:06}: {n * 37 % 9000:4}.00 EUR, paid.\n" for n in range(DATA_SIZE // 32))
+    lines = (f"Invoice {n:06}: {1200 + n % 8000}.00 EUR, paid.\n" for n in range(DATA_SIZE // 32))
     ledger = "".join(lines).encode()[:DATA_SIZE]
     export = target.export(VOLUME)
     with export.connect() as disk:
@@ -65,7 +66,7 @@ def write_ledger(target: Target) -> bytes:
 def destroy(target: Target) -> bytes:
     """Overwrites the first half and trims the second. Returns what the volume then holds."""
     half = DATA_SIZE // 2
-    note = b"Your files are encrypted. Pay us"
+    note = b"Your files are encrypted. Pay us.\n"
     noise = note + random.randbytes(half - len(note))
     with target.export(VOLUME).connect() as disk:
         disk.write(0, noise)

@@ -23,9 +23,10 @@ def open_volume(target: Target, image: Path) -> None:
     if is_blank(image):
         target.call("bdev_tt_create", name=VOLUME, base_bdev_name=BASE)
         print(f"Created {VOLUME} in {image}.")
-    else:
-        target.call("bdev_tt_load", base_bdev_name=BASE)
+    elif VOLUME in target.call("bdev_tt_load", base_bdev_name=BASE):
         print(f"Loaded {VOLUME}, with its history, from {image}. Delete that file to start afresh.")
+    else:
+        sys.exit(f"The store in {image} has no volume {VOLUME}. Move that file to start afresh.")
 
 
 def export_volume(target: Target, port: int) -> Export:
@@ -51,7 +52,7 @@ Connect from this machine (nvme is in the package nvme-cli):
 Look at its past, from another terminal:
   {rpc} bdev_tt_get_stats {VOLUME}
   {rpc} tt_time_query_all {VOLUME} --limit 20
-  {rpc} tt_rollback_all {VOLUME} --to '1 min ago' --dry-run
+  {rpc} tt_rollback_all {VOLUME} --to '10 sec ago' --dry-run
 
 Before you stop the target, unmount and disconnect:
   sudo nvme disconnect -n {export.nqn}
@@ -79,8 +80,12 @@ def main() -> None:
             print_instructions(export, socket, target.log_path)
             while target.running:
                 time.sleep(0.5)
+        except SystemExit:
+            # A signal is the usual way to end, so it is no failure.
+            pass
         finally:
             socket.unlink(missing_ok=True)
+    print(f"\nStopped. {VOLUME} and its history stay in {image}.")
 
 
 if __name__ == "__main__":

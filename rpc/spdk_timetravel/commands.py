@@ -101,7 +101,11 @@ POLICY = (
         MIB,
         "space held back for writes after a rollback of a full store (initially 3% of the base)",
     ),
-    Param("background_mib_per_sec", Value("RATE", parse_mib_per_sec), "pace of background work"),
+    Param(
+        "background_mib_per_sec",
+        Value("RATE", parse_mib_per_sec),
+        "pace at which a deleted view's space comes back (initially 1GiB/s)",
+    ),
 )
 
 # The options that every paged command has. The plugin acts on them itself.
@@ -140,6 +144,7 @@ COMMANDS = (
         "Close a volume's store, keeping its data and history on the base",
         (NAME,),
         example="tt0",
+        details="Its views go too. An exported volume is hot-removed from its guests.",
         slow=True,
     ),
     Command(
@@ -160,7 +165,7 @@ COMMANDS = (
             Param("source", BDEV, "the volume", "-s", required=True),
             AT,
             Param("uuid", Value("UUID", str), "UUID of the view (default: a new one)", "-u"),
-            Param("allow_expired", Switch.FLAG, "accept an expired point; the view then fails I/O"),
+            Param("allow_expired", Switch.FLAG, "accept an expired seq:N; the view then fails I/O"),
         ),
         example="before --source tt0 --at '10 min ago'",
         details="The point cannot expire until bdev_tt_delete removes the view.",
