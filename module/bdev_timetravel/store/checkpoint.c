@@ -1,0 +1,326 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/store.h"
+
+#define MAGIC "TTPIECE\n"
+/* Below these a replay is quick, however small the tables are. */
+#define MIN_JOURNAL_BYTES (32 * TT_MIB)
+#define MIN_WORK (UINT64_C(1) << 20)
+/* Random memory accesses in saving one record. */
+#define RECORD_WORK 128U
+
+int
+tt_checkpoint_init(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+
+	TAILQ_INIT(&checkpoint->chain.segments);
+	for (int slot = 0; slot < TT_CHECKPOINT_SLOTS; slot++) {
+		TAILQ_INIT(&checkpoint->chains[slot].segments);
+	}
+	for (uint32_t i = 0; i < TT_PIECE_BUFFERS; i++) {
+		checkpoint->buffers[i] = store->env->alloc_buffer(store->env, TT_MAX_PIECE_SIZE);
+		if (checkpoint->buffers[i] == NULL) {
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+void
+tt_checkpoint_fini(struct tt_store *store)
+{
+	for (uint32_t i = 0; i < TT_PIECE_BUFFERS; i++) {
+		store->env->free_buffer(store->env, store->checkpoint.buffers[i]);
+	}
+}
+
+static void
+seal_piece(void *piece, const struct tt_superblock *super, const struct tt_piece_header *header)
+{
+	struct tt_encoder out = tt_encoder(piece, TT_PIECE_HEADER_SIZE);
+
+	out.next += TT_SEAL_SIZE;
+	tt_put(&out, header->size, 4);
+	tt_put_bytes(&out, &super->uuid, sizeof(super->uuid));
+	tt_put(&out, header->id, 8);
+	tt_put(&out, header->index, 4);
+	tt_put(&out, header->next_segment, 4);
+	tt_seal(piece, MAGIC, header->size);
+}
+
+bool
+tt_piece_parse(const void *piece, const struct tt_superblock *super, uint64_t id, uint32_t index,
+	       struct tt_piece_header *header)
+{
+	struct tt_decoder in = tt_decoder(piece, TT_PIECE_HEADER_SIZE);
+	struct spdk_uuid uuid;
+
+	in.next += TT_SEAL_SIZE;
+	header->size = tt_get(&in, 4);
+	tt_get_bytes(&in, &uuid, sizeof(uuid));
+	header->id = tt_get(&in, 8);
+	header->index = tt_get(&in, 4);
+	header->next_segment = tt_get(&in, 4);
+
+	return header->id == id && header->index == index &&
+	       memcmp(&uuid, &super->uuid, sizeof(uuid)) == 0 &&
+	       header->size >= TT_PIECE_HEADER_SIZE &&
+	       header->size <= tt_piece_size(&super->geometry) &&
+	       tt_is_sealed(piece, MAGIC, header->size);
+}
+
+void
+tt_chain_add(struct tt_chain *chain, struct tt_segment *segment)
+{
+	TAILQ_INSERT_TAIL(&chain->segments, segment, link);
+	chain->count++;
+}
+
+static void
+move_chain(struct tt_chain *to, struct tt_chain *from)
+{
+	TAILQ_CONCAT(&to->segments, &from->segments, link);
+	to->count = from->count;
+	from->count = 0;
+}
+
+uint32_t
+tt_checkpoint_segments(const struct tt_store *store, uint64_t client_bytes)
+{
+	uint64_t bytes = client_bytes + store->contents.highest * sizeof(struct tt_content);
+
+	/* An eighth more covers record headers, piece headers and the unused end of each piece. */
+	return (bytes + bytes / 8) / store->super.geometry.segment_size + 1;
+}
+
+uint32_t
+tt_checkpoint_segments_owed(const struct tt_store *store)
+{
+	const struct tt_checkpoint *checkpoint = &store->checkpoint;
+	uint32_t planned = checkpoint->planned_segments;
+	uint32_t held = checkpoint->chains[TT_NEWER].count + checkpoint->chains[TT_OLDER].count;
+	uint64_t owed = tt_sub_or_zero((uint64_t)TT_CHECKPOINTS_HELD * planned, held);
+
+	return tt_sub_or_zero(spdk_max(owed, planned), checkpoint->chain.count);
+}
+
+bool
+tt_checkpoint_is_due(const struct tt_store *store)
+{
+	const struct tt_checkpoint *checkpoint = &store->checkpoint;
+	const struct tt_checkpoint_ref *newer = &store->super.checkpoints[TT_NEWER];
+	uint64_t ring = tt_ring_blocks(&store->super.geometry);
+	uint64_t size = (uint64_t)newer->pieces * tt_piece_size(&store->super.geometry);
+	uint64_t committed = store->journal.committed;
+	uint64_t blocks = committed - newer->position;
+
+	if (checkpoint->stage != TT_CHECKPOINT_IDLE || store->failed) {
+		return false;
+	}
+	/* The last two grow with the tables, which keeps the cost per write constant. */
+	return store->super.checkpoints[TT_OLDER].id == 0 || blocks >= ring / 4 ||
+	       committed - checkpoint->oldest_position >= ring * 5 / 8 ||
+	       blocks * TT_BLOCK_SIZE >= spdk_max(MIN_JOURNAL_BYTES, 4 * size) ||
+	       checkpoint->work >= spdk_max(MIN_WORK, size / 16);
+}
+
+void
+tt_checkpoint_start(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+
+	assert(checkpoint->stage == TT_CHECKPOINT_IDLE);
+	checkpoint->stage = TT_CHECKPOINT_SAVING;
+	checkpoint->ref = (struct tt_checkpoint_ref){
+		.id = store->super.generation + 1,
+		.position = store->journal.committed,
+		.layout = TT_CHECKPOINT_LAYOUT,
+	};
+	checkpoint->next_listed = TAILQ_FIRST(&checkpoint->chains[TT_NEWER].segments);
+	checkpoint->next_content = 1;
+	checkpoint->end_content = (uint64_t)store->contents.highest + 1;
+	checkpoint->complete = false;
+	checkpoint->work = 0;
+}
+
+/* So that a load knows where the older checkpoint is without reading it. */
+static void
+save_older_segments(struct tt_checkpoint *checkpoint, struct tt_encoder *out)
+{
+	uint8_t *header = tt_record_begin(out);
+
+	while (checkpoint->next_listed != NULL && tt_encoder_room(out) >= 4) {
+		tt_put(out, checkpoint->next_listed->index, 4);
+		checkpoint->next_listed = TAILQ_NEXT(checkpoint->next_listed, link);
+	}
+	tt_record_end(out, header, TT_RECORD_OLDER_SEGMENTS);
+}
+
+static void
+save_record(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	struct tt_encoder out = tt_encoder(checkpoint->out.next, TT_MAX_CHECKPOINT_RECORD);
+
+	if (checkpoint->next_listed != NULL) {
+		save_older_segments(checkpoint, &out);
+	} else if (checkpoint->next_content < checkpoint->end_content) {
+		tt_contents_save(&store->contents, &checkpoint->next_content,
+				 checkpoint->end_content, &out);
+	} else {
+		checkpoint->complete = store->client->save(store, &out);
+	}
+	checkpoint->out.next = out.next;
+}
+
+static bool
+extend_chain(struct tt_store *store)
+{
+	struct tt_segment *segment = tt_segments_take(store);
+
+	if (segment != NULL) {
+		tt_chain_add(&store->checkpoint.chain, segment);
+	}
+	return segment != NULL;
+}
+
+static uint32_t
+last_segment(const struct tt_chain *chain)
+{
+	return TAILQ_LAST(&chain->segments, tt_segment_list)->index;
+}
+
+/* False if it must wait for the cleaner to free a segment. */
+static bool
+write_piece(struct tt_store *store, uint32_t slot)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	const struct tt_geometry *geometry = &store->super.geometry;
+	uint8_t *buffer = checkpoint->buffers[slot];
+	struct tt_piece_header header = {
+		.size = checkpoint->out.next - buffer,
+		.id = checkpoint->ref.id,
+		.index = checkpoint->ref.pieces,
+	};
+	uint32_t padded = SPDK_ALIGN_CEIL(header.size, TT_BLOCK_SIZE);
+	uint64_t offset;
+
+	if (checkpoint->chain.count == 0 && !extend_chain(store)) {
+		return false;
+	}
+	offset = tt_piece_offset(geometry, last_segment(&checkpoint->chain), header.index);
+	if (!checkpoint->complete && tt_piece_offset(geometry, 0, header.index + 1) == 0 &&
+	    !extend_chain(store)) {
+		return false;
+	}
+	header.next_segment = last_segment(&checkpoint->chain);
+	memset(checkpoint->out.next, 0, padded - header.size);
+	seal_piece(buffer, &store->super, &header);
+	tt_transfer_start(&checkpoint->transfers[slot], &store->media, TT_MEDIA_WRITE, offset,
+			  buffer, padded);
+	checkpoint->ref.pieces++;
+	checkpoint->out.next = NULL;
+	if (checkpoint->complete) {
+		checkpoint->stage = TT_CHECKPOINT_DRAINING;
+	}
+	return true;
+}
+
+static bool
+is_written(struct tt_store *store, uint32_t slot)
+{
+	const struct tt_transfer *transfer = &store->checkpoint.transfers[slot];
+
+	if (transfer->status != 0) {
+		tt_store_fail(store, "a checkpoint could not be written");
+	}
+	return !transfer->busy && transfer->status == 0;
+}
+
+static bool
+save(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	uint32_t slot = checkpoint->ref.pieces % TT_PIECE_BUFFERS;
+	uint32_t work = 0;
+
+	if (checkpoint->out.next == NULL) {
+		if (!is_written(store, slot)) {
+			return false;
+		}
+		checkpoint->out = tt_encoder(checkpoint->buffers[slot],
+					     tt_piece_size(&store->super.geometry));
+		checkpoint->out.next += TT_PIECE_HEADER_SIZE;
+	}
+	for (; work < 2 * store->env->slice; work += RECORD_WORK) {
+		if (checkpoint->complete ||
+		    tt_encoder_room(&checkpoint->out) < TT_MAX_CHECKPOINT_RECORD) {
+			return write_piece(store, slot) || work > 0;
+		}
+		save_record(store);
+	}
+	return true;
+}
+
+static bool
+publish(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	struct tt_checkpoint_ref *refs = store->super.checkpoints;
+
+	for (uint32_t slot = 0; slot < TT_PIECE_BUFFERS; slot++) {
+		if (!is_written(store, slot)) {
+			return false;
+		}
+	}
+	checkpoint->ref.first_segment = TAILQ_FIRST(&checkpoint->chain.segments)->index;
+	refs[TT_OLDER] = refs[TT_NEWER];
+	refs[TT_NEWER] = checkpoint->ref;
+	store->super.flushed = store->journal.committed;
+	tt_superblock_write(&store->super_writer, &store->super);
+	checkpoint->stage = TT_CHECKPOINT_PUBLISHING;
+	return true;
+}
+
+static bool
+retire_oldest(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	struct tt_chain *oldest = &checkpoint->chains[TT_OLDER];
+	int rc = tt_superblock_poll(&store->super_writer, &store->media);
+	struct tt_segment *segment;
+
+	if (rc == -EINPROGRESS) {
+		return false;
+	}
+	if (rc != 0) {
+		tt_store_fail(store, "the superblock could not be written");
+		return true;
+	}
+	while ((segment = TAILQ_FIRST(&oldest->segments)) != NULL) {
+		TAILQ_REMOVE(&oldest->segments, segment, link);
+		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+	}
+	move_chain(oldest, &checkpoint->chains[TT_NEWER]);
+	move_chain(&checkpoint->chains[TT_NEWER], &checkpoint->chain);
+	checkpoint->oldest_position = store->super.checkpoints[TT_OLDER].position;
+	checkpoint->stage = TT_CHECKPOINT_IDLE;
+	checkpoint->written++;
+	return true;
+}
+
+bool
+tt_checkpoint_poll(struct tt_store *store)
+{
+	switch (store->checkpoint.stage) {
+	case TT_CHECKPOINT_SAVING:
+		return save(store);
+	case TT_CHECKPOINT_DRAINING:
+		return publish(store);
+	case TT_CHECKPOINT_PUBLISHING:
+		return retire_oldest(store);
+	default:
+		return false;
+	}
+}

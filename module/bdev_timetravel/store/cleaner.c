@@ -1,0 +1,402 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/store.h"
+
+#define BATCH_SIZE TT_MAX_IO_SIZE
+/* A round takes one segment in this many. */
+#define ROUND_SHARE 64U
+/* Cleaning keeps one segment in this many free. */
+#define FREE_SHARE 40U
+/* Entries scanned in the time of one random memory access. */
+#define SCAN_SPEED 32U
+#define STUCK_TIME (60 * TT_SEC)
+
+static uint32_t
+segment_count(const struct tt_store *store)
+{
+	return store->super.geometry.end_segment - store->super.geometry.first_segment;
+}
+
+int
+tt_cleaner_init(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+
+	cleaner->max_victims = spdk_max(segment_count(store) / ROUND_SHARE, 4U);
+	cleaner->victims = calloc(cleaner->max_victims, sizeof(struct tt_segment *));
+	cleaner->victim_bits = calloc(store->super.geometry.end_segment / 8 + 1, 1);
+	cleaner->contents =
+		calloc((size_t)cleaner->max_victims * store->segments.pages_each, sizeof(uint32_t));
+	if (cleaner->victims == NULL || cleaner->victim_bits == NULL || cleaner->contents == NULL) {
+		return -ENOMEM;
+	}
+	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
+		cleaner->batches[i].buffer = store->env->alloc_buffer(store->env, BATCH_SIZE);
+		if (cleaner->batches[i].buffer == NULL) {
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+void
+tt_cleaner_fini(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+
+	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
+		store->env->free_buffer(store->env, cleaner->batches[i].buffer);
+	}
+	free(cleaner->victims);
+	free(cleaner->victim_bits);
+	free(cleaner->contents);
+}
+
+/* In segments. At the least, the longest write must fit twice. */
+static int64_t
+free_target(const struct tt_store *store)
+{
+	uint32_t least = 4 + 2 * TT_MAX_IO_SIZE / store->super.geometry.segment_size;
+
+	return spdk_max(segment_count(store) / FREE_SHARE, least);
+}
+
+static int64_t
+shortfall(const struct tt_store *store)
+{
+	return free_target(store) - tt_segments_spare(store) - store->segments.dying_count;
+}
+
+static struct tt_segment *
+best_victim(const struct tt_store *store)
+{
+	for (uint32_t class = 0; class < TT_FULLNESS_CLASSES; class ++) {
+		if (!TAILQ_EMPTY(&store->segments.closed[class])) {
+			return TAILQ_FIRST(&store->segments.closed[class]);
+		}
+	}
+	return NULL;
+}
+
+bool
+tt_cleaner_is_behind(const struct tt_store *store)
+{
+	return store->cleaner.batch_count > 0 && store->cleaner.credit <= 0 &&
+	       shortfall(store) > free_target(store) / 2;
+}
+
+bool
+tt_cleaner_is_exhausted(const struct tt_store *store)
+{
+	return store->cleaner.stage == TT_CLEANER_IDLE && store->segments.dying_count == 0 &&
+	       best_victim(store) == NULL;
+}
+
+static bool
+start_round(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	struct tt_segment *segment;
+
+	while (cleaner->victim_count < spdk_min(cleaner->max_victims, 16 * store->env->slice) &&
+	       (segment = best_victim(store)) != NULL) {
+		tt_segment_set_state(store, segment, TT_SEGMENT_VICTIM);
+		segment->victim_slot = cleaner->victim_count;
+		cleaner->victims[cleaner->victim_count++] = segment;
+		cleaner->victim_bits[segment->index / 8] |= 1U << segment->index % 8;
+	}
+	if (cleaner->victim_count == 0) {
+		return false;
+	}
+	cleaner->stage = TT_CLEANER_SCANNING;
+	cleaner->cursor = 1;
+	return true;
+}
+
+/* A page that is still on its way in is missed. Its segment then just comes up again. */
+static void
+scan(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	const struct tt_segments *segments = &store->segments;
+	uint64_t last = store->contents.highest;
+	uint64_t end =
+		spdk_min(last + 1, cleaner->cursor + (uint64_t)store->env->slice * SCAN_SPEED);
+	const struct tt_content *entry = NULL;
+
+	for (uint64_t id = cleaner->cursor; id < end; id++, entry++) {
+		uint32_t index;
+
+		if (entry == NULL || id % TT_CHUNK_ENTRIES == 0) {
+			entry = tt_content(&store->contents, id);
+		}
+		index = entry->location >> segments->page_shift;
+		if (cleaner->victim_bits[index / 8] & 1U << index % 8) {
+			size_t slot = tt_segment(segments, index)->victim_slot;
+
+			cleaner->contents[slot * segments->pages_each +
+					  entry->location % segments->pages_each] = id;
+		}
+	}
+	cleaner->cursor = end;
+	if (end > last) {
+		cleaner->stage = TT_CLEANER_MOVING;
+		cleaner->cursor = 0;
+	}
+}
+
+static void
+end_round(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+
+	while (cleaner->victim_count > 0) {
+		struct tt_segment *segment = cleaner->victims[--cleaner->victim_count];
+
+		cleaner->victim_bits[segment->index / 8] = 0;
+		if (segment->state == TT_SEGMENT_VICTIM) {
+			tt_segment_set_state(store, segment, TT_SEGMENT_CLOSED);
+		}
+	}
+	cleaner->stage = TT_CLEANER_IDLE;
+}
+
+/* Also forgets a content that has expired since the scan. */
+static bool
+still_there(const struct tt_store *store, uint32_t *content, uint32_t location)
+{
+	if (*content != 0 && tt_content(&store->contents, *content)->location != location) {
+		*content = 0;
+	}
+	return *content != 0;
+}
+
+/* Reads from the first to the last page that is still needed, of the next stretch. */
+static void
+start_batch(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	uint32_t page_size = store->super.geometry.page_size;
+	uint32_t pages_each = store->segments.pages_each;
+	uint32_t span = spdk_min(BATCH_SIZE / page_size, pages_each);
+	struct tt_segment *segment = cleaner->victims[cleaner->cursor / pages_each];
+	uint32_t location = segment->index * pages_each + cleaner->cursor % pages_each;
+	uint32_t *contents = &cleaner->contents[cleaner->cursor];
+	uint32_t first = span, end = 0, gain = span;
+	struct tt_batch *batch;
+
+	cleaner->cursor += span;
+	if (segment->state != TT_SEGMENT_VICTIM) {
+		memset(contents, 0, span * sizeof(*contents));
+		return;
+	}
+	for (uint32_t i = 0; i < span; i++) {
+		if (still_there(store, &contents[i], location + i)) {
+			first = spdk_min(first, i);
+			end = i + 1;
+			gain--;
+		}
+	}
+	cleaner->credit = spdk_min(cleaner->credit + gain, (int64_t)2 * pages_each);
+	if (end == 0) {
+		return;
+	}
+
+	batch = &cleaner->batches[(cleaner->first_batch + cleaner->batch_count++) %
+				  TT_CLEANER_BATCHES];
+	batch->stage = TT_BATCH_READING;
+	batch->segment = segment;
+	batch->location = location + first;
+	batch->page_count = end - first;
+	batch->contents = &contents[first];
+	__atomic_fetch_add(&segment->readers, 1, __ATOMIC_RELAXED);
+	tt_transfer_start(&batch->transfer, &store->media, TT_MEDIA_READ,
+			  (uint64_t)batch->location * page_size, batch->buffer,
+			  (uint64_t)batch->page_count * page_size);
+}
+
+/* A page that cannot be read stays where it is: the fault may pass, and a copy would hide it. */
+static void
+check_batch(struct tt_store *store, struct tt_batch *batch)
+{
+	size_t page_size = store->super.geometry.page_size;
+
+	for (uint32_t i = 0; i < batch->page_count; i++) {
+		if (!still_there(store, &batch->contents[i], batch->location + i) ||
+		    (batch->transfer.status == 0 &&
+		     tt_crc(batch->buffer + i * page_size, page_size) ==
+			     tt_content(&store->contents, batch->contents[i])->crc)) {
+			continue;
+		}
+		batch->contents[i] = 0;
+		if (batch->segment->state == TT_SEGMENT_VICTIM) {
+			tt_log(store->env, SPDK_LOG_ERROR,
+			       "cleaning left the damaged or unreadable page at byte %" PRIu64
+			       " of the base in place",
+			       (uint64_t)(batch->location + i) * page_size);
+			tt_segment_set_state(store, batch->segment, TT_SEGMENT_STUCK);
+			store->cleaner.stuck_time = store->now;
+		}
+	}
+}
+
+static void
+move_done(struct tt_commit *commit, int status)
+{
+	SPDK_CONTAINEROF(commit, struct tt_batch_commit, commit)->pending = false;
+}
+
+/* Appends the pages of one tense, or with TT_PAST all that are left. False if there is no room. */
+static bool
+append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_tense tense)
+{
+	struct tt_batch_commit *moves = &batch->commits[tense];
+	uint32_t ids[TT_MAX_IO_PAGES], crcs[TT_MAX_IO_PAGES], indexes[TT_MAX_IO_PAGES], count = 0;
+	void *pages[TT_MAX_IO_PAGES];
+
+	if (moves->pending) {
+		return true;
+	}
+	for (uint32_t i = 0; i < batch->page_count; i++) {
+		if (still_there(store, &batch->contents[i], batch->location + i) &&
+		    (tense == TT_PAST ||
+		     tt_content_is_needed(&store->contents, batch->contents[i], tense))) {
+			ids[count] = batch->contents[i];
+			crcs[count] = tt_content(&store->contents, ids[count])->crc;
+			pages[count] = batch->buffer + (size_t)i * store->super.geometry.page_size;
+			indexes[count++] = i;
+		}
+	}
+	if (count == 0) {
+		return true;
+	}
+	moves->commit = (struct tt_commit){
+		.type = TT_RECORD_MOVE,
+		.page_count = count,
+		.pages = pages,
+		.crcs = crcs,
+		.contents = ids,
+		.stream = tense == TT_PRESENT ? TT_STREAM_PRESENT : TT_STREAM_PAST,
+		.work = count,
+		.done = move_done,
+	};
+	if (!tt_journal_has_room(store, &moves->commit)) {
+		return false;
+	}
+	tt_journal_append(store, &moves->commit);
+	moves->pending = true;
+	store->cleaner.moved_pages += count;
+	for (uint32_t i = 0; i < count; i++) {
+		batch->contents[indexes[i]] = 0;
+	}
+	return true;
+}
+
+/* False while the batch has pages that are not in the journal. */
+static bool
+advance_batch(struct tt_store *store, struct tt_batch *batch, bool *progress)
+{
+	if (batch->stage == TT_BATCH_READING && !batch->transfer.busy) {
+		check_batch(store, batch);
+		batch->stage = TT_BATCH_APPENDING;
+		*progress = true;
+	}
+	if (batch->stage == TT_BATCH_APPENDING && append_moves(store, batch, TT_PRESENT) &&
+	    append_moves(store, batch, TT_PAST)) {
+		__atomic_fetch_sub(&batch->segment->readers, 1, __ATOMIC_RELAXED);
+		batch->stage = TT_BATCH_COMMITTING;
+		*progress = true;
+	}
+	return batch->stage == TT_BATCH_COMMITTING;
+}
+
+/* In order, so that scarce room goes to finishing a victim rather than to starting more. */
+static bool
+advance_batches(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	bool progress = false;
+
+	for (uint32_t i = 0; i < cleaner->batch_count; i++) {
+		uint32_t slot = (cleaner->first_batch + i) % TT_CLEANER_BATCHES;
+
+		if (!advance_batch(store, &cleaner->batches[slot], &progress)) {
+			break;
+		}
+	}
+	while (cleaner->batch_count > 0) {
+		const struct tt_batch *batch = &cleaner->batches[cleaner->first_batch];
+
+		if (batch->stage != TT_BATCH_COMMITTING || batch->commits[TT_PRESENT].pending ||
+		    batch->commits[TT_PAST].pending) {
+			break;
+		}
+		cleaner->first_batch = (cleaner->first_batch + 1) % TT_CLEANER_BATCHES;
+		cleaner->batch_count--;
+		progress = true;
+	}
+	return progress;
+}
+
+static bool
+move(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	uint32_t pages_each = store->segments.pages_each;
+	uint64_t end = (uint64_t)cleaner->victim_count * pages_each;
+	int64_t missing = shortfall(store);
+	/* The further behind, the more of the base's queue goes to cleaning. */
+	int64_t depth = 1 + spdk_max(missing, 0) * 2 * TT_CLEANER_BATCHES / free_target(store);
+	bool progress = advance_batches(store);
+
+	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
+		if (cleaner->cursor == end ||
+		    cleaner->batch_count >= spdk_min(depth, TT_CLEANER_BATCHES) ||
+		    (missing <= 0 && cleaner->cursor % pages_each == 0)) {
+			break;
+		}
+		start_batch(store);
+		progress = true;
+	}
+	if (cleaner->cursor == end && cleaner->batch_count == 0) {
+		end_round(store);
+		progress = true;
+	}
+	return progress;
+}
+
+/* Freeing takes two flushes, so dying segments are gathered until they are many or needed. */
+static void
+hasten_dying(struct tt_store *store)
+{
+	struct tt_journal *journal = &store->journal;
+	int64_t target = free_target(store), spare = tt_segments_spare(store);
+
+	if (store->segments.dying_count > 0 && journal->wanted_mark <= journal->durable_mark &&
+	    spare < target && (store->segments.dying_count >= target / 4 || spare <= target / 2)) {
+		journal->wanted_mark =
+			TAILQ_LAST(&store->segments.dying, tt_segment_list)->emptied_at;
+	}
+}
+
+bool
+tt_cleaner_poll(struct tt_store *store)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+	struct tt_segment *stuck = TAILQ_FIRST(&store->segments.stuck);
+
+	hasten_dying(store);
+	switch (cleaner->stage) {
+	case TT_CLEANER_IDLE:
+		if (stuck != NULL && store->now - cleaner->stuck_time >= STUCK_TIME) {
+			tt_segment_set_state(store, stuck, TT_SEGMENT_CLOSED);
+			return true;
+		}
+		return shortfall(store) > 0 && start_round(store);
+	case TT_CLEANER_SCANNING:
+		scan(store);
+		return true;
+	default:
+		return move(store);
+	}
+}

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/recovery.h"
+
+/* Entries visited in order in the time of one random memory access. */
+#define SEQUENTIAL_SPEED 8U
+
+static const struct tt_checkpoint_ref *
+chosen(const struct tt_recovery *recovery)
+{
+	return &recovery->store->super.checkpoints[recovery->slot];
+}
+
+static bool
+is_new(const struct tt_recovery *recovery)
+{
+	return recovery->store->super.checkpoints[TT_NEWER].id == 0;
+}
+
+/* Where this poll's share of a pass over so many entries ends. */
+static uint64_t
+slice_end(const struct tt_recovery *recovery, uint64_t count)
+{
+	return spdk_min(count, recovery->cursor +
+				       (uint64_t)recovery->store->env->slice * SEQUENTIAL_SPEED);
+}
+
+static int
+make_segments(struct tt_recovery *recovery, struct tt_error *error)
+{
+	struct tt_store *store = recovery->store;
+	uint32_t count = store->super.geometry.end_segment;
+
+	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
+	     recovery->cursor++) {
+		struct tt_segment *segment =
+			tt_table_ensure(&store->segments.table, recovery->cursor);
+
+		segment->index = recovery->cursor;
+	}
+	return recovery->cursor < count ? -EINPROGRESS : 0;
+}
+
+static bool
+claim_segment(struct tt_store *store, enum tt_checkpoint_slot slot, uint32_t index)
+{
+	const struct tt_geometry *geometry = &store->super.geometry;
+	struct tt_segment *segment;
+
+	if (index < geometry->first_segment || index >= geometry->end_segment) {
+		return false;
+	}
+	segment = tt_segment(&store->segments, index);
+	if (segment->state != TT_SEGMENT_UNSORTED) {
+		return false;
+	}
+	tt_segment_set_state(store, segment, TT_SEGMENT_CHECKPOINT);
+	tt_chain_add(&store->checkpoint.chains[slot], segment);
+	return true;
+}
+
+static bool
+load_older_segments(struct tt_recovery *recovery, struct tt_decoder *in)
+{
+	struct tt_store *store = recovery->store;
+
+	if (recovery->slot == TT_OLDER || store->super.checkpoints[TT_OLDER].id == 0) {
+		return true;
+	}
+	while (tt_decoder_left(in) > 0) {
+		if (!claim_segment(store, TT_OLDER, tt_get(in, 4))) {
+			return false;
+		}
+	}
+	return true;
+}
+
+static bool
+load_record(struct tt_recovery *recovery)
+{
+	struct tt_record record;
+
+	if (!tt_record_get(&recovery->records, &record) || record.page_count != 0) {
+		return false;
+	}
+	switch (record.type) {
+	case TT_RECORD_CONTENTS:
+		return tt_contents_load(&recovery->store->contents, &record.body);
+	case TT_RECORD_OLDER_SEGMENTS:
+		return load_older_segments(recovery, &record.body);
+	default:
+		return tt_store_apply(recovery->store, &record);
+	}
+}
+
+/* The cursor is twice the number of pieces taken, plus one while the next is being read. */
+static int
+read_pieces(struct tt_recovery *recovery)
+{
+	struct tt_store *store = recovery->store;
+	const struct tt_geometry *geometry = &store->super.geometry;
+	uint8_t *buffer = store->checkpoint.buffers[0];
+	uint32_t index = recovery->cursor / 2;
+	struct tt_piece_header header;
+
+	for (uint32_t work = 0; tt_decoder_left(&recovery->records) > 0; work += 128) {
+		if (work >= 2 * store->env->slice) {
+			return -EINPROGRESS;
+		}
+		if (!load_record(recovery)) {
+			return -EILSEQ;
+		}
+	}
+	if (index == chosen(recovery)->pieces) {
+		return 0;
+	}
+	if (recovery->cursor++ % 2 == 0) {
+		if (tt_piece_offset(geometry, 0, index) == 0 &&
+		    !claim_segment(store, TT_NEWER, recovery->next_segment)) {
+			return -EILSEQ;
+		}
+		tt_transfer_start(&recovery->transfer, &store->media, TT_MEDIA_READ,
+				  tt_piece_offset(geometry, recovery->next_segment, index), buffer,
+				  tt_piece_size(geometry));
+		return -EINPROGRESS;
+	}
+	if (recovery->transfer.status != 0 ||
+	    !tt_piece_parse(buffer, &store->super, chosen(recovery)->id, index, &header)) {
+		return -EILSEQ;
+	}
+	if (tt_piece_offset(geometry, 0, index + 1) == 0) {
+		recovery->next_segment = header.next_segment;
+	}
+	recovery->records =
+		tt_decoder(buffer + TT_PIECE_HEADER_SIZE, header.size - TT_PIECE_HEADER_SIZE);
+	return -EINPROGRESS;
+}
+
+static int
+load_checkpoint(struct tt_recovery *recovery, struct tt_error *error)
+{
+	int rc = recovery->transfer.busy ? -EINPROGRESS : read_pieces(recovery);
+
+	if (rc == -EILSEQ) {
+		recovery->checkpoint_is_damaged = true;
+		return tt_fail(error, rc,
+			       "its store has no sound checkpoint: the one near byte %" PRIu64
+			       " is damaged or unreadable. " TT_DAMAGE_ADVICE,
+			       recovery->transfer.io.offset);
+	}
+	recovery->store->checkpoint.work = 0;
+	return rc;
+}
+
+static int
+find_end(struct tt_recovery *recovery, struct tt_error *error)
+{
+	return is_new(recovery) ? 0 : tt_scan_poll(&recovery->scan, error);
+}
+
+static int
+replay(struct tt_recovery *recovery, struct tt_error *error)
+{
+	struct tt_store *store = recovery->store;
+	uint64_t end_work = store->checkpoint.work + store->env->slice;
+	struct tt_frame_header header;
+	struct tt_record record;
+	int rc = 0;
+
+	while (rc == 0) {
+		if (store->checkpoint.work >= end_work || store->client->catch_up(store)) {
+			return -EINPROGRESS;
+		}
+		if (tt_decoder_left(&recovery->records) > 0) {
+			if (!tt_record_get(&recovery->records, &record) ||
+			    !tt_store_apply(store, &record)) {
+				rc = -EILSEQ;
+			}
+		} else if (recovery->position >= recovery->scan.end) {
+			return 0;
+		} else {
+			rc = tt_scan_frame(&recovery->scan, recovery->position, &header,
+					   &recovery->records);
+			recovery->position += rc == 0 ? tt_frame_blocks(&header) : 0;
+			end_work--;
+		}
+	}
+	if (rc == -EINPROGRESS) {
+		return rc;
+	}
+	return tt_fail(error, rc,
+		       "its store's journal cannot be replayed near byte %" PRIu64
+		       ". " TT_DAMAGE_ADVICE,
+		       tt_frame_offset(&store->super.geometry, recovery->position));
+}
+
+/* From the top down, so that the lowest free ids are used first. */
+static int
+settle_contents(struct tt_recovery *recovery, struct tt_error *error)
+{
+	uint32_t count = recovery->store->contents.highest;
+
+	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
+	     recovery->cursor++) {
+		if (!tt_content_settle(recovery->store, count - recovery->cursor)) {
+			return tt_fail(
+				error, -EILSEQ,
+				"its store's index puts a page where none can be. " TT_DAMAGE_ADVICE);
+		}
+	}
+	return recovery->cursor < count ? -EINPROGRESS : 0;
+}
+
+static int
+sort_segments(struct tt_recovery *recovery, struct tt_error *error)
+{
+	struct tt_store *store = recovery->store;
+	uint32_t first = store->super.geometry.first_segment;
+	uint32_t count = store->super.geometry.end_segment - first;
+
+	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
+	     recovery->cursor++) {
+		tt_segments_sort(store, tt_segment(&store->segments, first + recovery->cursor));
+	}
+	return recovery->cursor < count ? -EINPROGRESS : 0;
+}
+
+/* The new run number disowns every frame past the end, so a later recovery cannot revive one. */
+static int
+begin_run(struct tt_recovery *recovery, struct tt_error *error)
+{
+	struct tt_store *store = recovery->store;
+	struct tt_superblock *super = &store->super;
+	struct tt_checkpoint_ref *refs = super->checkpoints;
+	int rc;
+
+	if (recovery->cursor++ == 0) {
+		if (recovery->slot == TT_OLDER) {
+			refs[TT_NEWER] = refs[TT_OLDER];
+			refs[TT_OLDER] = (struct tt_checkpoint_ref){0};
+		}
+		store->checkpoint.oldest_position =
+			refs[refs[TT_OLDER].id != 0 ? TT_OLDER : TT_NEWER].position;
+		super->run++;
+		super->run_start = super->flushed = recovery->position;
+		memcpy(super->owner, store->env->host, sizeof(super->owner));
+		tt_journal_start(&store->journal, recovery->position);
+		store->replaying = false;
+		if (!is_new(recovery)) {
+			tt_superblock_write(&store->super_writer, super);
+		}
+	}
+	rc = tt_superblock_poll(&store->super_writer, &store->media);
+	if (rc != 0 && rc != -EINPROGRESS) {
+		return tt_fail(error, -EIO,
+			       "its superblock could not be written. Check the device");
+	}
+	return rc;
+}
+
+static int (*const g_steps[])(struct tt_recovery *recovery, struct tt_error *error) = {
+	make_segments, load_checkpoint, find_end, replay, settle_contents, sort_segments, begin_run,
+};
+
+int
+tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
+		  enum tt_checkpoint_slot slot)
+{
+	*recovery = (struct tt_recovery){.store = store, .slot = slot};
+	recovery->next_segment = chosen(recovery)->first_segment;
+	recovery->position = chosen(recovery)->position;
+	return tt_scan_init(&recovery->scan, store, recovery->position);
+}
+
+int
+tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error)
+{
+	int rc = g_steps[recovery->step](recovery, error);
+
+	if (rc != 0) {
+		return rc;
+	}
+	recovery->cursor = 0;
+	return ++recovery->step < SPDK_COUNTOF(g_steps) ? -EINPROGRESS : 0;
+}
+
+void
+tt_recovery_fini(struct tt_recovery *recovery)
+{
+	tt_scan_fini(&recovery->scan);
+}

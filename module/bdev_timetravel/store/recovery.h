@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Loading a store, whether it was closed or cut off: read a checkpoint, find where the journal
+ * ends, replay it, and start a new run. Nothing is written before all of it has proved sound.
+ */
+
+#ifndef TT_STORE_RECOVERY_H
+#define TT_STORE_RECOVERY_H
+
+#include "store/scan.h"
+#include "store/store.h"
+
+struct tt_recovery {
+	struct tt_store *store;
+	/* An index into the table of steps. */
+	uint32_t step;
+	/* Counts whatever the step goes through, from 0. */
+	uint64_t cursor;
+	/* The checkpoint to start from. */
+	enum tt_checkpoint_slot slot;
+	/* The failure was in that checkpoint, so the other is worth a try. */
+	bool checkpoint_is_damaged;
+
+	struct tt_transfer transfer;
+	uint32_t next_segment;
+	/* What is left to apply of the current piece or frame. */
+	struct tt_decoder records;
+	struct tt_scan scan;
+	uint64_t position;
+};
+
+/* For a superblock without checkpoints, this prepares an empty store and writes nothing. */
+int tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
+		      enum tt_checkpoint_slot slot);
+
+/* -EINPROGRESS until the store is ready, or cannot be loaded. */
+int tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error);
+
+void tt_recovery_fini(struct tt_recovery *recovery);
+
+#endif

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Finds where the journal ends: at the first frame that is missing or torn, or whose pages are.
+ * Only frames past every mark can be such a torn tail. A fault before a mark is damage.
+ */
+
+#ifndef TT_STORE_SCAN_H
+#define TT_STORE_SCAN_H
+
+#include "store/frame.h"
+
+#define TT_DAMAGE_ADVICE "Nothing was changed. Check the device, or restore it from a copy"
+
+struct tt_store;
+
+enum tt_scan_stage {
+	TT_SCAN_FOLLOWING,
+	/* Past the first bad frame, for a mark that covers it. */
+	TT_SCAN_LOOKING_AHEAD,
+	TT_SCAN_CHECKING_PAGES,
+};
+
+struct tt_scan {
+	struct tt_store *store;
+	enum tt_scan_stage stage;
+	uint64_t position;
+	uint64_t mark;
+	uint64_t end;
+
+	/* The blocks of the journal that were read last. */
+	uint8_t *window;
+	uint64_t window_position;
+	uint32_t window_blocks;
+	struct tt_transfer window_read;
+
+	/* The frame whose pages are being checked. */
+	struct tt_placement *placements;
+	uint32_t placement_count;
+	uint32_t checked;
+	uint32_t reading;
+	uint32_t frame_blocks;
+	uint8_t *pages;
+	struct tt_transfer page_read;
+};
+
+int tt_scan_init(struct tt_scan *scan, struct tt_store *store, uint64_t start);
+void tt_scan_fini(struct tt_scan *scan);
+
+/* -EINPROGRESS until scan->end is known. */
+int tt_scan_poll(struct tt_scan *scan, struct tt_error *error);
+
+/*
+ * The frame at a position, valid until the next call. -EINPROGRESS while it is being read, -EILSEQ
+ * if there is none, and -EIO if the read failed.
+ */
+int tt_scan_frame(struct tt_scan *scan, uint64_t position, struct tt_frame_header *header,
+		  struct tt_decoder *records);
+
+#endif

@@ -1,0 +1,349 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/store.h"
+
+/* Kept from guests, so that cleaning and retries always have somewhere to write. */
+#define CLEANING_RESERVE 4U
+/* Long enough that a sequential write can be read back in large requests. */
+#define STRIPE_SIZE (256 * TT_KIB)
+
+void
+tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometry)
+{
+	*segments =
+		(struct tt_segments){.pages_each = geometry->segment_size / geometry->page_size};
+	segments->page_shift = spdk_u32log2(segments->pages_each);
+	tt_table_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
+	for (uint32_t i = 0; i < TT_MAX_CHANNELS; i++) {
+		TAILQ_INIT(&segments->channels[i].free);
+	}
+	for (uint32_t i = 0; i <= TT_FULLNESS_CLASSES; i++) {
+		TAILQ_INIT(&segments->closed[i]);
+	}
+	TAILQ_INIT(&segments->stuck);
+	TAILQ_INIT(&segments->dying);
+}
+
+bool
+tt_location_is_valid(const struct tt_store *store, uint32_t location)
+{
+	uint32_t index = location >> store->segments.page_shift;
+
+	return index >= store->super.geometry.first_segment &&
+	       index < store->super.geometry.end_segment;
+}
+
+static struct tt_channel *
+channel_of(struct tt_store *store, const struct tt_segment *segment)
+{
+	return &store->segments.channels[segment->index % store->super.geometry.channels];
+}
+
+static uint32_t
+fullness_class(const struct tt_segments *segments, uint32_t used)
+{
+	return (used * TT_FULLNESS_CLASSES) >> segments->page_shift;
+}
+
+/* NULL for the states whose segments someone else keeps track of. */
+static struct tt_segment_list *
+list_of(struct tt_store *store, const struct tt_segment *segment)
+{
+	struct tt_segments *segments = &store->segments;
+
+	switch (segment->state) {
+	case TT_SEGMENT_FREE:
+		return &channel_of(store, segment)->free;
+	case TT_SEGMENT_CLOSED:
+		return &segments->closed[fullness_class(segments, segment->used)];
+	case TT_SEGMENT_STUCK:
+		return &segments->stuck;
+	case TT_SEGMENT_DYING:
+		return &segments->dying;
+	default:
+		return NULL;
+	}
+}
+
+void
+tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
+		     enum tt_segment_state state)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_segment_list *list = list_of(store, segment);
+
+	if (list != NULL) {
+		TAILQ_REMOVE(list, segment, link);
+	}
+	segments->free_count -= segment->state == TT_SEGMENT_FREE;
+	segments->dying_count -= segment->state == TT_SEGMENT_DYING;
+
+	if (state == TT_SEGMENT_CLOSED && segment->used == 0) {
+		state = TT_SEGMENT_DYING;
+		segment->emptied_at = tt_journal_horizon(&store->journal);
+	} else if (state == TT_SEGMENT_FREE) {
+		segment->written = 0;
+	}
+	segment->state = state;
+
+	segments->free_count += state == TT_SEGMENT_FREE;
+	segments->dying_count += state == TT_SEGMENT_DYING;
+	list = list_of(store, segment);
+	if (list != NULL) {
+		TAILQ_INSERT_TAIL(list, segment, link);
+	}
+}
+
+uint64_t
+tt_segments_capacity(const struct tt_store *store)
+{
+	const struct tt_geometry *geometry = &store->super.geometry;
+	uint32_t set_aside = geometry->channels + TT_STREAM_GUEST + CLEANING_RESERVE;
+
+	return tt_sub_or_zero(geometry->end_segment - geometry->first_segment, set_aside) *
+	       store->segments.pages_each;
+}
+
+int64_t
+tt_segments_spare(const struct tt_store *store)
+{
+	return (int64_t)store->segments.free_count - CLEANING_RESERVE -
+	       tt_checkpoint_segments_owed(store);
+}
+
+static uint32_t
+room_in(const struct tt_segments *segments, const struct tt_segment *segment)
+{
+	return segment == NULL ? 0 : segments->pages_each - segment->written;
+}
+
+uint64_t
+tt_segments_room(const struct tt_store *store, enum tt_stream stream)
+{
+	const struct tt_segments *segments = &store->segments;
+	int64_t whole = tt_segments_spare(store);
+	uint64_t room = 0;
+
+	if (stream == TT_STREAM_GUEST) {
+		return segments->guest_room + spdk_max(whole, 0) * segments->pages_each;
+	}
+	/* Cleaning gains space, so it may borrow a checkpoint's when nothing else is coming. */
+	whole = segments->dying_count == 0 ? segments->free_count : whole + CLEANING_RESERVE;
+	for (int other = 0; other < TT_STREAM_GUEST; other++) {
+		if (other == (int)stream || segments->free_count == 0) {
+			room += room_in(segments, segments->open[other]);
+		}
+	}
+	return room + spdk_max(whole, 0) * segments->pages_each;
+}
+
+/* From the first channel that has one, starting at *channel. */
+static struct tt_segment *
+take_free(struct tt_store *store, uint32_t *channel, enum tt_segment_state state)
+{
+	struct tt_segment *segment;
+
+	assert(store->segments.free_count > 0);
+	while ((segment = TAILQ_FIRST(&store->segments.channels[*channel].free)) == NULL) {
+		*channel = (*channel + 1) % store->super.geometry.channels;
+	}
+	tt_segment_set_state(store, segment, state);
+	return segment;
+}
+
+static struct tt_segment *
+take_from_next_channel(struct tt_store *store, enum tt_segment_state state)
+{
+	struct tt_segments *segments = &store->segments;
+
+	if (segments->free_count == 0) {
+		return NULL;
+	}
+	segments->next_channel = (segments->next_channel + 1) % store->super.geometry.channels;
+	return take_free(store, &segments->next_channel, state);
+}
+
+struct tt_segment *
+tt_segments_take(struct tt_store *store)
+{
+	return take_from_next_channel(store, TT_SEGMENT_CHECKPOINT);
+}
+
+static void
+close_point(struct tt_store *store, struct tt_segment **point)
+{
+	tt_segment_set_state(store, *point, TT_SEGMENT_CLOSED);
+	*point = NULL;
+}
+
+static uint32_t
+append(struct tt_store *store, struct tt_segment **point, uint32_t count)
+{
+	struct tt_segment *segment = *point;
+	uint32_t location = (segment->index << store->segments.page_shift) + segment->written;
+
+	assert(count <= room_in(&store->segments, segment));
+	segment->written += count;
+	segment->used += count;
+	channel_of(store, segment)->load += count;
+	if (segment->written == store->segments.pages_each) {
+		close_point(store, point);
+	}
+	return location;
+}
+
+static void
+next_guest_channel(struct tt_store *store)
+{
+	struct tt_segments *segments = &store->segments;
+
+	segments->guest_channel = (segments->guest_channel + 1) % store->super.geometry.channels;
+	segments->stripe = 0;
+}
+
+void
+tt_segments_rotate(struct tt_store *store)
+{
+	if ((uint64_t)store->segments.stripe * store->super.geometry.page_size >= STRIPE_SIZE) {
+		next_guest_channel(store);
+	}
+}
+
+static uint32_t
+allocate_for_guest(struct tt_store *store)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_channel *channel;
+
+	while ((channel = &segments->channels[segments->guest_channel])->open == NULL) {
+		if (!TAILQ_EMPTY(&channel->free) && tt_segments_spare(store) > 0) {
+			channel->open = take_free(store, &segments->guest_channel, TT_SEGMENT_OPEN);
+			segments->guest_room += segments->pages_each;
+		} else {
+			assert(tt_segments_room(store, TT_STREAM_GUEST) > 0);
+			next_guest_channel(store);
+		}
+	}
+	segments->guest_room--;
+	segments->stripe++;
+	return append(store, &channel->open, 1);
+}
+
+uint32_t
+tt_segments_allocate(struct tt_store *store, enum tt_stream stream)
+{
+	struct tt_segment **open = store->segments.open;
+
+	if (stream == TT_STREAM_GUEST) {
+		return allocate_for_guest(store);
+	}
+	if (open[stream] == NULL) {
+		open[stream] = take_from_next_channel(store, TT_SEGMENT_OPEN);
+	}
+	/* With no segment left, mixing the streams beats being stuck. */
+	for (int other = 0; open[stream] == NULL; other++) {
+		assert(other < TT_STREAM_GUEST);
+		stream = other;
+	}
+	return append(store, &open[stream], 1);
+}
+
+uint32_t
+tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t count)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_segment **point = &segments->open[TT_STREAM_RETRY];
+
+	if (*point != NULL &&
+	    (*point == tt_segment_of(segments, failed) || room_in(segments, *point) < count)) {
+		close_point(store, point);
+	}
+	if (*point == NULL) {
+		*point = take_from_next_channel(store, TT_SEGMENT_OPEN);
+	}
+	return *point == NULL ? 0 : append(store, point, count);
+}
+
+void
+tt_segments_release(struct tt_store *store, uint32_t location)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_segment *segment = tt_segment_of(segments, location);
+	struct tt_segment_list *before = list_of(store, segment), *after;
+
+	assert(segment->used > 0);
+	segment->used--;
+	after = list_of(store, segment);
+	if (after != before) {
+		TAILQ_REMOVE(before, segment, link);
+		TAILQ_INSERT_TAIL(after, segment, link);
+	}
+	if (segment->used == 0 && segment->state != TT_SEGMENT_OPEN) {
+		tt_segment_set_state(store, segment, TT_SEGMENT_CLOSED);
+	}
+}
+
+bool
+tt_segments_poll(struct tt_store *store)
+{
+	struct tt_segment *segment, *next;
+	uint32_t budget = store->env->slice;
+	bool progress = false;
+
+	TAILQ_FOREACH_SAFE(segment, &store->segments.dying, link, next) {
+		if (segment->emptied_at > store->journal.durable_mark || budget-- == 0) {
+			break;
+		}
+		/* Pairs with tt_fetch_add(): a reader is counted here, or sees the new location. */
+		__atomic_thread_fence(__ATOMIC_SEQ_CST);
+		if (__atomic_load_n(&segment->readers, __ATOMIC_ACQUIRE) == 0) {
+			tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+			progress = true;
+		}
+	}
+	return progress;
+}
+
+bool
+tt_segments_charge(struct tt_store *store, uint32_t location)
+{
+	struct tt_segment *segment;
+
+	if (!tt_location_is_valid(store, location)) {
+		return false;
+	}
+	segment = tt_segment_of(&store->segments, location);
+	segment->used++;
+	segment->written = spdk_max(segment->written, location % store->segments.pages_each + 1);
+	return segment->state == TT_SEGMENT_UNSORTED && segment->used <= segment->written;
+}
+
+/*
+ * The segments with the most room at their ends become write points again. Otherwise each restart
+ * would take room from the cleaner, until it had none in which to make more.
+ */
+void
+tt_segments_sort(struct tt_store *store, struct tt_segment *segment)
+{
+	struct tt_segments *segments = &store->segments;
+
+	if (segment->state == TT_SEGMENT_CHECKPOINT) {
+		return;
+	}
+	if (segment->used == 0) {
+		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+		return;
+	}
+	for (int stream = 0; stream < TT_STREAM_GUEST && segment != NULL; stream++) {
+		struct tt_segment *displaced = segments->open[stream];
+
+		if (room_in(segments, segment) > room_in(segments, displaced)) {
+			tt_segment_set_state(store, segment, TT_SEGMENT_OPEN);
+			segments->open[stream] = segment;
+			segment = displaced;
+		}
+	}
+	if (segment != NULL) {
+		tt_segment_set_state(store, segment, TT_SEGMENT_CLOSED);
+	}
+}

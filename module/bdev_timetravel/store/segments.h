@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The life of the base's space. A segment is filled by appending, empties as its contents expire or
+ * move, and is used again once no recovery and no read can still want what it held.
+ */
+
+#ifndef TT_STORE_SEGMENTS_H
+#define TT_STORE_SEGMENTS_H
+
+#include "store/geometry.h"
+#include "store/table.h"
+
+/* Closed segments are sorted this finely by how full they are. */
+#define TT_FULLNESS_CLASSES 32U
+
+struct tt_store;
+
+enum tt_segment_state {
+	/* While loading: not yet known. */
+	TT_SEGMENT_UNSORTED,
+	TT_SEGMENT_FREE,
+	TT_SEGMENT_OPEN,
+	TT_SEGMENT_CLOSED,
+	/* Taken by the cleaner. */
+	TT_SEGMENT_VICTIM,
+	/* The cleaner could not read it, and leaves it alone for a while. */
+	TT_SEGMENT_STUCK,
+	/* Empty, and waiting for the record that emptied it to be durable. */
+	TT_SEGMENT_DYING,
+	TT_SEGMENT_CHECKPOINT,
+};
+
+struct tt_segment {
+	TAILQ_ENTRY(tt_segment) link;
+	/* When dying: the journal position that a durable mark must reach. */
+	uint64_t emptied_at;
+	uint32_t index;
+	/* Pages that hold a content, or are about to. */
+	uint32_t used;
+	uint32_t written;
+	/* Changed by any thread. */
+	uint32_t readers;
+	uint32_t victim_slot;
+	enum tt_segment_state state;
+};
+
+TAILQ_HEAD(tt_segment_list, tt_segment);
+
+/* Pages that are likely to die together are appended together. */
+enum tt_stream {
+	TT_STREAM_PRESENT,
+	TT_STREAM_PAST,
+	TT_STREAM_RETRY,
+	/* This one has a write point in each channel, and cannot touch the reserve. */
+	TT_STREAM_GUEST,
+};
+
+struct tt_channel {
+	struct tt_segment_list free;
+	struct tt_segment *open;
+	/* Pages written to its segments since the load. */
+	uint64_t load;
+};
+
+struct tt_segments {
+	struct tt_table table;
+	uint32_t page_shift;
+	uint32_t pages_each;
+
+	struct tt_channel channels[TT_MAX_CHANNELS];
+	uint32_t guest_channel;
+	/* Pages put on the guest channel since its turn began. */
+	uint32_t stripe;
+	/* Unwritten pages in the channels' open segments. */
+	uint64_t guest_room;
+	uint32_t next_channel;
+	struct tt_segment *open[TT_STREAM_GUEST];
+
+	/* The last class holds the wholly full ones. */
+	struct tt_segment_list closed[TT_FULLNESS_CLASSES + 1];
+	struct tt_segment_list stuck;
+	struct tt_segment_list dying;
+	uint32_t free_count;
+	uint32_t dying_count;
+};
+
+void tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometry);
+
+static inline struct tt_segment *
+tt_segment(const struct tt_segments *segments, uint32_t index)
+{
+	return tt_table_at(&segments->table, index);
+}
+
+static inline struct tt_segment *
+tt_segment_of(const struct tt_segments *segments, uint32_t location)
+{
+	return tt_segment(segments, location >> segments->page_shift);
+}
+
+bool tt_location_is_valid(const struct tt_store *store, uint32_t location);
+
+/* The pages that contents and checkpoints may share, with write points and cleaning set aside. */
+uint64_t tt_segments_capacity(const struct tt_store *store);
+
+/* Free segments beyond the reserve; negative when the reserve is short. */
+int64_t tt_segments_spare(const struct tt_store *store);
+
+/* How many pages tt_segments_allocate() can give this stream now. */
+uint64_t tt_segments_room(const struct tt_store *store, enum tt_stream stream);
+
+/* Between guest requests: passes to the next channel if this one has had its share. */
+void tt_segments_rotate(struct tt_store *store);
+
+uint32_t tt_segments_allocate(struct tt_store *store, enum tt_stream stream);
+
+/* Adjacent pages away from a location that failed, or 0. */
+uint32_t tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t count);
+
+void tt_segments_release(struct tt_store *store, uint32_t location);
+
+/* A whole segment for a checkpoint, or NULL. */
+struct tt_segment *tt_segments_take(struct tt_store *store);
+
+/* Moves a segment to the state and the list. One that becomes closed while empty starts to die. */
+void tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
+			  enum tt_segment_state state);
+
+/* Frees the dying segments whose time has come. */
+bool tt_segments_poll(struct tt_store *store);
+
+/* Loading: charge each content's page, then sort each segment. */
+bool tt_segments_charge(struct tt_store *store, uint32_t location);
+void tt_segments_sort(struct tt_store *store, struct tt_segment *segment);
+
+#endif

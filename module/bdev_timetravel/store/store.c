@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/store.h"
+
+static void
+submit_counted(struct tt_media *media, struct tt_media_io *io)
+{
+	struct tt_store *store = SPDK_CONTAINEROF(media, struct tt_store, media);
+
+	if (io->op == TT_MEDIA_WRITE) {
+		store->bytes_written += io->length;
+	}
+	store->env->media->submit(store->env->media, io);
+}
+
+int
+tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_client *client,
+	      const struct tt_superblock *super)
+{
+	store->env = env;
+	store->client = client;
+	store->media = *env->media;
+	store->media.submit = submit_counted;
+	store->super = *super;
+	store->replaying = true;
+	store->now = env->monotonic_clock(env);
+	tt_contents_init(&store->contents);
+	tt_segments_init(&store->segments, &super->geometry);
+
+	store->super_writer.block = env->alloc_buffer(env, TT_BLOCK_SIZE);
+	if (store->super_writer.block == NULL || tt_journal_init(store) != 0 ||
+	    tt_checkpoint_init(store) != 0 || tt_cleaner_init(store) != 0) {
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void
+tt_store_fini(struct tt_store *store)
+{
+	tt_cleaner_fini(store);
+	tt_checkpoint_fini(store);
+	tt_journal_fini(store);
+	store->env->free_buffer(store->env, store->super_writer.block);
+	tt_table_fini(&store->segments.table);
+	tt_contents_fini(&store->contents);
+}
+
+void
+tt_store_fail(struct tt_store *store, const char *format, ...)
+{
+	va_list args;
+
+	if (store->failed) {
+		return;
+	}
+	store->failed = true;
+	va_start(args, format);
+	vsnprintf(store->failure, sizeof(store->failure), format, args);
+	va_end(args);
+	tt_log(store->env, SPDK_LOG_ERROR,
+	       "the store is now read-only, because %s. Acknowledged writes are on the base. Check "
+	       "the device, then load the store again",
+	       store->failure);
+}
+
+bool
+tt_store_apply(struct tt_store *store, struct tt_record *record)
+{
+	store->checkpoint.work += 1 + record->page_count;
+	if (record->page_count > TT_MAX_IO_PAGES || !tt_contents_place(store, record)) {
+		return false;
+	}
+	if (record->type == TT_RECORD_MOVE) {
+		return tt_decoder_done(&record->body);
+	}
+	return record->type >= TT_RECORD_FIRST_CLIENT && store->client->apply(store, record);
+}
+
+bool
+tt_store_poll(struct tt_store *store)
+{
+	bool progress;
+
+	store->now = store->env->monotonic_clock(store->env);
+	progress = tt_journal_poll(store);
+	if (!store->failed) {
+		progress |= tt_segments_poll(store);
+		progress |= tt_cleaner_poll(store);
+		progress |= tt_checkpoint_poll(store);
+	}
+	return progress;
+}
+
+bool
+tt_store_send(struct tt_store *store)
+{
+	bool progress = store->journal.open != NULL;
+
+	if (progress) {
+		tt_journal_send(store);
+	}
+	return tt_journal_poll_flush(store) || progress;
+}
+
+static bool
+is_quiet(const struct tt_store *store)
+{
+	bool busy = store->journal.in_flight > 0 || store->journal.flush.busy;
+
+	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
+		busy |= store->cleaner.batches[i].transfer.busy;
+	}
+	for (uint32_t i = 0; i < TT_PIECE_BUFFERS; i++) {
+		busy |= store->checkpoint.transfers[i].busy;
+	}
+	return !busy;
+}
+
+int
+tt_store_close(struct tt_store *store)
+{
+	struct tt_superblock_writer *writer = &store->super_writer;
+	int rc;
+
+	assert(store->journal.open == NULL);
+	tt_journal_poll(store);
+	if (!is_quiet(store) || writer->transfer.busy) {
+		return -EINPROGRESS;
+	}
+	if (store->failed || store->journal.flush.status != 0) {
+		return -EIO;
+	}
+	/* A checkpoint that is being published goes first. */
+	rc = tt_superblock_poll(writer, &store->media);
+	if (rc != 0 || store->super.owner[0] == '\0') {
+		return rc;
+	}
+	store->super.owner[0] = '\0';
+	store->super.flushed = store->journal.committed;
+	tt_superblock_write(writer, &store->super);
+	return tt_superblock_poll(writer, &store->media);
+}

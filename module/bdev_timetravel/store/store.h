@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The lower layer: immutable contents and a journal of records, on a base. It does not know what
+ * the records mean. One thread owns a store and drives it by polling; only tt_fetch is for others.
+ */
+
+#ifndef TT_STORE_STORE_H
+#define TT_STORE_STORE_H
+
+#include "store/checkpoint.h"
+#include "store/cleaner.h"
+#include "store/contents.h"
+#include "store/journal.h"
+
+/* The layer above. */
+struct tt_store_client {
+	/* False if the record is malformed or contradicts the tables. */
+	bool (*apply)(struct tt_store *store, struct tt_record *record);
+	/* In a replay: does a slice of what the last record left to do. False if there was none. */
+	bool (*catch_up)(struct tt_store *store);
+	/* Adds at most one record to a checkpoint. True after the last. */
+	bool (*save)(struct tt_store *store, struct tt_encoder *out);
+};
+
+struct tt_store {
+	struct tt_env *env;
+	const struct tt_store_client *client;
+	/* The owner's media, wrapped to count the bytes written. */
+	struct tt_media media;
+	struct tt_superblock super;
+	struct tt_superblock_writer super_writer;
+
+	struct tt_contents contents;
+	struct tt_segments segments;
+	struct tt_journal journal;
+	struct tt_checkpoint checkpoint;
+	struct tt_cleaner cleaner;
+
+	/* The monotonic clock at the start of this poll. */
+	uint64_t now;
+	/* Segments and free ids are not tracked until the replay ends. */
+	bool replaying;
+	/* Read-only until the next load, and why. */
+	bool failed;
+	char failure[128];
+
+	uint64_t bytes_written;
+	/* Changed by any thread. */
+	uint64_t read_errors;
+};
+
+/* The store must be zeroed. After a failure it still needs tt_store_fini(). */
+int tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_client *client,
+		  const struct tt_superblock *super);
+
+/* Frees the memory. No media request may be in flight. */
+void tt_store_fini(struct tt_store *store);
+
+/* Applies what has arrived and runs the background work. True if anything happened. */
+bool tt_store_poll(struct tt_store *store);
+
+/* Ends a poll: sends the records that the client has appended since, as one frame. */
+bool tt_store_send(struct tt_store *store);
+
+/*
+ * Polled instead of the above once the client is quiet: drops background work, and marks the store
+ * as closed. -EINPROGRESS until no request is in flight; -EIO if the store had failed.
+ */
+int tt_store_close(struct tt_store *store);
+
+bool tt_store_apply(struct tt_store *store, struct tt_record *record);
+
+/* Turns the store read-only. */
+void tt_store_fail(struct tt_store *store, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A sparse array of fixed-size entries, allocated in chunks as it fills. Chunks never move, so
+ * other threads may look entries up while the owner adds more.
+ */
+
+#ifndef TT_STORE_TABLE_H
+#define TT_STORE_TABLE_H
+
+#include "store/env.h"
+
+#define TT_CHUNK_ENTRIES UINT64_C(512)
+#define TT_DIRECTORY_CHUNKS UINT64_C(4096)
+#define TT_DIRECTORY_ENTRIES (TT_CHUNK_ENTRIES * TT_DIRECTORY_CHUNKS)
+
+struct tt_table {
+	uint8_t ***directories;
+	uint64_t capacity;
+	uint32_t entry_size;
+	/* Allocated for chunks and directories. */
+	uint64_t bytes;
+};
+
+void tt_table_init(struct tt_table *table, uint32_t entry_size, uint64_t capacity);
+void tt_table_fini(struct tt_table *table);
+
+/* Frees up to *budget chunks, for a table too large to free in one call. True once it is empty. */
+bool tt_table_shrink(struct tt_table *table, uint32_t *budget);
+
+void *tt_table_grow(struct tt_table *table, uint64_t index);
+
+/* For a table used as a queue: frees the chunk that ends at this index. */
+void tt_table_release(struct tt_table *table, uint64_t index);
+
+/* Skips one absent chunk or directory: no entry exists from index to before the result. */
+uint64_t tt_table_skip(const struct tt_table *table, uint64_t index);
+
+/* NULL if the entry's chunk does not exist. */
+static inline void *
+tt_table_find(const struct tt_table *table, uint64_t index)
+{
+	uint8_t **directory, *chunk;
+
+	assert(index < table->capacity);
+	directory = __atomic_load_n(&table->directories[index / TT_DIRECTORY_ENTRIES],
+				    __ATOMIC_ACQUIRE);
+	if (directory == NULL) {
+		return NULL;
+	}
+	chunk = __atomic_load_n(&directory[index / TT_CHUNK_ENTRIES % TT_DIRECTORY_CHUNKS],
+				__ATOMIC_ACQUIRE);
+	return chunk == NULL ? NULL : chunk + index % TT_CHUNK_ENTRIES * table->entry_size;
+}
+
+/* An entry that is known to exist. */
+static inline void *
+tt_table_at(const struct tt_table *table, uint64_t index)
+{
+	void *entry = tt_table_find(table, index);
+
+	assert(entry != NULL);
+	return entry;
+}
+
+/* The entry, zeroed if it is new. */
+static inline void *
+tt_table_ensure(struct tt_table *table, uint64_t index)
+{
+	void *entry = tt_table_find(table, index);
+
+	return entry != NULL ? entry : tt_table_grow(table, index);
+}
+
+#endif
