@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The small tasks: changing the policy, and pinning a point for a view. */
+
+#ifndef TT_HISTORY_ADMIN_H
+#define TT_HISTORY_ADMIN_H
+
+#include "history/pins.h"
+#include "history/policy.h"
+#include "history/task.h"
+
+struct tt_set_policy {
+	struct tt_task task;
+	struct tt_policy_change change;
+};
+
+void tt_set_policy_submit(struct tt_set_policy *request);
+
+struct tt_pinning {
+	struct tt_task task;
+	struct tt_when at;
+	/* Set by pinning, and used by unpinning. */
+	struct tt_pin pin;
+};
+
+/* Both work on a read-only store too, so that its past can still be copied out. */
+void tt_pin_submit(struct tt_pinning *request);
+void tt_unpin_submit(struct tt_pinning *request);
+
+#endif

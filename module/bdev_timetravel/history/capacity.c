@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+/* Shares of the segments. Cleaning gets dearer as the last few per cent go. */
+#define NORMAL_PERCENT 90U
+#define RELEASED_PERCENT 96U
+#define ROLLBACK_PERCENT 98U
+/* Expiry starts this far before the limit, so that writes rarely wait for it. */
+#define HEADROOM_SHARE 32U
+/* Trims may go this much further than writes, or a store full of live data could never empty. */
+#define TRIM_SHARE 128U
+
+/* The most that one more version can cost, without and with a content of its own. */
+#define VERSION_BYTES \
+	(sizeof(struct tt_version) + TT_CHANGE_BYTES + 2 * TT_SIGNPOST_BYTES / TT_SIGNPOST_SPACING)
+#define WRITE_BYTES (VERSION_BYTES + TT_CONTENT_BYTES + sizeof(struct tt_page))
+/* A rollback of everything, and its undo. */
+#define RESERVED_ROLLBACKS 2U
+
+static uint64_t
+kept_pages(const struct tt_history *history)
+{
+	return history->store.contents.kept + history->capacity.pending_pages;
+}
+
+static uint64_t
+recovery_pages(const struct tt_history *history)
+{
+	return history->policy.values[TT_RECOVERY_MIB] * TT_MIB >> history->page_shift;
+}
+
+static uint32_t
+checkpoint_segments(const struct tt_history *history, uint64_t more_versions)
+{
+	return tt_checkpoint_segments(
+		&history->store,
+		tt_image_bound(history, history->capacity.pending_versions + more_versions));
+}
+
+void
+tt_capacity_plan_checkpoint(struct tt_history *history)
+{
+	history->store.checkpoint.planned_segments =
+		checkpoint_segments(history, RESERVED_ROLLBACKS * history->written_pages);
+}
+
+static uint64_t
+content_pages(const struct tt_history *history, uint64_t checkpoint_segments)
+{
+	const struct tt_store *store = &history->store;
+
+	return tt_sub_or_zero(tt_segments_capacity(store), TT_CHECKPOINTS_HELD *
+								   checkpoint_segments *
+								   store->segments.pages_each);
+}
+
+static uint64_t
+all_pages(const struct tt_history *history)
+{
+	return content_pages(history, history->store.checkpoint.planned_segments);
+}
+
+static uint64_t
+normal_page_limit(const struct tt_history *history)
+{
+	uint64_t all = all_pages(history);
+
+	return tt_sub_or_zero(all * NORMAL_PERCENT / 100,
+			      recovery_pages(history) + all / TRIM_SHARE);
+}
+
+uint64_t
+tt_capacity_page_limit(const struct tt_history *history)
+{
+	uint64_t released =
+		spdk_min(history->allowance.pages, all_pages(history) * RELEASED_PERCENT / 100);
+
+	return spdk_max(normal_page_limit(history), released);
+}
+
+uint64_t
+tt_capacity_memory_used(const struct tt_history *history)
+{
+	return history->versions.used * sizeof(struct tt_version) +
+	       (uint64_t)history->signposts.used * TT_SIGNPOST_BYTES +
+	       history->change_count * TT_CHANGE_BYTES +
+	       history->store.contents.kept * TT_CONTENT_BYTES + history->page_table_bytes +
+	       history->capacity.pending_versions * WRITE_BYTES;
+}
+
+/* The budget, unless version ids would run out first. */
+static uint64_t
+all_memory(const struct tt_history *history)
+{
+	uint64_t ids_left =
+		tt_sub_or_zero(TT_POOL_CAPACITY - TT_POOL_CAPACITY / 256, history->versions.used);
+
+	return spdk_min(history->policy.values[TT_MAX_MEMORY_MIB] * TT_MIB,
+			tt_capacity_memory_used(history) + ids_left * sizeof(struct tt_version));
+}
+
+/* What a guest needs to write its recovery space. */
+static uint64_t
+recovery_memory(const struct tt_history *history)
+{
+	return spdk_min(recovery_pages(history) * WRITE_BYTES, all_memory(history) / 16);
+}
+
+static uint64_t
+normal_memory_limit(const struct tt_history *history)
+{
+	uint64_t all = all_memory(history);
+	uint64_t rollback = history->written_pages * VERSION_BYTES + recovery_memory(history);
+
+	return tt_sub_or_zero(all, RESERVED_ROLLBACKS * rollback + all / TRIM_SHARE);
+}
+
+uint64_t
+tt_capacity_memory_limit(const struct tt_history *history)
+{
+	uint64_t all = all_memory(history);
+	uint64_t released = spdk_min(history->allowance.memory, all - all / TRIM_SHARE);
+
+	return spdk_max(normal_memory_limit(history), released);
+}
+
+static struct tt_allowance
+fresh_allowance(const struct tt_history *history)
+{
+	return (struct tt_allowance){
+		.pages = history->store.contents.kept + recovery_pages(history),
+		.memory = tt_capacity_memory_used(history) + recovery_memory(history),
+	};
+}
+
+void
+tt_capacity_release_reserve(struct tt_history *history)
+{
+	history->allowance = fresh_allowance(history);
+	history->capacity.full = false;
+}
+
+void
+tt_capacity_restore_reserve(struct tt_history *history)
+{
+	struct tt_allowance most = fresh_allowance(history);
+
+	history->allowance.pages = spdk_min(history->allowance.pages, most.pages);
+	history->allowance.memory = spdk_min(history->allowance.memory, most.memory);
+}
+
+uint64_t
+tt_capacity_excess(const struct tt_history *history)
+{
+	uint64_t pages =
+		kept_pages(history) + all_pages(history) / HEADROOM_SHARE + TT_MAX_IO_PAGES;
+	uint64_t memory = tt_capacity_memory_used(history) + all_memory(history) / HEADROOM_SHARE;
+
+	return tt_sub_or_zero(pages, normal_page_limit(history)) +
+	       SPDK_CEIL_DIV(tt_sub_or_zero(memory, normal_memory_limit(history)), WRITE_BYTES) +
+	       history->capacity.starved;
+}
+
+static void
+log_full(const struct tt_volume *volume, bool out_of_memory)
+{
+	const struct tt_history *history = volume->history;
+	uint64_t floor = history->policy.values[TT_MIN_RETENTION_SEC], wait;
+	char when[160] = "No history is waiting to expire, so only trims or deleting views and "
+			 "snapshots will free some";
+	char time[TT_TIME_TEXT_SIZE], cure[192];
+
+	if (tt_retention_next_expiry(history, &wait)) {
+		snprintf(when, sizeof(when),
+			 "Some next comes free in %" PRIu64 " s, at %s, when the oldest history "
+			 "passes the floor of %" PRIu64 " s",
+			 SPDK_CEIL_DIV(wait, TT_SEC),
+			 tt_format_time(time, tt_clock_wall(&history->clock, history->now + wait)),
+			 floor);
+	}
+	if (out_of_memory) {
+		snprintf(cure, sizeof(cure),
+			 "To allow more: rpc.py bdev_tt_set_policy %s --max-memory-mib %" PRIu64,
+			 volume->name, 2 * history->policy.values[TT_MAX_MEMORY_MIB]);
+	} else if (floor > 0) {
+		snprintf(cure, sizeof(cure),
+			 "To give history up: rpc.py bdev_tt_set_policy %s --min-retention-sec 0",
+			 volume->name);
+	} else {
+		snprintf(cure, sizeof(cure), "To see what uses it: rpc.py bdev_tt_get_stats %s",
+			 volume->name);
+	}
+	tt_log(history->store.env, SPDK_LOG_ERROR,
+	       "the store of %s is full: it is out of %s, and writes fail with Capacity Exceeded. "
+	       "%s. %s. After an attack, keep the history and use tt_rollback_all, which also "
+	       "releases room to write",
+	       volume->name, out_of_memory ? "index memory (max_memory_mib)" : "space", when, cure);
+}
+
+static bool
+is_starved(const struct tt_store *store, uint32_t pages)
+{
+	return tt_segments_room(store, TT_STREAM_GUEST) < pages && tt_cleaner_is_exhausted(store) &&
+	       store->checkpoint.stage == TT_CHECKPOINT_IDLE;
+}
+
+enum tt_verdict
+tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, bool is_trim)
+{
+	struct tt_history *history = volume->history;
+	struct tt_capacity *capacity = &history->capacity;
+	bool out_of_memory, out_of_space;
+
+	tt_capacity_plan_checkpoint(history);
+	out_of_memory = tt_capacity_memory_used(history) + versions * WRITE_BYTES >
+			tt_capacity_memory_limit(history) +
+				(is_trim ? all_memory(history) / TRIM_SHARE : 0);
+	out_of_space =
+		kept_pages(history) + pages >
+		tt_capacity_page_limit(history) + (is_trim ? all_pages(history) / TRIM_SHARE : 0);
+	capacity->starved = is_starved(&history->store, pages);
+
+	if (!out_of_memory && !out_of_space && !capacity->starved) {
+		capacity->full = capacity->full && tt_capacity_excess(history) > 0;
+		return pages > 0 && tt_cleaner_is_behind(&history->store) ? TT_WAIT : TT_ADMIT;
+	}
+	if (capacity->pending_versions > 0 || tt_retention_can_reclaim(history)) {
+		/* Whatever the estimate of the excess says, this write needs expiry to go on. */
+		capacity->starved = true;
+		return TT_WAIT;
+	}
+	capacity->starved = false;
+	if (!capacity->full) {
+		capacity->full = true;
+		log_full(volume, out_of_memory);
+	}
+	return TT_REFUSE;
+}
+
+int
+tt_capacity_admit_rollback(struct tt_history *history, uint64_t versions, struct tt_error *error)
+{
+	uint64_t memory = tt_capacity_memory_used(history) + versions * VERSION_BYTES;
+	uint64_t room = content_pages(history, checkpoint_segments(history, versions));
+
+	if (versions == 0) {
+		return 0;
+	}
+	if (memory > all_memory(history)) {
+		return tt_fail(error, -ENOSPC,
+			       "changing %" PRIu64 " pages needs more index memory than "
+			       "max_memory_mib %" PRIu64 ". Raise that to %" PRIu64 " or more with "
+			       "bdev_tt_set_policy",
+			       versions, history->policy.values[TT_MAX_MEMORY_MIB],
+			       SPDK_CEIL_DIV(memory, TT_MIB));
+	}
+	if (kept_pages(history) + TT_EDGES > room * ROLLBACK_PERCENT / 100) {
+		return tt_fail(
+			error, -ENOSPC,
+			"earlier rollbacks have used up the reserve, and the base has no "
+			"room for the index of %" PRIu64 " more pages. Use bdev_tt_view to "
+			"read that point, or lower min_retention_sec with bdev_tt_set_policy",
+			versions);
+	}
+	return 0;
+}
+
+uint64_t
+tt_capacity_history_pages(const struct tt_history *history, uint64_t live_pages)
+{
+	uint64_t memory = tt_sub_or_zero(normal_memory_limit(history),
+					 RESERVED_ROLLBACKS * live_pages * VERSION_BYTES);
+	uint64_t pages = spdk_min(normal_page_limit(history), memory / WRITE_BYTES);
+	uint64_t checkpoints =
+		TT_CHECKPOINTS_HELD * (uint64_t)history->store.segments.pages_each *
+		checkpoint_segments(history, pages + RESERVED_ROLLBACKS * live_pages);
+
+	return tt_sub_or_zero(
+		spdk_min(pages, tt_sub_or_zero(normal_page_limit(history), checkpoints)),
+		live_pages);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * How much space and memory guests may use. Both limits stop short of the real ones, so that a
+ * store that a guest has filled can still clean, checkpoint, roll back, undo that, and boot the
+ * guest.
+ */
+
+#ifndef TT_HISTORY_CAPACITY_H
+#define TT_HISTORY_CAPACITY_H
+
+#include "store/env.h"
+
+struct tt_history;
+struct tt_volume;
+
+/* How far the last rollback let guests into the reserve: in kept pages, and in bytes of index. */
+struct tt_allowance {
+	uint64_t pages;
+	uint64_t memory;
+};
+
+struct tt_capacity {
+	/* Of the changes that are in the journal and not yet applied. */
+	uint64_t pending_pages;
+	uint64_t pending_versions;
+	/* A write waits for a segment that cleaning alone cannot free. */
+	bool starved;
+	/* A write was refused, and there has been no real room since. */
+	bool full;
+};
+
+enum tt_verdict {
+	TT_ADMIT,
+	/* Expiry or cleaning will make room. */
+	TT_WAIT,
+	TT_REFUSE,
+};
+
+/* For a guest's change that writes so many pages, and makes at most so many versions. */
+enum tt_verdict tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions,
+				  bool is_trim);
+
+int tt_capacity_admit_rollback(struct tt_history *history, uint64_t versions,
+			       struct tt_error *error);
+
+/* Roughly how many pages of history should expire to keep room for guests. */
+uint64_t tt_capacity_excess(const struct tt_history *history);
+
+/* After a rollback, and after expiry. */
+void tt_capacity_release_reserve(struct tt_history *history);
+void tt_capacity_restore_reserve(struct tt_history *history);
+
+/* Keeps the store's reserve for checkpoints in step with the tables. */
+void tt_capacity_plan_checkpoint(struct tt_history *history);
+
+/* The limits for guests' writes, and the bytes of index that count against the second. */
+uint64_t tt_capacity_page_limit(const struct tt_history *history);
+uint64_t tt_capacity_memory_limit(const struct tt_history *history);
+uint64_t tt_capacity_memory_used(const struct tt_history *history);
+
+/* How many one-page overwrites the store can keep beside this many live pages. */
+uint64_t tt_capacity_history_pages(const struct tt_history *history, uint64_t live_pages);
+
+#endif

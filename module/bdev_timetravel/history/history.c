@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+/* A read of the past costs about this many random memory accesses a page. */
+#define READ_WORK 2U
+
+void
+tt_history_submit(struct tt_history *history, struct tt_io *io)
+{
+	if (io->type == TT_IO_READ) {
+		STAILQ_INSERT_TAIL(&history->reads, io, link);
+	} else {
+		tt_writer_submit(&history->writer, io);
+	}
+}
+
+static bool
+poll_reads(struct tt_history *history)
+{
+	uint64_t work = 0;
+	struct tt_io *io;
+
+	if (history->bulk.volume == NULL) {
+		STAILQ_CONCAT(&history->reads, &history->reads_after_bulk);
+	}
+	while (work < history->store.env->slice && (io = STAILQ_FIRST(&history->reads)) != NULL) {
+		STAILQ_REMOVE_HEAD(&history->reads, link);
+		work += READ_WORK * (1 + (io->length >> history->page_shift));
+		if (io->at == TT_LIVE && io->volume == history->bulk.volume) {
+			STAILQ_INSERT_TAIL(&history->reads_after_bulk, io, link);
+		} else {
+			tt_port_read(&history->port, io);
+		}
+	}
+	return work > 0;
+}
+
+/* Guests come last, so that they cannot take all of the journal from the work they depend on. */
+bool
+tt_history_poll(struct tt_history *history)
+{
+	bool progress = tt_store_poll(&history->store);
+
+	progress |= tt_bulk_poll(history);
+	progress |= tt_timekeeper_poll(history);
+	progress |= tt_image_poll(history);
+	progress |= tt_retention_poll(history);
+	progress |= tt_tasks_poll(history);
+	progress |= poll_reads(history);
+	progress |= tt_writer_poll(history);
+	return tt_store_send(&history->store) || progress;
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The upper layer: what each page of each volume held, and when. It lives in a store, and belongs
+ * to the same thread. Other threads come in only through a tt_port.
+ */
+
+#ifndef TT_HISTORY_HISTORY_H
+#define TT_HISTORY_HISTORY_H
+
+#include "history/bulk.h"
+#include "history/capacity.h"
+#include "history/image.h"
+#include "history/io.h"
+#include "history/policy.h"
+#include "history/records.h"
+#include "history/retention.h"
+#include "history/task.h"
+#include "history/timekeeper.h"
+#include "history/volume.h"
+#include "history/writer.h"
+#include "store/store.h"
+
+struct tt_history {
+	struct tt_store store;
+	uint32_t page_size;
+	uint32_t page_shift;
+
+	/* Only records change these. */
+	struct tt_policy policy;
+	struct tt_clock clock;
+	/* The last change applied, and the latest store time in any record. */
+	uint64_t seq;
+	uint64_t time;
+	/* The start of the window. */
+	struct tt_point horizon;
+	struct tt_allowance allowance;
+	TAILQ_HEAD(, tt_volume) volumes;
+	struct tt_volume *volume_by_id[TT_MAX_VOLUMES];
+	struct tt_pool versions;
+	struct tt_pool signposts;
+	struct tt_bulk bulk;
+
+	/* Sums over the volumes. */
+	uint32_t volume_count;
+	uint32_t pin_count;
+	uint64_t written_pages;
+	uint64_t change_count;
+	uint64_t page_table_bytes;
+
+	/* The store time of this poll, and the seq for the next change. */
+	uint64_t now;
+	uint64_t next_seq;
+	struct tt_timekeeper timekeeper;
+	struct tt_retention retention;
+	struct tt_capacity capacity;
+	struct tt_writer writer;
+	struct tt_tasks tasks;
+	struct tt_image image;
+
+	/* Reads of the past, and live reads that met a change. */
+	struct tt_port port;
+	struct tt_io_queue reads;
+	struct tt_io_queue reads_after_bulk;
+};
+
+/* Runs everything once. True if there was work. */
+bool tt_history_poll(struct tt_history *history);
+
+/* On the owner thread: takes a request that a port passed on. */
+void tt_history_submit(struct tt_history *history, struct tt_io *io);
+
+static inline struct tt_history *
+tt_history_of(struct tt_store *store)
+{
+	return SPDK_CONTAINEROF(store, struct tt_history, store);
+}
+
+static inline struct tt_version *
+tt_version(const struct tt_history *history, uint32_t id)
+{
+	return tt_table_at(&history->versions.nodes, id);
+}
+
+#endif

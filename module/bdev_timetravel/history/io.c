@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+#define READS 256U
+#define BUFFERS 16U
+/* A write is applied in well under a microsecond, so a second look usually succeeds. */
+#define RESOLVE_TRIES 4
+
+struct tt_read {
+	struct tt_port *port;
+	struct tt_io *io;
+	/* NULL if the pages go straight to the request's buffers. */
+	uint8_t *buffer;
+	SLIST_ENTRY(tt_read) link;
+	struct tt_fetch fetch;
+};
+
+int
+tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *media,
+	     void (*pass_on)(struct tt_port *port, struct tt_io *io))
+{
+	*port = (struct tt_port){.history = history, .media = media, .pass_on = pass_on};
+	STAILQ_INIT(&port->waiting);
+	port->reads = calloc(READS, sizeof(*port->reads));
+	if (port->reads == NULL) {
+		return -ENOMEM;
+	}
+	for (uint32_t i = 0; i < READS; i++) {
+		SLIST_INSERT_HEAD(&port->free_reads, &port->reads[i], link);
+	}
+	return tt_buffers_init(&port->buffers, history->store.env, BUFFERS,
+			       tt_io_buffer_size(history->page_size));
+}
+
+void
+tt_port_fini(struct tt_port *port)
+{
+	tt_buffers_fini(&port->buffers);
+	free(port->reads);
+}
+
+bool
+tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES])
+{
+	const struct tt_history *history = io->volume->history;
+	uint32_t page_mask = history->page_size - 1;
+	uint64_t left = io->length;
+
+	if (io->must_copy || ((io->offset | io->length) & page_mask) != 0) {
+		return false;
+	}
+	for (const struct iovec *iov = io->iov; left > 0; iov++) {
+		size_t length = spdk_min(iov->iov_len, left);
+
+		if ((length & page_mask) != 0 ||
+		    ((uintptr_t)iov->iov_base & (history->store.media.alignment - 1)) != 0) {
+			return false;
+		}
+		for (size_t at = 0; at < length; at += history->page_size) {
+			*pages++ = (uint8_t *)iov->iov_base + at;
+		}
+		left -= length;
+	}
+	return true;
+}
+
+static void resume(struct tt_port *port);
+
+static void
+release(struct tt_read *read)
+{
+	if (read->buffer != NULL) {
+		tt_buffers_put(&read->port->buffers, read->buffer);
+	}
+	SLIST_INSERT_HEAD(&read->port->free_reads, read, link);
+}
+
+static void
+fetch_done(struct tt_fetch *fetch, int status)
+{
+	struct tt_read *read = SPDK_CONTAINEROF(fetch, struct tt_read, fetch);
+	struct tt_port *port = read->port;
+	struct tt_io *io = read->io;
+
+	if (status == 0 && read->buffer != NULL) {
+		spdk_copy_buf_to_iovs(io->iov, io->iovcnt,
+				      read->buffer + io->offset % port->history->page_size,
+				      io->length);
+	}
+	release(read);
+	resume(port);
+	io->done(io, status);
+}
+
+/* True if all the pages belong to one state of the volume, and are safe to read. */
+static bool
+resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
+{
+	const struct tt_io *io = read->io;
+	const struct tt_volume *volume = io->volume;
+	uint64_t generation = __atomic_load_n(&volume->generation, __ATOMIC_ACQUIRE);
+	bool sound = io->at != TT_LIVE || generation % 2 == 0;
+
+	for (uint32_t i = 0; sound && i < extent->count; i++) {
+		uint32_t content = io->at == TT_LIVE ?
+					   tt_volume_live_content(volume, extent->page + i) :
+					   tt_versions_content_at(volume, extent->page + i, io->at);
+
+		if (content == TT_ZERO_CONTENT) {
+			memset(pages[i], 0, volume->history->page_size);
+		} else {
+			sound = tt_fetch_add(&read->fetch, content, pages[i]);
+		}
+	}
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (sound && __atomic_load_n(&volume->generation, __ATOMIC_RELAXED) == generation) {
+		return true;
+	}
+	tt_fetch_cancel(&read->fetch);
+	return false;
+}
+
+/* False if the port has no read or no buffer free. */
+static bool
+try_read(struct tt_port *port, struct tt_io *io)
+{
+	struct tt_history *history = port->history;
+	struct tt_extent extent = tt_extent_of(io->offset, io->length, history->page_shift);
+	struct tt_read *read = SLIST_FIRST(&port->free_reads);
+	void *pages[TT_MAX_IO_PAGES];
+	uint8_t *buffer = NULL;
+
+	if (read == NULL) {
+		return false;
+	}
+	if (!tt_io_pages(io, pages)) {
+		buffer = tt_buffers_get(&port->buffers);
+		if (buffer == NULL) {
+			return false;
+		}
+		for (uint64_t i = 0; i < extent.count; i++) {
+			pages[i] = buffer + i * history->page_size;
+		}
+	}
+	SLIST_REMOVE_HEAD(&port->free_reads, link);
+	read->port = port;
+	read->io = io;
+	read->buffer = buffer;
+	read->fetch.store = &history->store;
+	read->fetch.done = fetch_done;
+
+	for (int i = 0; i < RESOLVE_TRIES; i++) {
+		if (resolve(read, &extent, pages)) {
+			tt_fetch_start(&read->fetch, port->media);
+			return true;
+		}
+	}
+	release(read);
+	port->pass_on(port, io);
+	return true;
+}
+
+/* A read of zeros ends at once and comes back here, so the flag keeps this from recursing. */
+static void
+resume(struct tt_port *port)
+{
+	struct tt_io *io;
+
+	if (port->resuming) {
+		return;
+	}
+	port->resuming = true;
+	while ((io = STAILQ_FIRST(&port->waiting)) != NULL) {
+		STAILQ_REMOVE_HEAD(&port->waiting, link);
+		if (!try_read(port, io)) {
+			STAILQ_INSERT_HEAD(&port->waiting, io, link);
+			break;
+		}
+	}
+	port->resuming = false;
+}
+
+void
+tt_port_read(struct tt_port *port, struct tt_io *io)
+{
+	assert(io->length > 0 && io->length <= TT_MAX_IO_SIZE);
+	if (!STAILQ_EMPTY(&port->waiting) || !try_read(port, io)) {
+		STAILQ_INSERT_TAIL(&port->waiting, io, link);
+	}
+}
+
+void
+tt_port_submit(struct tt_port *port, struct tt_io *io)
+{
+	const struct tt_history *history = port->history;
+	void *pages[TT_MAX_IO_PAGES];
+
+	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
+		tt_port_read(port, io);
+		return;
+	}
+	assert(io->type != TT_IO_WRITE || io->length <= TT_MAX_IO_SIZE);
+	if (io->type == TT_IO_WRITE && tt_io_pages(io, pages)) {
+		for (uint64_t i = 0; i < io->length >> history->page_shift; i++) {
+			io->crcs[i] = tt_crc(pages[i], history->page_size);
+		}
+	}
+	port->pass_on(port, io);
+}

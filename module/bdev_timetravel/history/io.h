@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Guests' requests, and the port through which a thread submits them. A port serves live reads and
+ * computes checksums by itself, and passes everything else to the store's owner.
+ */
+
+#ifndef TT_HISTORY_IO_H
+#define TT_HISTORY_IO_H
+
+#include "history/edges.h"
+#include "store/buffers.h"
+#include "store/fetch.h"
+
+#define TT_LIVE UINT64_MAX
+
+struct tt_history;
+struct tt_volume;
+
+enum tt_io_type {
+	TT_IO_READ,
+	TT_IO_WRITE,
+	TT_IO_ZERO,
+	TT_IO_FLUSH,
+};
+
+struct tt_io {
+	enum tt_io_type type;
+	bool fua;
+	/* The buffers are ordinary memory, which the media cannot transfer. */
+	bool must_copy;
+	int iovcnt;
+	struct iovec *iov;
+	struct tt_volume *volume;
+	/* In bytes. A read or a write has at most TT_MAX_IO_SIZE. */
+	uint64_t offset;
+	uint64_t length;
+	/* For a read: TT_LIVE, or a seq that the caller keeps from expiring. */
+	uint64_t at;
+	/* With 0, -ENOSPC or -EIO, on the port's thread or the owner's. */
+	void (*done)(struct tt_io *io, int status);
+
+	STAILQ_ENTRY(tt_io) link;
+	uint32_t crcs[TT_MAX_IO_PAGES];
+};
+
+STAILQ_HEAD(tt_io_queue, tt_io);
+
+struct tt_read;
+
+struct tt_port {
+	struct tt_history *history;
+	struct tt_media *media;
+	/* Gets the request to tt_history_submit() on the owner thread. */
+	void (*pass_on)(struct tt_port *port, struct tt_io *io);
+
+	struct tt_read *reads;
+	SLIST_HEAD(, tt_read) free_reads;
+	struct tt_buffers buffers;
+	struct tt_io_queue waiting;
+	bool resuming;
+};
+
+int tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *media,
+		 void (*pass_on)(struct tt_port *port, struct tt_io *io));
+void tt_port_fini(struct tt_port *port);
+
+void tt_port_submit(struct tt_port *port, struct tt_io *io);
+
+/* Only the owner's port may be given a read of the past. */
+void tt_port_read(struct tt_port *port, struct tt_io *io);
+
+/* Finds each page in the request's own buffers. False if it has to go through a copy. */
+bool tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES]);
+
+/* Holds the pages that the longest request can touch. */
+static inline size_t
+tt_io_buffer_size(uint32_t page_size)
+{
+	return TT_MAX_IO_SIZE + page_size;
+}
+
+#endif

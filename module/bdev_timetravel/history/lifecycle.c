@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/lifecycle.h"
+
+static bool
+catch_up(struct tt_store *store)
+{
+	return tt_bulk_poll(tt_history_of(store));
+}
+
+static const struct tt_store_client g_client = {
+	.apply = tt_record_apply,
+	.catch_up = catch_up,
+	.save = tt_image_save,
+};
+
+void
+tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
+		    const struct tt_blueprint *blueprint)
+{
+	*life = (struct tt_lifecycle){
+		.env = env,
+		.stage = TT_LIFE_ERASING,
+		.is_new = true,
+		.blueprint = *blueprint,
+		.super = {.uuid = blueprint->uuid, .geometry = blueprint->geometry},
+	};
+	tt_head_start(&life->head, env, TT_HEAD_ERASE);
+}
+
+void
+tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env, const struct tt_superblock *super)
+{
+	*life = (struct tt_lifecycle){.env = env, .stage = TT_LIFE_ALLOCATING, .super = *super};
+}
+
+static void
+submit_here(struct tt_port *port, struct tt_io *io)
+{
+	tt_history_submit(port->history, io);
+}
+
+static int
+allocate(struct tt_lifecycle *life, struct tt_error *error)
+{
+	const struct tt_geometry *geometry = &life->super.geometry;
+	struct tt_history *history;
+
+	if (tt_geometry_size(geometry) > life->env->media->size) {
+		return tt_fail(
+			error, -EINVAL,
+			"it has %" PRIu64 " MiB, but its store needs %" PRIu64 " MiB. Restore "
+			"it to its full size",
+			life->env->media->size / TT_MIB, tt_geometry_size(geometry) / TT_MIB);
+	}
+	history = life->history = tt_must_alloc(sizeof(*history));
+	history->page_size = geometry->page_size;
+	history->page_shift = spdk_u32log2(geometry->page_size);
+	history->policy = tt_policy_default(geometry, life->env->host_memory);
+	history->next_seq = 1;
+	TAILQ_INIT(&history->volumes);
+	STAILQ_INIT(&history->tasks.queue);
+	STAILQ_INIT(&history->reads);
+	STAILQ_INIT(&history->reads_after_bulk);
+	tt_pool_init(&history->versions, sizeof(struct tt_version));
+	tt_pool_init(&history->signposts, TT_SIGNPOST_BYTES);
+
+	if (tt_store_init(&history->store, life->env, &g_client, &life->super) != 0 ||
+	    tt_writer_init(history) != 0 ||
+	    tt_port_init(&history->port, history, &history->store.media, submit_here) != 0 ||
+	    tt_recovery_start(&life->recovery, &history->store, life->slot) != 0) {
+		return tt_fail(error, -ENOMEM, TT_NO_BUFFERS);
+	}
+	return 0;
+}
+
+static void
+free_history(struct tt_lifecycle *life)
+{
+	struct tt_history *history = life->history;
+
+	if (history == NULL) {
+		return;
+	}
+	tt_recovery_fini(&life->recovery);
+	while (!TAILQ_EMPTY(&history->volumes)) {
+		tt_volume_free(TAILQ_FIRST(&history->volumes));
+	}
+	tt_port_fini(&history->port);
+	tt_writer_fini(&history->writer);
+	tt_table_fini(&history->versions.nodes);
+	tt_table_fini(&history->signposts.nodes);
+	tt_clock_fini(&history->clock);
+	free(history->image.small);
+	tt_store_fini(&history->store);
+	free(history);
+	life->history = NULL;
+}
+
+void
+tt_lifecycle_abandon(struct tt_lifecycle *life)
+{
+	life->env->free_buffer(life->env, life->head.buffer);
+	life->head.buffer = NULL;
+	free_history(life);
+}
+
+/* This state reaches the base as the first checkpoint. */
+static void
+furnish(struct tt_lifecycle *life)
+{
+	struct tt_history *history = life->history;
+
+	history->policy = life->blueprint.policy;
+	tt_clock_add_span(&history->clock,
+			  &(struct tt_span){.wall = life->env->wall_clock(life->env)});
+	tt_volume_add(history, 0, &life->blueprint.volume, (struct tt_point){0});
+}
+
+static int
+recover(struct tt_lifecycle *life, struct tt_error *error)
+{
+	struct tt_history *history = life->history;
+	int rc = tt_recovery_poll(&life->recovery, error);
+
+	if (life->recovery.checkpoint_is_damaged && life->slot == TT_NEWER &&
+	    life->super.checkpoints[TT_OLDER].id != 0) {
+		tt_log(life->env, SPDK_LOG_WARN,
+		       "the newer checkpoint is damaged, so the store loads from the older one. "
+		       "Nothing is lost, but check the device");
+		free_history(life);
+		life->slot = TT_OLDER;
+		life->stage = TT_LIFE_ALLOCATING;
+		return -EINPROGRESS;
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	tt_recovery_fini(&life->recovery);
+	if (life->is_new) {
+		furnish(life);
+	}
+	if (history->clock.span_count == 0 || history->volume_count == 0) {
+		return tt_fail(error, -EILSEQ, "its store has no volume. " TT_DAMAGE_ADVICE);
+	}
+	history->retention.horizon = history->horizon;
+	tt_capacity_plan_checkpoint(history);
+	tt_timekeeper_start(history, life->super.owner[0] != '\0');
+	return 0;
+}
+
+static void
+flush_done(struct tt_flush *flush, int status)
+{
+	SPDK_CONTAINEROF(flush, struct tt_lifecycle, flush)->stage = TT_LIFE_RUNNING;
+}
+
+/* Until the record of this load is durable, its seqs could be given out again. */
+static int
+start(struct tt_lifecycle *life, struct tt_error *error)
+{
+	struct tt_store *store = &life->history->store;
+
+	tt_history_poll(life->history);
+	if (store->failed) {
+		return tt_fail(error, -EIO, "%s. Check the device", store->failure);
+	}
+	if (life->stage == TT_LIFE_STARTING && tt_timekeeper_is_idle(&life->history->timekeeper) &&
+	    (!life->is_new || store->checkpoint.written >= TT_CHECKPOINT_SLOTS)) {
+		life->stage = TT_LIFE_FLUSHING;
+		life->flush.done = flush_done;
+		tt_journal_flush(store, &life->flush);
+	}
+	return life->stage == TT_LIFE_RUNNING ? 0 : -EINPROGRESS;
+}
+
+int
+tt_lifecycle_open(struct tt_lifecycle *life, struct tt_error *error)
+{
+	int rc;
+
+	switch (life->stage) {
+	case TT_LIFE_ERASING:
+		rc = tt_head_poll(&life->head, error);
+		break;
+	case TT_LIFE_ALLOCATING:
+		rc = allocate(life, error);
+		break;
+	case TT_LIFE_RECOVERING:
+		rc = recover(life, error);
+		break;
+	default:
+		return start(life, error);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	life->stage++;
+	return -EINPROGRESS;
+}
+
+static bool
+shrink(struct tt_history *history)
+{
+	uint32_t budget = history->store.env->slice / 4 + 1;
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (!tt_volume_shrink(volume, &budget)) {
+			return false;
+		}
+	}
+	return tt_table_shrink(&history->versions.nodes, &budget) &&
+	       tt_table_shrink(&history->signposts.nodes, &budget) &&
+	       tt_table_shrink(&history->store.contents.entries, &budget) &&
+	       tt_table_shrink(&history->store.contents.counts, &budget);
+}
+
+/* The last record saves store time, so that a clean stop loses none. */
+static bool
+wind_down(struct tt_history *history)
+{
+	tt_history_poll(history);
+	if (!STAILQ_EMPTY(&history->tasks.queue) ||
+	    !(history->store.failed || tt_timekeeper_tick(history))) {
+		return false;
+	}
+	tt_store_send(&history->store);
+	return true;
+}
+
+int
+tt_lifecycle_close(struct tt_lifecycle *life)
+{
+	switch (life->stage) {
+	case TT_LIFE_STARTING:
+	case TT_LIFE_FLUSHING:
+	case TT_LIFE_RUNNING:
+		if (wind_down(life->history)) {
+			life->stage = TT_LIFE_CLOSING;
+		}
+		return -EINPROGRESS;
+	case TT_LIFE_CLOSING:
+		life->close_status = tt_store_close(&life->history->store);
+		if (life->close_status != -EINPROGRESS) {
+			life->stage = TT_LIFE_FREEING;
+		}
+		return -EINPROGRESS;
+	default:
+		if (life->history != NULL && !shrink(life->history)) {
+			return -EINPROGRESS;
+		}
+		free_history(life);
+		return life->close_status;
+	}
+}

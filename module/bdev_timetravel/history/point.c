@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+/* The last change in any volume that is at or before both the seq and the time. */
+static struct tt_point
+last_change(const struct tt_history *history, uint64_t seq, uint64_t time)
+{
+	struct tt_point last = history->horizon;
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		const struct tt_changes *changes = &volume->changes;
+		uint64_t end = seq < TT_MAX_SEQ ? tt_changes_seek(changes, seq + 1, 0) :
+						  tt_changes_after_time(changes, time);
+		struct tt_point found = volume->created;
+
+		if (end > changes->first) {
+			struct tt_change change = tt_changes_get(changes, end - 1);
+
+			found = (struct tt_point){.seq = change.seq, .time = change.time};
+		}
+		if (found.seq > last.seq && found.seq <= seq && found.time <= time) {
+			last = found;
+		}
+	}
+	return last;
+}
+
+struct tt_point
+tt_point_of_seq(const struct tt_history *history, uint64_t seq)
+{
+	return (struct tt_point){.seq = seq, .time = last_change(history, seq, TT_MAX_TIME).time};
+}
+
+struct tt_point
+tt_point_of_time(const struct tt_history *history, uint64_t time)
+{
+	return last_change(history, TT_MAX_SEQ, time);
+}
+
+struct tt_point
+tt_point_oldest(const struct tt_volume *volume)
+{
+	const struct tt_history *history = volume->history;
+
+	return history->horizon.seq > volume->created.seq ? history->horizon : volume->created;
+}
+
+static const char *
+time_text(char text[TT_TIME_TEXT_SIZE], const struct tt_history *history, struct tt_point point)
+{
+	return tt_format_time(text, tt_clock_wall(&history->clock, point.time));
+}
+
+static int
+too_old(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
+{
+	struct tt_point oldest = tt_point_oldest(volume);
+	char text[TT_TIME_TEXT_SIZE];
+
+	return tt_fail(error, -ERANGE,
+		       "%s %s. The oldest point of %s is seq:%" PRIu64
+		       " (%s); give that or a later "
+		       "one",
+		       when->label,
+		       oldest.seq == volume->created.seq ? "is before the volume was created" :
+							   "has expired: it is before the window",
+		       volume->name, oldest.seq, time_text(text, volume->history, oldest));
+}
+
+static int
+too_new(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	char text[TT_TIME_TEXT_SIZE];
+
+	return tt_fail(error, -ERANGE,
+		       "%s is in the future. The newest point is seq:%" PRIu64 ", and the time is "
+		       "%s; give now or an earlier point",
+		       when->label, history->seq,
+		       tt_format_time(text, tt_clock_wall(&history->clock, history->now)));
+}
+
+static int
+resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+	    struct tt_point *point, struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	uint64_t seq = when->value;
+	const struct tt_span *lost = tt_clock_lost(&history->clock, seq);
+
+	if (seq > history->seq) {
+		return too_new(volume, when, error);
+	}
+	if (seq < tt_point_oldest(volume).seq) {
+		if (reach == TT_WINDOW_ONLY || !tt_pins_any(&volume->pins, seq, seq + 1)) {
+			return too_old(volume, when, error);
+		}
+		*point = volume->pins.entries[tt_pins_seek(&volume->pins, seq)].point;
+		return 0;
+	}
+	if (lost != NULL) {
+		return tt_fail(error, -ERANGE,
+			       "%s was skipped or lost when the store stopped uncleanly. The last "
+			       "point before that is seq:%" PRIu64 ", and the first after it is "
+			       "seq:%" PRIu64,
+			       when->label, lost->lost_after, lost->lost_before);
+	}
+	*point = tt_point_of_seq(history, seq);
+	return 0;
+}
+
+static int
+resolve_time(const struct tt_volume *volume, const struct tt_when *when, struct tt_point *point,
+	     struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	uint64_t first = 0, last = 0;
+	struct tt_point earlier;
+	int rc;
+
+	if (when->kind == TT_WHEN_AGE) {
+		rc = tt_clock_ago(&history->clock, history->now, when->value, &last) ? 0 : -ENOENT;
+		first = last;
+	} else {
+		rc = tt_clock_from_wall(&history->clock, history->now, when->value, &first, &last);
+	}
+	if (rc == -ERANGE) {
+		return too_new(volume, when, error);
+	}
+	if (rc != 0 || last < tt_point_oldest(volume).time) {
+		return too_old(volume, when, error);
+	}
+	*point = tt_point_of_time(history, last);
+	earlier = tt_point_of_time(history, first);
+	if (first < tt_point_oldest(volume).time) {
+		return tt_fail(
+			error, -EINVAL,
+			"%s occurred twice, as the clock was set back: before the window, and "
+			"at seq:%" PRIu64 ". Give that seq, or an age",
+			when->label, point->seq);
+	}
+	if (earlier.seq != point->seq) {
+		return tt_fail(error, -EINVAL,
+			       "%s occurred twice, as the clock was set back: at seq:%" PRIu64
+			       " and at seq:%" PRIu64 ". Give one of those, or an age",
+			       when->label, earlier.seq, point->seq);
+	}
+	return 0;
+}
+
+int
+tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+		 struct tt_point *point, struct tt_error *error)
+{
+	switch (when->kind) {
+	case TT_WHEN_NOW:
+		*point = tt_point_of_seq(volume->history, volume->history->seq);
+		return 0;
+	case TT_WHEN_SEQ:
+		return resolve_seq(volume, when, reach, point, error);
+	case TT_WHEN_SNAPSHOT:
+		return tt_fail(error, -ENOENT, "%s names no snapshot of %s", when->label,
+			       volume->name);
+	default:
+		return resolve_time(volume, when, point, error);
+	}
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/policy.h"
+
+#define CENTURY_SEC (UINT64_C(36525) * 86400)
+
+const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
+	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec", .most = CENTURY_SEC},
+	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec", .most = CENTURY_SEC},
+	[TT_KEEP_HISTORY] = {.name = "history", .most = 1, .is_flag = true},
+	[TT_MAX_MEMORY_MIB] = {.name = "max_memory_mib", .least = 1, .most = UINT32_MAX},
+	[TT_RECOVERY_MIB] = {.name = "recovery_mib", .most = UINT32_MAX},
+	[TT_BACKGROUND_MIB_PER_SEC] = {.name = "background_mib_per_sec",
+				       .least = 1,
+				       .most = 1U << 20},
+};
+
+struct tt_policy
+tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory)
+{
+	uint64_t base_mib = tt_geometry_size(geometry) / TT_MIB;
+
+	return (struct tt_policy){{
+		[TT_MIN_RETENTION_SEC] = UINT64_C(3) * 86400,
+		[TT_KEEP_HISTORY] = true,
+		[TT_MAX_MEMORY_MIB] =
+			spdk_max(spdk_min(base_mib / 50, host_memory / 2 / TT_MIB), 64),
+		[TT_RECOVERY_MIB] = SPDK_CEIL_DIV(base_mib * 3, 100),
+		[TT_BACKGROUND_MIB_PER_SEC] = 1024,
+	}};
+}
+
+static bool
+is_in_range(size_t setting, uint64_t value)
+{
+	return value >= g_tt_settings[setting].least && value <= g_tt_settings[setting].most;
+}
+
+int
+tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *change,
+		 const struct tt_geometry *geometry, struct tt_error *error)
+{
+	uint64_t most_recovery = tt_geometry_size(geometry) / TT_MIB / 4;
+	struct tt_policy result = *policy;
+
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		const struct tt_setting_info *info = &g_tt_settings[i];
+
+		if (!change->given[i]) {
+			continue;
+		}
+		if (!is_in_range(i, change->values[i])) {
+			return tt_fail(error, -EINVAL,
+				       "%s %" PRIu64 " is not between %" PRIu64 " and %" PRIu64,
+				       info->name, change->values[i], info->least, info->most);
+		}
+		result.values[i] = change->values[i];
+	}
+	if (!result.values[TT_KEEP_HISTORY] && result.values[TT_MIN_RETENTION_SEC] != 0) {
+		return tt_fail(error, -EINVAL,
+			       "history false expires everything at once, which min_retention_sec "
+			       "%" PRIu64 " forbids. Give min_retention_sec 0, or history true",
+			       result.values[TT_MIN_RETENTION_SEC]);
+	}
+	if (result.values[TT_RECOVERY_MIB] > most_recovery) {
+		return tt_fail(error, -EINVAL,
+			       "recovery_mib %" PRIu64 " is more than a quarter of the base. Give "
+			       "%" PRIu64 " or less",
+			       result.values[TT_RECOVERY_MIB], most_recovery);
+	}
+	*policy = result;
+	return 0;
+}
+
+void
+tt_policy_encode(const struct tt_policy *policy, struct tt_encoder *out)
+{
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		tt_put(out, i, 2);
+		tt_put(out, policy->values[i], 8);
+	}
+}
+
+bool
+tt_policy_decode(struct tt_policy *policy, struct tt_decoder *in)
+{
+	while (tt_decoder_left(in) > 0) {
+		size_t setting = tt_get(in, 2);
+		uint64_t value = tt_get(in, 8);
+
+		if (setting >= TT_SETTINGS || !is_in_range(setting, value)) {
+			return false;
+		}
+		policy->values[setting] = value;
+	}
+	return tt_decoder_done(in);
+}

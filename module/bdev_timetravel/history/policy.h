@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A store's settings. They are a table, so that saving, checking and the RPCs need no list. */
+
+#ifndef TT_HISTORY_POLICY_H
+#define TT_HISTORY_POLICY_H
+
+#include "store/codec.h"
+#include "store/geometry.h"
+
+/* These numbers are on the base. */
+enum tt_setting {
+	TT_MIN_RETENTION_SEC,
+	TT_MAX_RETENTION_SEC,
+	TT_KEEP_HISTORY,
+	TT_MAX_MEMORY_MIB,
+	TT_RECOVERY_MIB,
+	TT_BACKGROUND_MIB_PER_SEC,
+	TT_SETTINGS,
+};
+
+struct tt_setting_info {
+	const char *name;
+	uint64_t least;
+	uint64_t most;
+	bool is_flag;
+};
+
+extern const struct tt_setting_info g_tt_settings[TT_SETTINGS];
+
+struct tt_policy {
+	uint64_t values[TT_SETTINGS];
+};
+
+struct tt_policy_change {
+	bool given[TT_SETTINGS];
+	uint64_t values[TT_SETTINGS];
+};
+
+struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory);
+
+/* Changes nothing unless the result is valid. */
+int tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *change,
+		     const struct tt_geometry *geometry, struct tt_error *error);
+
+void tt_policy_encode(const struct tt_policy *policy, struct tt_encoder *out);
+bool tt_policy_decode(struct tt_policy *policy, struct tt_decoder *in);
+
+#endif

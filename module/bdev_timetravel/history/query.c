@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/query.h"
+
+#include "history/history.h"
+
+/* In random memory accesses. An entry's time takes a search of the changes. */
+#define VERSION_WORK 4U
+
+static bool
+has_since(const struct tt_query *query)
+{
+	return query->kind == TT_QUERY_VERSIONS_IN || query->kind == TT_QUERY_CHANGES_IN;
+}
+
+static bool
+is_by_time(const struct tt_query *query)
+{
+	return query->kind == TT_QUERY_CHANGES_IN || query->kind == TT_QUERY_CHANGES_ALL;
+}
+
+static struct tt_extent
+extent_of(const struct tt_query *query)
+{
+	return tt_extent_of(query->offset, query->length, query->task.volume->history->page_shift);
+}
+
+static int
+start_cursor(struct tt_query *query)
+{
+	struct tt_task *task = &query->task;
+	struct tt_point since = {0}, until;
+	int rc = 0;
+
+	if (has_since(query)) {
+		rc = tt_point_resolve(task->volume, &query->since, TT_WINDOW_ONLY, &since,
+				      &task->error);
+	} else if (query->kind == TT_QUERY_CHANGES_ALL) {
+		since = tt_point_oldest(task->volume);
+	}
+	if (rc == 0) {
+		rc = tt_point_resolve(task->volume, &query->until, TT_WINDOW_OR_PIN, &until,
+				      &task->error);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	if (since.seq > until.seq) {
+		return tt_fail(&task->error, -EINVAL,
+			       "%s (seq:%" PRIu64 ") is later than %s (seq:%" PRIu64 "). Swap them",
+			       query->since.label, since.seq, query->until.label, until.seq);
+	}
+	query->cursor = (struct tt_cursor){
+		.since = since.seq,
+		.until = until.seq,
+		.seq = since.seq + 1,
+		.page = is_by_time(query) ? 0 : extent_of(query).page,
+	};
+	return 0;
+}
+
+static int
+check_cursor(struct tt_query *query)
+{
+	const struct tt_volume *volume = query->task.volume;
+	const struct tt_cursor *cursor = &query->cursor;
+	uint64_t oldest = tt_point_oldest(volume).seq;
+	bool expired;
+
+	if (cursor->since > cursor->until || cursor->until > volume->history->seq ||
+	    cursor->seq <= cursor->since || cursor->seq > cursor->until + 1 ||
+	    tt_clock_lost(&volume->history->clock, cursor->until) != NULL ||
+	    (!is_by_time(query) && cursor->page < extent_of(query).page)) {
+		return tt_fail(&query->task.error, -EINVAL,
+			       "cursor does not belong to this query. Pass next_cursor unchanged, "
+			       "with the same parameters, or start again without one");
+	}
+	if (is_by_time(query)) {
+		expired = cursor->seq <= oldest;
+	} else if (has_since(query)) {
+		expired = cursor->since < oldest;
+	} else {
+		expired = cursor->until < oldest &&
+			  !tt_pins_any(&volume->pins, cursor->until, cursor->until + 1);
+	}
+	if (expired) {
+		return tt_fail(&query->task.error, -ERANGE,
+			       "cursor has expired: the window now starts at seq:%" PRIu64
+			       ". Start again without one",
+			       oldest);
+	}
+	return 0;
+}
+
+/* False if the page of results is full, so that the cursor has to say where to go on. */
+static bool
+add_entry(struct tt_query *query, const struct tt_change *change)
+{
+	query->has_cursor = query->count == query->limit;
+	if (query->has_cursor) {
+		return false;
+	}
+	query->entries[query->count++] = (struct tt_entry){
+		.page = change->page,
+		.count = change->count,
+		.seq = change->seq,
+		.wall = tt_clock_wall(&query->task.volume->history->clock, change->time),
+		.op = change->op,
+	};
+	return true;
+}
+
+static bool
+extend_entry(struct tt_query *query, const struct tt_change *change)
+{
+	struct tt_entry *end = &query->entries[query->count];
+
+	if (query->count == 0 || end[-1].seq != change->seq ||
+	    end[-1].page + end[-1].count != change->page) {
+		return false;
+	}
+	end[-1].count += change->count;
+	return true;
+}
+
+static int
+list_changes(struct tt_query *query)
+{
+	const struct tt_changes *changes = &query->task.volume->changes;
+	struct tt_cursor *cursor = &query->cursor;
+	uint64_t index = tt_changes_seek(changes, cursor->seq, cursor->page);
+	uint64_t slice_end = index + query->task.volume->history->store.env->slice;
+
+	for (; index < changes->end; index++) {
+		struct tt_change change = tt_changes_get(changes, index);
+
+		if (change.seq > cursor->until) {
+			break;
+		}
+		cursor->seq = change.seq;
+		cursor->page = change.page;
+		if (index == slice_end) {
+			return -EINPROGRESS;
+		}
+		if (!extend_entry(query, &change) && !add_entry(query, &change)) {
+			break;
+		}
+	}
+	return 0;
+}
+
+/* The next version of the cursor's page that belongs in the answer, or NULL. */
+static const struct tt_version *
+next_version(const struct tt_query *query)
+{
+	const struct tt_volume *volume = query->task.volume;
+	const struct tt_cursor *cursor = &query->cursor;
+	const struct tt_version *version;
+	uint32_t id;
+
+	if (query->kind == TT_QUERY_VERSION_AT) {
+		id = tt_versions_find(volume, cursor->page, cursor->until);
+	} else {
+		id = tt_versions_find(volume, cursor->page, cursor->seq - 1);
+		id = id == 0 ? tt_versions_oldest(volume, cursor->page) :
+			       tt_versions_next(volume, cursor->page, id);
+	}
+	if (id == 0) {
+		return NULL;
+	}
+	version = tt_version(volume->history, id);
+	return tt_version_seq(version) >= cursor->seq && tt_version_seq(version) <= cursor->until ?
+		       version :
+		       NULL;
+}
+
+static int
+list_versions(struct tt_query *query)
+{
+	const struct tt_volume *volume = query->task.volume;
+	struct tt_extent extent = extent_of(query);
+	struct tt_cursor *cursor = &query->cursor;
+
+	for (uint32_t work = 0; cursor->page < extent.page + extent.count; work++) {
+		const struct tt_version *version = next_version(query);
+		struct tt_change change = {.page = cursor->page, .count = 1};
+
+		if (work >= volume->history->store.env->slice) {
+			return -EINPROGRESS;
+		}
+		if (version == NULL) {
+			cursor->page = tt_table_find(&volume->pages, cursor->page) != NULL ?
+					       cursor->page + 1 :
+					       tt_table_skip(&volume->pages, cursor->page);
+			cursor->seq = cursor->since + 1;
+			continue;
+		}
+		change.seq = tt_version_seq(version);
+		change.time = tt_version_time(volume, version);
+		change.op = tt_version_op(version);
+		if (!add_entry(query, &change)) {
+			break;
+		}
+		cursor->seq = change.seq + 1;
+		work += VERSION_WORK;
+	}
+	return 0;
+}
+
+static int
+read_data(struct tt_query *query)
+{
+	uint32_t shift = query->task.volume->history->page_shift;
+	uint64_t total =
+		query->kind == TT_QUERY_READ ? query->length : (uint64_t)query->count << shift;
+
+	while (query->data != NULL && query->bytes_read < total) {
+		uint64_t offset = query->offset + query->bytes_read, at = query->cursor.until;
+		uint64_t length = spdk_min(total - query->bytes_read, TT_MAX_IO_SIZE);
+		int rc;
+
+		if (query->kind != TT_QUERY_READ) {
+			const struct tt_entry *entry = &query->entries[query->bytes_read >> shift];
+
+			offset = entry->page << shift;
+			length = UINT64_C(1) << shift;
+			at = entry->seq;
+		}
+		rc = tt_task_read(&query->task, &query->read, offset, length, at,
+				  query->data + query->bytes_read);
+		if (rc != 0) {
+			return rc;
+		}
+		query->bytes_read += length;
+	}
+	return 0;
+}
+
+static int
+step(struct tt_task *task)
+{
+	struct tt_query *query = SPDK_CONTAINEROF(task, struct tt_query, task);
+	int rc = 0;
+
+	switch (query->stage) {
+	case TT_QUERY_RESOLVING:
+		rc = query->has_cursor ? check_cursor(query) : start_cursor(query);
+		query->has_cursor = false;
+		break;
+	case TT_QUERY_LISTING:
+		if (query->kind != TT_QUERY_READ) {
+			rc = is_by_time(query) ? list_changes(query) : list_versions(query);
+		}
+		break;
+	case TT_QUERY_READING:
+		return read_data(query);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	query->stage++;
+	return -EINPROGRESS;
+}
+
+void
+tt_query_submit(struct tt_query *query)
+{
+	query->task.step = step;
+	tt_task_submit(&query->task);
+}

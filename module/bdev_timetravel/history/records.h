@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * History's records: how each is encoded, and what applying it does. Nothing else changes the
+ * tables. Applying checks every field, since in a load the record comes from the base.
+ */
+
+#ifndef TT_HISTORY_RECORDS_H
+#define TT_HISTORY_RECORDS_H
+
+#include "history/edges.h"
+#include "history/retention.h"
+#include "history/volume.h"
+#include "store/journal.h"
+
+enum tt_history_record {
+	/* These take a seq. */
+	TT_RECORD_WRITE = TT_RECORD_FIRST_CLIENT,
+	TT_RECORD_ZERO,
+	TT_RECORD_ROLLBACK,
+
+	TT_RECORD_EXPIRE = 32,
+	TT_RECORD_TICK,
+	TT_RECORD_SPAN,
+	TT_RECORD_POLICY,
+	TT_RECORD_PIN,
+	TT_RECORD_UNPIN,
+
+	/* In checkpoints only. */
+	TT_RECORD_STATE = 64,
+	TT_RECORD_ERA,
+	TT_RECORD_VOLUME,
+	TT_RECORD_VERSIONS,
+	TT_RECORD_CHANGES,
+};
+
+/* Enough for the body of any record that has no list in it. */
+#define TT_SMALL_BODY 256U
+
+/* Starts the body of a record that takes a seq. It must be appended in the same poll. */
+void tt_encode_change(struct tt_encoder *out, const struct tt_volume *volume,
+		      const struct tt_extent *extent);
+void tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
+		      const struct tt_sweep *sweep);
+void tt_encode_span(struct tt_encoder *out, const struct tt_span *span, bool is_load);
+void tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume,
+		   const struct tt_pin *pin);
+
+/* Sets the commit's body to what the encoder has written since `body`. */
+static inline void
+tt_commit_set_body(struct tt_commit *commit, const uint8_t *body, const struct tt_encoder *out)
+{
+	commit->body = body;
+	commit->body_size = out->next - body;
+}
+
+/* Appends the commit if the journal has room. */
+bool tt_record_try_append(struct tt_history *history, struct tt_commit *commit);
+
+bool tt_record_apply(struct tt_store *store, struct tt_record *record);
+
+/* NULL if the id that follows names no volume. */
+struct tt_volume *tt_decode_volume(const struct tt_history *history, struct tt_decoder *in);
+
+#endif

@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+#define LOOK_PERIOD (10 * TT_MSEC)
+/* One step gives up at most this share of a small store. */
+#define STEP_SHARE 256U
+
+static bool
+has_backlog(const struct tt_volume *volume)
+{
+	const struct tt_changes *changes = &volume->changes;
+
+	return tt_changes_count(changes) > 0 &&
+	       tt_changes_get(changes, changes->first).seq <= volume->history->horizon.seq;
+}
+
+static uint32_t
+reap_volume(struct tt_volume *volume, uint32_t budget)
+{
+	uint32_t work = 0;
+
+	while (work < budget && has_backlog(volume)) {
+		struct tt_change change = tt_changes_get(&volume->changes, volume->changes.first);
+
+		for (uint32_t i = 0; i < change.count; i++) {
+			tt_versions_expire(volume, change.page + i, change.seq);
+		}
+		tt_changes_drop_first(&volume->changes);
+		volume->history->change_count--;
+		work += change.count;
+	}
+	return work;
+}
+
+/*
+ * Pages without versions cost nothing of the budget: whether one has a head differs between a run
+ * and its replay. The record bounds the skipping with an end instead.
+ */
+static uint32_t
+sweep_volume(struct tt_volume *volume, uint32_t budget, uint64_t end)
+{
+	uint32_t work = 0;
+
+	while (work < budget && volume->sweep_page < end) {
+		const struct tt_page *head = tt_table_find(&volume->pages, volume->sweep_page);
+
+		if (head == NULL) {
+			volume->sweep_page =
+				spdk_min(tt_table_skip(&volume->pages, volume->sweep_page), end);
+			continue;
+		}
+		work += head->newest == 0 ? 0 : tt_versions_sweep(volume, volume->sweep_page);
+		volume->sweep_page++;
+	}
+	if (volume->sweep_page >= tt_volume_pages(volume)) {
+		volume->sweep_page = 0;
+		volume->sweeps--;
+	}
+	return work;
+}
+
+static void
+pace_sweeps(struct tt_history *history, uint64_t freed_pages)
+{
+	uint64_t rate = history->policy.values[TT_BACKGROUND_MIB_PER_SEC] * TT_MIB;
+	uint64_t *next = &history->retention.next_sweep;
+
+	if (!history->store.replaying) {
+		*next = spdk_max(*next, tt_sub_or_zero(history->now, LOOK_PERIOD)) +
+			(freed_pages << history->page_shift) * TT_SEC / rate;
+	}
+}
+
+void
+tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_sweep *sweep)
+{
+	struct tt_volume *volume;
+	uint32_t work = 0;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		work += reap_volume(volume, tt_sub_or_zero(reap, work));
+	}
+	/* Without a backlog, a page has no more versions before the window than there are pins. */
+	volume = sweep->volume;
+	if (volume != NULL && volume->sweeps > 0 && !has_backlog(volume)) {
+		uint64_t kept = history->store.contents.kept;
+
+		work += sweep_volume(volume, sweep->budget, sweep->end);
+		pace_sweeps(history, kept - history->store.contents.kept);
+	}
+	history->store.checkpoint.work += work;
+	tt_capacity_restore_reserve(history);
+}
+
+struct tt_point
+tt_retention_floor(const struct tt_history *history)
+{
+	uint64_t floor = history->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
+
+	return floor > history->now ? history->horizon :
+				      tt_point_of_time(history, history->now - floor);
+}
+
+static bool
+any_backlog(const struct tt_history *history)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (has_backlog(volume)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct tt_volume *
+volume_to_sweep(const struct tt_history *history)
+{
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (volume->sweeps > 0) {
+			break;
+		}
+	}
+	return volume;
+}
+
+bool
+tt_retention_can_reclaim(const struct tt_history *history)
+{
+	return history->retention.in_flight > 0 || any_backlog(history) ||
+	       volume_to_sweep(history) != NULL ||
+	       tt_retention_floor(history).seq > history->horizon.seq;
+}
+
+bool
+tt_retention_next_expiry(const struct tt_history *history, uint64_t *wait)
+{
+	uint64_t floor = history->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
+	uint64_t oldest = TT_MAX_TIME;
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		const struct tt_changes *changes = &volume->changes;
+
+		if (tt_changes_count(changes) > 0) {
+			oldest = spdk_min(oldest, tt_changes_get(changes, changes->first).time);
+		}
+	}
+	*wait = tt_sub_or_zero(oldest + floor, history->now);
+	return oldest != TT_MAX_TIME;
+}
+
+/* The seq that the policy says has to go, however much room there is. */
+static uint64_t
+overdue_seq(const struct tt_history *history)
+{
+	uint64_t most = history->policy.values[TT_MAX_RETENTION_SEC] * TT_SEC, time;
+
+	if (!history->policy.values[TT_KEEP_HISTORY]) {
+		return history->seq;
+	}
+	if (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time)) {
+		return 0;
+	}
+	return tt_point_of_time(history, time).seq;
+}
+
+/* The seq at which some volume has changed that many pages since the last horizon sent. */
+static uint64_t
+seq_after_pages(const struct tt_history *history, uint32_t pages)
+{
+	uint64_t seq = history->seq;
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		const struct tt_changes *changes = &volume->changes;
+		uint64_t index = tt_changes_seek(changes, history->retention.horizon.seq + 1, 0);
+
+		for (uint32_t sum = 0; index < changes->end; index++) {
+			struct tt_change change = tt_changes_get(changes, index);
+
+			sum += change.count;
+			if (sum >= pages || change.seq >= seq) {
+				seq = spdk_min(seq, change.seq);
+				break;
+			}
+		}
+	}
+	return seq;
+}
+
+static struct tt_point
+next_horizon(const struct tt_history *history, uint32_t give_up)
+{
+	struct tt_point sent = history->retention.horizon;
+	uint64_t seq = overdue_seq(history), floor;
+
+	if (seq <= sent.seq && give_up == 0) {
+		return sent;
+	}
+	floor = tt_retention_floor(history).seq;
+	if (give_up > 0 && floor > sent.seq) {
+		seq = spdk_max(seq, seq_after_pages(history, give_up));
+	}
+	seq = spdk_min(seq, floor);
+	return seq > sent.seq ? tt_point_of_seq(history, seq) : sent;
+}
+
+/* The end of the stretch of pages that can be looked through in a slice. */
+static uint64_t
+sweep_end(const struct tt_volume *volume, uint32_t budget)
+{
+	uint64_t page = volume->sweep_page, end = tt_volume_pages(volume);
+
+	for (uint32_t work = 0; page < end && work < budget; work += 16) {
+		page = tt_table_find(&volume->pages, page) == NULL ?
+			       tt_table_skip(&volume->pages, page) :
+			       page + TT_CHUNK_ENTRIES;
+	}
+	return spdk_min(page, end);
+}
+
+static void
+expiry_done(struct tt_commit *commit, int status)
+{
+	struct tt_expiry *expiry = SPDK_CONTAINEROF(commit, struct tt_expiry, commit);
+	struct tt_history *history = expiry->history;
+	struct tt_retention *retention = &history->retention;
+
+	retention->in_flight--;
+	retention->reclaiming -= expiry->reclaims;
+	/* There may be more to do. A window that only follows the writes can wait its turn. */
+	if (any_backlog(history) || volume_to_sweep(history) != NULL) {
+		retention->next_look = 0;
+	}
+}
+
+static bool
+send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
+	    const struct tt_sweep *sweep)
+{
+	struct tt_retention *retention = &history->retention;
+	struct tt_expiry *expiry = &retention->expiries[retention->next];
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	*expiry = (struct tt_expiry){
+		.commit = {.type = TT_RECORD_EXPIRE,
+			   .work = reap + sweep->budget,
+			   .done = expiry_done},
+		.history = history,
+		.reclaims = reap > 0,
+	};
+	tt_encode_expire(&out, horizon, reap, sweep);
+	tt_commit_set_body(&expiry->commit, body, &out);
+	if (!tt_record_try_append(history, &expiry->commit)) {
+		return false;
+	}
+	retention->next = (retention->next + 1) % TT_EXPIRIES;
+	retention->in_flight++;
+	retention->reclaiming += expiry->reclaims;
+	retention->horizon = horizon;
+	return true;
+}
+
+/* What a pin kept comes back at the background rate, unless the room is needed. */
+static struct tt_sweep
+plan_sweep(struct tt_history *history, uint32_t budget, bool urgent)
+{
+	struct tt_retention *retention = &history->retention;
+	struct tt_volume *volume = volume_to_sweep(history);
+
+	if (volume == NULL || retention->in_flight > 0 ||
+	    (!urgent && history->now < retention->next_sweep)) {
+		return (struct tt_sweep){0};
+	}
+	return (struct tt_sweep){
+		.volume = volume, .budget = budget, .end = sweep_end(volume, budget)};
+}
+
+static bool
+look(struct tt_history *history)
+{
+	struct tt_retention *retention = &history->retention;
+	const struct tt_store *store = &history->store;
+	uint32_t budget = store->env->slice;
+	uint32_t step = spdk_min(budget, tt_segments_capacity(store) / STEP_SHARE + 1);
+	uint64_t excess = tt_capacity_excess(history);
+	bool backlog = any_backlog(history);
+	struct tt_point horizon;
+	struct tt_sweep sweep;
+
+	/* The window may move during a checkpoint, but the versions must stay until it is saved. */
+	if (store->checkpoint.stage == TT_CHECKPOINT_SAVING) {
+		horizon = next_horizon(history, 0);
+		return horizon.seq > retention->horizon.seq && retention->in_flight == 0 &&
+		       send_expiry(history, horizon, 0, &(struct tt_sweep){0});
+	}
+	sweep = plan_sweep(history, budget, excess > 0);
+	/* What is already free for the taking goes before any more of the window does. */
+	if (backlog || volume_to_sweep(history) != NULL ||
+	    excess <= (uint64_t)retention->in_flight * step) {
+		step = 0;
+	}
+	horizon = next_horizon(history, step);
+	if (horizon.seq == retention->horizon.seq && !backlog && sweep.volume == NULL) {
+		return false;
+	}
+	return send_expiry(history, horizon, budget, &sweep);
+}
+
+bool
+tt_retention_poll(struct tt_history *history)
+{
+	struct tt_retention *retention = &history->retention;
+	bool is_writing = history->capacity.pending_versions > 0 || history->capacity.starved ||
+			  history->seq != retention->seq_seen;
+	bool progress = false;
+
+	retention->seq_seen = history->seq;
+
+	if (history->now < retention->next_look && !tt_tasks_want_fresh_state(&history->tasks) &&
+	    !(is_writing && tt_capacity_excess(history) > 0)) {
+		return false;
+	}
+	if (tt_tasks_hold_expiry(&history->tasks) || tt_checkpoint_is_due(&history->store)) {
+		return false;
+	}
+	while (retention->in_flight < TT_EXPIRIES && look(history)) {
+		progress = true;
+	}
+	retention->next_look = history->now + LOOK_PERIOD;
+	return progress;
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Moves the start of the window: when max_retention_sec says so, or when room is short, and never
+ * past the floor. Each step is a record that also says how much to reclaim, so a replay frees
+ * exactly what the run did, at the same place in the journal.
+ */
+
+#ifndef TT_HISTORY_RETENTION_H
+#define TT_HISTORY_RETENTION_H
+
+#include "history/point.h"
+#include "store/journal.h"
+
+#define TT_EXPIRIES 4U
+
+/* A stretch of a pass over a volume, for the versions that only a removed pin had kept. */
+struct tt_sweep {
+	/* NULL for none. */
+	struct tt_volume *volume;
+	/* It stops after so many versions, or at this page. */
+	uint32_t budget;
+	uint64_t end;
+};
+
+struct tt_expiry {
+	struct tt_commit commit;
+	struct tt_history *history;
+	bool reclaims;
+};
+
+struct tt_retention {
+	/* A ring, since they are applied in order. */
+	struct tt_expiry expiries[TT_EXPIRIES];
+	uint32_t next;
+	uint32_t in_flight;
+	uint32_t reclaiming;
+	/* In the last record sent. */
+	struct tt_point horizon;
+	/* Store times before which there is no need to look again, or to sweep. */
+	uint64_t next_look;
+	uint64_t next_sweep;
+	uint64_t seq_seen;
+};
+
+bool tt_retention_poll(struct tt_history *history);
+
+/* Applies a record: drops versions for about `reap` changed pages, then sweeps. */
+void tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_sweep *sweep);
+
+/* Whether waiting would free anything more. */
+bool tt_retention_can_reclaim(const struct tt_history *history);
+
+/* The newest point that the window may start at. */
+struct tt_point tt_retention_floor(const struct tt_history *history);
+
+/* How long until the oldest change passes the floor. False if there is none. */
+bool tt_retention_next_expiry(const struct tt_history *history, uint64_t *wait);
+
+#endif

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/rollback.h"
+
+#include "history/history.h"
+
+/* Each edge page is read as it is now, and as it was. */
+#define EDGE_READS (2U * TT_EDGES)
+
+static int
+resolve(struct tt_rollback *rollback)
+{
+	struct tt_volume *volume = rollback->task.volume;
+	struct tt_history *history = volume->history;
+	struct tt_env *env = history->store.env;
+	struct tt_point to;
+	int rc;
+
+	rc = tt_point_resolve(volume, &rollback->to, TT_WINDOW_OR_PIN, &to, &rollback->task.error);
+	if (rc != 0) {
+		return rc;
+	}
+	rollback->undo = tt_point_of_seq(history, history->seq);
+	rollback->plan = (struct tt_bulk){
+		.volume = volume,
+		.change.op = TT_OP_ROLLBACK,
+		.extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift),
+		.to = to.seq,
+		.dry_run = true,
+	};
+	if (tt_extent_edge_count(&rollback->plan.extent) > 0) {
+		rollback->buffer = env->alloc_buffer(env, (size_t)EDGE_READS * history->page_size);
+		if (rollback->buffer == NULL) {
+			return tt_fail(&rollback->task.error, -ENOMEM, TT_NO_BUFFERS);
+		}
+	}
+	return 0;
+}
+
+static int
+read_edges(struct tt_rollback *rollback)
+{
+	struct tt_bulk *plan = &rollback->plan;
+	size_t page_size = plan->volume->history->page_size;
+
+	for (; rollback->next_read < EDGE_READS; rollback->next_read++) {
+		int edge = (int)(rollback->next_read % TT_EDGES), rc;
+		bool is_source = rollback->next_read >= TT_EDGES;
+		uint8_t *page;
+
+		if (!plan->extent.edges[edge]) {
+			continue;
+		}
+		page = rollback->buffer + rollback->next_read * page_size;
+		rc = tt_task_read(&rollback->task, &rollback->read,
+				  tt_extent_edge_page(&plan->extent, edge) * page_size, page_size,
+				  is_source ? plan->to : TT_LIVE, page);
+		if (rc != 0) {
+			return rc;
+		}
+		if (is_source) {
+			rollback->merge.source[edge] = page;
+		} else {
+			rollback->merge.current[edge] = page;
+		}
+	}
+	tt_edges_merge(&rollback->merge, &plan->extent, rollback->offset, rollback->length,
+		       page_size);
+	plan->change.page = plan->extent.page;
+	return 0;
+}
+
+static int
+count(struct tt_rollback *rollback)
+{
+	struct tt_history *history = rollback->task.volume->history;
+
+	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
+		return -EINPROGRESS;
+	}
+	rollback->pages = rollback->plan.changed;
+	return tt_capacity_admit_rollback(history, rollback->pages, &rollback->task.error);
+}
+
+static int
+log_rollback(struct tt_rollback *rollback)
+{
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+	struct tt_commit commit = {
+		.type = TT_RECORD_ROLLBACK,
+		.page_count = tt_extent_edge_count(&rollback->plan.extent),
+		.pages = rollback->merge.pages,
+		.crcs = rollback->merge.crcs,
+		.stream = TT_STREAM_PRESENT,
+	};
+
+	if (rollback->dry_run) {
+		return 0;
+	}
+	tt_encode_change(&out, rollback->task.volume, &rollback->plan.extent);
+	tt_put(&out, rollback->plan.to, 6);
+	tt_commit_set_body(&commit, body, &out);
+	return tt_task_log(&rollback->task, &commit);
+}
+
+static int
+step(struct tt_task *task)
+{
+	static int (*const stages[])(struct tt_rollback * rollback) = {
+		[TT_ROLLBACK_RESOLVING] = resolve,
+		[TT_ROLLBACK_READING_EDGES] = read_edges,
+		[TT_ROLLBACK_COUNTING] = count,
+		[TT_ROLLBACK_LOGGING] = log_rollback,
+	};
+	struct tt_rollback *rollback = SPDK_CONTAINEROF(task, struct tt_rollback, task);
+	struct tt_env *env = task->volume->history->store.env;
+	int rc = stages[rollback->stage](rollback);
+
+	if (rc == 0 && rollback->stage != TT_ROLLBACK_LOGGING) {
+		rollback->stage++;
+		return -EINPROGRESS;
+	}
+	if (rc != -EINPROGRESS) {
+		env->free_buffer(env, rollback->buffer);
+		rollback->buffer = NULL;
+	}
+	return rc;
+}
+
+void
+tt_rollback_submit(struct tt_rollback *rollback)
+{
+	rollback->task.step = step;
+	rollback->task.exclusive = !rollback->dry_run;
+	tt_task_submit(&rollback->task);
+}

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+#include "spdk/assert.h"
+
+enum {
+	LEFT,
+	RIGHT
+};
+
+struct signpost {
+	uint32_t version;
+	uint32_t page_in_group;
+	uint32_t child[2];
+};
+SPDK_STATIC_ASSERT(sizeof(struct signpost) == TT_SIGNPOST_BYTES, "memory is budgeted by this size");
+
+static uint64_t
+hash(const struct tt_history *history, uint64_t value)
+{
+	value = (value + history->store.env->salt) * UINT64_C(0x9e3779b97f4a7c15);
+	value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ value >> 32;
+}
+
+static bool
+is_picked(const struct tt_history *history, uint64_t page, uint64_t seq)
+{
+	return hash(history, (page << 28) + seq) % TT_SIGNPOST_SPACING == 0;
+}
+
+static struct signpost *
+node(const struct tt_history *history, uint32_t id)
+{
+	return tt_table_at(&history->signposts.nodes, id);
+}
+
+/* The side of the node on which the key lies; an equal key counts as on the right. */
+static int
+side_of(const struct tt_history *history, const struct signpost *post, uint64_t page, uint64_t seq)
+{
+	if (post->page_in_group != page % TT_SIGNPOST_GROUP) {
+		return post->page_in_group < page % TT_SIGNPOST_GROUP;
+	}
+	return tt_version_seq(tt_version(history, post->version)) <= seq;
+}
+
+void
+tt_signposts_add(struct tt_volume *volume, uint64_t page, uint32_t version)
+{
+	struct tt_history *history = volume->history;
+	uint64_t seq = tt_version_seq(tt_version(history, version));
+	uint32_t id, rest, *link, *ends[2];
+	struct signpost *post;
+
+	if (!is_picked(history, page, seq)) {
+		return;
+	}
+	id = tt_pool_get(&history->signposts);
+	post = node(history, id);
+	*post = (struct signpost){.version = version, .page_in_group = page % TT_SIGNPOST_GROUP};
+
+	link = tt_volume_ensure(volume, &volume->signpost_roots, page / TT_SIGNPOST_GROUP);
+	while (*link != 0 && hash(history, *link) > hash(history, id)) {
+		link = &node(history, *link)
+				->child[side_of(history, node(history, *link), page, seq)];
+	}
+	rest = *link;
+	*link = id;
+
+	/* Split what was there into the new node's two subtrees. */
+	ends[LEFT] = &post->child[LEFT];
+	ends[RIGHT] = &post->child[RIGHT];
+	while (rest != 0) {
+		int side = side_of(history, node(history, rest), page, seq);
+
+		*ends[!side] = rest;
+		ends[!side] = &node(history, rest)->child[side];
+		rest = *ends[!side];
+	}
+	*ends[LEFT] = *ends[RIGHT] = 0;
+}
+
+void
+tt_signposts_remove(struct tt_volume *volume, uint64_t page, uint32_t version)
+{
+	struct tt_history *history = volume->history;
+	uint64_t seq = tt_version_seq(tt_version(history, version));
+	uint32_t id, *link, rest[2];
+
+	if (!is_picked(history, page, seq)) {
+		return;
+	}
+	link = tt_table_at(&volume->signpost_roots, page / TT_SIGNPOST_GROUP);
+	while (node(history, *link)->version != version) {
+		link = &node(history, *link)
+				->child[side_of(history, node(history, *link), page, seq)];
+	}
+	id = *link;
+
+	/* Join its two subtrees in its place. */
+	memcpy(rest, node(history, id)->child, sizeof(rest));
+	while (rest[LEFT] != 0 && rest[RIGHT] != 0) {
+		int higher = hash(history, rest[RIGHT]) > hash(history, rest[LEFT]);
+
+		*link = rest[higher];
+		link = &node(history, rest[higher])->child[!higher];
+		rest[higher] = *link;
+	}
+	*link = rest[LEFT] | rest[RIGHT];
+	tt_pool_put(&history->signposts, id);
+}
+
+uint32_t
+tt_signposts_find(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	const uint32_t *root = tt_table_find(&volume->signpost_roots, page / TT_SIGNPOST_GROUP);
+	uint32_t found = 0;
+
+	for (uint32_t id = root == NULL ? 0 : *root; id != 0;) {
+		const struct signpost *post = node(volume->history, id);
+		int side = side_of(volume->history, post, page, seq);
+
+		if (side == RIGHT && post->page_in_group == page % TT_SIGNPOST_GROUP) {
+			found = post->version;
+		}
+		id = post->child[side];
+	}
+	return found;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/stats.h"
+
+#include "history/history.h"
+
+static uint64_t
+allocated_memory(const struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+	uint64_t bytes = history->versions.nodes.bytes + history->signposts.nodes.bytes +
+			 history->page_table_bytes + contents->entries.bytes +
+			 contents->counts.bytes + contents->large_counts.bytes;
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		bytes += volume->changes.entries.bytes + volume->changes.anchors.bytes;
+	}
+	return bytes;
+}
+
+void
+tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
+{
+	struct tt_history *history = volume->history;
+	const struct tt_contents *contents = &history->store.contents;
+	uint64_t floor = tt_retention_floor(history).seq, recent = 0, total;
+	uint64_t past = contents->kept - contents->present;
+	uint32_t shift = history->page_shift;
+	const struct tt_volume *other;
+	bool pinned = false;
+
+	/* Each page changed within the floor keeps one older content. An older pin may keep any. */
+	TAILQ_FOREACH(other, &history->volumes, link) {
+		recent += tt_changes_pages_from(&other->changes,
+						tt_changes_seek(&other->changes, floor + 1, 0));
+		pinned |= tt_pins_any(&other->pins, 0, floor);
+	}
+	tt_capacity_plan_checkpoint(history);
+	total = spdk_max(tt_capacity_page_limit(history), contents->kept);
+
+	*stats = (struct tt_stats){
+		.oldest = tt_point_oldest(volume),
+		.newest = tt_point_of_seq(history, history->seq),
+		.versions = history->versions.used,
+		.memory_bytes = allocated_memory(history),
+		.memory_used = tt_capacity_memory_used(history),
+		.memory_limit = tt_capacity_memory_limit(history),
+		.total_bytes = total << shift,
+		.live_bytes = contents->present << shift,
+		.history_bytes = past << shift,
+		.free_bytes = (total - contents->kept) << shift,
+		.protected_bytes = (contents->present + (pinned ? past : spdk_min(past, recent)))
+				   << shift,
+		.recent_bytes = recent << shift,
+	};
+}

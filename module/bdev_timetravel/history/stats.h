@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A store's figures, for operators. */
+
+#ifndef TT_HISTORY_STATS_H
+#define TT_HISTORY_STATS_H
+
+#include "history/point.h"
+
+struct tt_stats {
+	struct tt_point oldest;
+	struct tt_point newest;
+	uint64_t versions;
+	/* What the index's tables take of the process, and how that stands against its budget. */
+	uint64_t memory_bytes;
+	uint64_t memory_used;
+	uint64_t memory_limit;
+
+	/* Of the space that guests may use. */
+	uint64_t total_bytes;
+	uint64_t live_bytes;
+	uint64_t history_bytes;
+	uint64_t free_bytes;
+	/* At most this much cannot be given up: live data, and what the floor and pins keep. */
+	uint64_t protected_bytes;
+	/* Changed within the floor. */
+	uint64_t recent_bytes;
+};
+
+void tt_stats_get(struct tt_volume *volume, struct tt_stats *stats);
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * An operator's request. Tasks run one at a time, and nothing expires while one runs, so a task can
+ * take many polls over a point without pinning it.
+ */
+
+#ifndef TT_HISTORY_TASK_H
+#define TT_HISTORY_TASK_H
+
+#include "history/io.h"
+#include "store/journal.h"
+
+struct tt_history;
+struct tt_volume;
+
+enum tt_log_stage {
+	TT_LOG_UNSENT,
+	TT_LOG_WAITING,
+	TT_LOG_APPLIED,
+	TT_LOG_FLUSHED,
+};
+
+struct tt_task {
+	struct tt_volume *volume;
+	/* Finish the volume's writes first, and hold new ones. */
+	bool exclusive;
+	/* Called each poll until it returns something other than -EINPROGRESS. */
+	int (*step)(struct tt_task *task);
+	/* Then error.code is 0, or the error says what went wrong. The task may be freed here. */
+	void (*done)(struct tt_task *task);
+	struct tt_error error;
+
+	STAILQ_ENTRY(tt_task) link;
+	enum tt_log_stage log_stage;
+	int log_status;
+	struct tt_commit commit;
+	struct tt_flush flush;
+};
+
+enum tt_tasks_stage {
+	TT_TASKS_IDLE,
+	TT_TASKS_DRAINING,
+	/* Expiry and the clock get one more look, and what they send is awaited. */
+	TT_TASKS_REFRESHING,
+	TT_TASKS_SETTLING,
+	TT_TASKS_RUNNING,
+};
+
+struct tt_tasks {
+	STAILQ_HEAD(, tt_task) queue;
+	enum tt_tasks_stage stage;
+};
+
+void tt_task_submit(struct tt_task *task);
+bool tt_tasks_poll(struct tt_history *history);
+
+/*
+ * Polled with the task's one record, until that is applied and flushed. The commit is read only in
+ * the poll that finds room for it.
+ */
+int tt_task_log(struct tt_task *task, const struct tt_commit *commit);
+
+struct tt_task_read {
+	struct tt_io io;
+	struct iovec iov;
+	bool started;
+	int status;
+};
+
+/* Polled with the same arguments until the bytes are in the buffer, which may be any memory. */
+int tt_task_read(struct tt_task *task, struct tt_task_read *read, uint64_t offset, uint64_t length,
+		 uint64_t at, void *buffer);
+
+static inline bool
+tt_tasks_want_fresh_state(const struct tt_tasks *tasks)
+{
+	return tasks->stage == TT_TASKS_REFRESHING;
+}
+
+static inline bool
+tt_tasks_hold_expiry(const struct tt_tasks *tasks)
+{
+	return tasks->stage >= TT_TASKS_SETTLING;
+}
+
+static inline const struct tt_volume *
+tt_tasks_held_volume(const struct tt_tasks *tasks)
+{
+	const struct tt_task *task = STAILQ_FIRST(&tasks->queue);
+
+	return tasks->stage != TT_TASKS_IDLE && task->exclusive ? task->volume : NULL;
+}
+
+#endif

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+uint64_t
+tt_version_time(const struct tt_volume *volume, const struct tt_version *version)
+{
+	uint64_t seq = tt_version_seq(version);
+	uint64_t index = tt_changes_seek(&volume->changes, seq, 0);
+
+	if (index < volume->changes.end && tt_changes_get(&volume->changes, index).seq == seq) {
+		return tt_changes_get(&volume->changes, index).time;
+	}
+	if (seq == volume->history->horizon.seq) {
+		return volume->history->horizon.time;
+	}
+	return tt_clock_time_in_era(&volume->history->clock, seq,
+				    (version->stamp >> TT_STAMP_SECOND_SHIFT) % TT_ERA_SECONDS);
+}
+
+void
+tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp, uint32_t content)
+{
+	struct tt_history *history = volume->history;
+	struct tt_page *head = tt_volume_ensure(volume, &volume->pages, page);
+	uint32_t id = tt_pool_get(&history->versions);
+	struct tt_version *version = tt_version(history, id);
+
+	*version = (struct tt_version){.stamp = stamp, .content = content, .next = id};
+	tt_content_hold(&history->store, content, TT_PRESENT);
+	if (head->newest == 0) {
+		volume->written_pages++;
+		history->written_pages++;
+	} else {
+		struct tt_version *previous = tt_version(history, head->newest);
+
+		version->next = previous->next;
+		previous->next = id;
+		tt_content_hold(&history->store, head->content, TT_PAST);
+		tt_content_release(&history->store, head->content, TT_PRESENT);
+	}
+	head->newest = id;
+	__atomic_store_n(&head->content, content, __ATOMIC_RELEASE);
+	tt_signposts_add(volume, page, id);
+}
+
+static uint32_t
+newest_of(const struct tt_volume *volume, uint64_t page)
+{
+	const struct tt_page *head = tt_table_find(&volume->pages, page);
+
+	return head == NULL ? 0 : head->newest;
+}
+
+static uint64_t
+seq_of(const struct tt_volume *volume, uint32_t id)
+{
+	return tt_version_seq(tt_version(volume->history, id));
+}
+
+static uint32_t
+after(const struct tt_volume *volume, uint32_t id)
+{
+	return tt_version(volume->history, id)->next;
+}
+
+uint32_t
+tt_versions_oldest(const struct tt_volume *volume, uint64_t page)
+{
+	uint32_t newest = newest_of(volume, page);
+
+	return newest == 0 ? 0 : after(volume, newest);
+}
+
+uint32_t
+tt_versions_next(const struct tt_volume *volume, uint64_t page, uint32_t id)
+{
+	return id == newest_of(volume, page) ? 0 : after(volume, id);
+}
+
+uint32_t
+tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id = newest_of(volume, page), signpost;
+
+	if (id == 0 || seq_of(volume, id) <= seq) {
+		return id;
+	}
+	id = after(volume, id);
+	if (seq_of(volume, id) > seq) {
+		return 0;
+	}
+	if (seq_of(volume, after(volume, id)) > seq) {
+		return id;
+	}
+	signpost = tt_signposts_find(volume, page, seq);
+	if (signpost != 0) {
+		id = signpost;
+	}
+	/* The newest version is past the seq, so this stops before going round. */
+	while (seq_of(volume, after(volume, id)) <= seq) {
+		id = after(volume, id);
+	}
+	return id;
+}
+
+uint32_t
+tt_versions_content_at(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id = tt_versions_find(volume, page, seq);
+
+	return id == 0 ? TT_ZERO_CONTENT : tt_version(volume->history, id)->content;
+}
+
+/* The newest version goes only when it is the last one left. */
+static void
+drop_after(struct tt_volume *volume, uint64_t page, uint32_t previous)
+{
+	struct tt_history *history = volume->history;
+	uint32_t id = after(volume, previous);
+	const struct tt_version *version = tt_version(history, id);
+
+	tt_signposts_remove(volume, page, id);
+	tt_version(history, previous)->next = version->next;
+	tt_content_release(&history->store, version->content,
+			   id == previous ? TT_PRESENT : TT_PAST);
+	if (id == previous) {
+		struct tt_page *head = tt_table_at(&volume->pages, page);
+
+		__atomic_store_n(&head->content, TT_ZERO_CONTENT, __ATOMIC_RELEASE);
+		head->newest = 0;
+		volume->written_pages--;
+		history->written_pages--;
+	}
+	tt_pool_put(&history->versions, id);
+}
+
+/* Outside the window, a zero with nothing before it says no more than no version does. */
+static void
+drop_leading_zeros(struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id;
+
+	while ((id = tt_versions_oldest(volume, page)) != 0 && seq_of(volume, id) <= seq &&
+	       tt_version(volume->history, id)->content == TT_ZERO_CONTENT) {
+		drop_after(volume, page, newest_of(volume, page));
+	}
+}
+
+/*
+ * A version seems to last until the next one that is kept, which may be longer than it did. That is
+ * safe: no pin lies in the difference, or the version that was there would have been kept too.
+ */
+static bool
+is_pinned(const struct tt_volume *volume, uint32_t id)
+{
+	return tt_pins_any(&volume->pins, seq_of(volume, id), seq_of(volume, after(volume, id)));
+}
+
+void
+tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id = tt_versions_find(volume, page, seq - 1);
+
+	if (id != 0 && id != newest_of(volume, page) && !is_pinned(volume, id)) {
+		drop_after(volume, page,
+			   id == tt_versions_oldest(volume, page) ?
+				   newest_of(volume, page) :
+				   tt_versions_find(volume, page, seq_of(volume, id) - 1));
+	}
+	drop_leading_zeros(volume, page, seq);
+}
+
+uint32_t
+tt_versions_sweep(struct tt_volume *volume, uint64_t page)
+{
+	uint64_t horizon = volume->history->horizon.seq;
+	uint32_t newest = newest_of(volume, page), previous = newest, seen = 1;
+
+	if (newest == 0) {
+		return seen;
+	}
+	for (uint32_t id; (id = after(volume, previous)) != newest &&
+			  seq_of(volume, after(volume, id)) <= horizon;
+	     seen++) {
+		if (is_pinned(volume, id)) {
+			previous = id;
+		} else {
+			drop_after(volume, page, previous);
+		}
+	}
+	drop_leading_zeros(volume, page, horizon);
+	return seen;
+}

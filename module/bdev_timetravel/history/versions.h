@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What each page held, and from which seq on. A page's versions form a ring from the oldest to the
+ * newest and round again, so both ends, where writes and expiry work, are a step from its head.
+ * Before its oldest version a page is zero.
+ */
+
+#ifndef TT_HISTORY_VERSIONS_H
+#define TT_HISTORY_VERSIONS_H
+
+#include "history/changes.h"
+#include "history/clock.h"
+
+struct tt_history;
+struct tt_volume;
+
+struct tt_version {
+	/* From the low bits: op (2), unused (1), the second within its era (13), seq (48). */
+	uint64_t stamp;
+	uint32_t content;
+	uint32_t next;
+};
+
+struct tt_page {
+	/* That of the newest version. It is all that a live read needs, on any thread. */
+	uint32_t content;
+	uint32_t newest;
+};
+
+#define TT_STAMP_SEQ_SHIFT 16
+#define TT_STAMP_SECOND_SHIFT 3
+
+static inline uint64_t
+tt_stamp(const struct tt_change *change)
+{
+	return change->seq << TT_STAMP_SEQ_SHIFT |
+	       change->time / TT_SEC % TT_ERA_SECONDS << TT_STAMP_SECOND_SHIFT | change->op;
+}
+
+static inline uint64_t
+tt_version_seq(const struct tt_version *version)
+{
+	return version->stamp >> TT_STAMP_SEQ_SHIFT;
+}
+
+static inline enum tt_op
+tt_version_op(const struct tt_version *version)
+{
+	return version->stamp % 4;
+}
+
+/* Exact inside the window. Before it, the change is forgotten and only the second is known. */
+uint64_t tt_version_time(const struct tt_volume *volume, const struct tt_version *version);
+
+/* The stamp must be the page's newest. */
+void tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp, uint32_t content);
+
+/* These return version ids, and 0 for none. */
+uint32_t tt_versions_oldest(const struct tt_volume *volume, uint64_t page);
+uint32_t tt_versions_next(const struct tt_volume *volume, uint64_t page, uint32_t id);
+uint32_t tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+uint32_t tt_versions_content_at(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+/* The change that made this page's version at this seq has left the window. */
+void tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+/* Drops what a pin that is gone had kept. Returns how many versions it looked at. */
+uint32_t tt_versions_sweep(struct tt_volume *volume, uint64_t page);
+
+#endif
