@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "bdev/base.h"
+
+#include "bdev/module.h"
+#include "store/geometry.h"
+
+#include "spdk/env.h"
+#include "spdk/module/bdev/nvme.h"
+#include "spdk/string.h"
+
+#include <sys/random.h>
+
+/* About 50 microseconds of cache misses, so that a poll in which every part works stays short. */
+#define SLICE 512U
+
+static int64_t
+read_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * (int64_t)TT_SEC + now.tv_nsec / 1000;
+}
+
+static uint64_t
+monotonic_clock(struct tt_env *env)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+static int64_t
+wall_clock(struct tt_env *env)
+{
+	return read_clock(CLOCK_REALTIME);
+}
+
+static void *
+alloc_buffer(struct tt_env *env, size_t size)
+{
+	return spdk_dma_zmalloc(size, TT_BLOCK_SIZE, NULL);
+}
+
+static void
+free_buffer(struct tt_env *env, void *buffer)
+{
+	spdk_dma_free(buffer);
+}
+
+static void
+log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
+{
+	struct tt_base *base = SPDK_CONTAINEROF(env, struct tt_base, env);
+
+	spdk_log(level, "bdev_timetravel", 0, spdk_bdev_get_name(base->bdev), "%s.\n", message);
+}
+
+/* Cloned machines share an id and containers share a name, so it takes both to be this host. */
+static void
+name_host(char host[TT_HOST_SIZE])
+{
+	char name[HOST_NAME_MAX + 1] = "", id[17] = "";
+	FILE *file = fopen("/etc/machine-id", "re");
+
+	if (file != NULL) {
+		id[fread(id, 1, sizeof(id) - 1, file)] = '\0';
+		fclose(file);
+	}
+	gethostname(name, sizeof(name) - 1);
+	snprintf(host, TT_HOST_SIZE, "%.46s/%s", name, id);
+}
+
+const char *
+tt_bdev_claimant(const struct spdk_bdev *bdev)
+{
+	const struct spdk_bdev_module_claim *claim;
+
+	if (bdev->internal.claim_type == SPDK_BDEV_CLAIM_NONE) {
+		return NULL;
+	}
+	if (bdev->internal.claim_type == SPDK_BDEV_CLAIM_EXCL_WRITE) {
+		return bdev->internal.claim.v1.module->name;
+	}
+	claim = TAILQ_FIRST(&bdev->internal.claim.v2.claims);
+	return claim != NULL && claim->module != NULL ? claim->module->name : "another module";
+}
+
+static int
+check_unclaimed(const struct spdk_bdev *bdev, struct tt_error *error)
+{
+	if (tt_bdev_claimant(bdev) != NULL) {
+		return tt_fail(error, -EBUSY,
+			       "it is claimed by %s. Remove what uses it, or choose another base",
+			       tt_bdev_claimant(bdev));
+	}
+	return 0;
+}
+
+static int
+check_usable(const struct spdk_bdev *bdev, struct tt_error *error)
+{
+	uint32_t block_size = spdk_bdev_get_block_size(bdev);
+
+	if ((block_size != 512 && block_size != 4096) || spdk_bdev_is_zoned(bdev) ||
+	    spdk_bdev_get_dif_type(bdev) != SPDK_DIF_DISABLE ||
+	    spdk_bdev_get_write_unit_size(bdev) > 1) {
+		return tt_fail(error, -ENOTSUP,
+			       "a base needs plain blocks of 512 or 4096 bytes, without zones, "
+			       "protection information or a larger write unit; its blocks have %u",
+			       block_size);
+	}
+	return check_unclaimed(bdev, error);
+}
+
+int
+tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event, void *event_arg,
+	     struct tt_error *error)
+{
+	int rc = spdk_bdev_open_ext(name, false, event, event_arg, &base->desc);
+
+	if (rc != 0) {
+		return tt_fail(error, rc, "%s. bdev_get_bdevs lists the bdevs",
+			       rc == -ENODEV ? "there is no such bdev" : spdk_strerror(-rc));
+	}
+	base->bdev = spdk_bdev_desc_get_bdev(base->desc);
+	rc = check_usable(base->bdev, error);
+	if (rc != 0) {
+		return rc;
+	}
+	if (tt_bdev_media_open(&base->media, base->desc) != 0) {
+		return tt_fail(error, -ENOMEM, "it gave no I/O channel. See the target's log");
+	}
+	base->env = (struct tt_env){
+		.media = &base->media.media,
+		.monotonic_clock = monotonic_clock,
+		.wall_clock = wall_clock,
+		.alloc_buffer = alloc_buffer,
+		.free_buffer = free_buffer,
+		.log = log_message,
+		.host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+		.slice = SLICE,
+	};
+	name_host(base->env.host);
+	if (getrandom(&base->env.salt, sizeof(base->env.salt), GRND_NONBLOCK) < 0) {
+		base->env.salt = spdk_get_ticks();
+	}
+	return 0;
+}
+
+int
+tt_base_claim(struct tt_base *base, struct tt_error *error)
+{
+	int rc = check_unclaimed(base->bdev, error);
+
+	if (rc == 0 &&
+	    spdk_bdev_module_claim_bdev_desc(base->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE, NULL,
+					     &g_tt_module) != 0) {
+		return tt_fail(
+			error, -EAGAIN,
+			"something else has it open for writing. Stop that, or choose another "
+			"base");
+	}
+	return rc;
+}
+
+void
+tt_base_close(struct tt_base *base)
+{
+	tt_bdev_media_close(&base->media);
+	if (base->desc != NULL) {
+		spdk_bdev_close(base->desc);
+		base->desc = NULL;
+	}
+}
+
+const char *
+tt_base_power_safe(const struct tt_base *base)
+{
+	const char *module = spdk_bdev_get_module_name(base->bdev);
+	struct spdk_bdev_nvme_opts nvme = {0};
+
+	if (strcmp(module, "nvme") == 0) {
+		spdk_bdev_nvme_get_opts(&nvme, sizeof(nvme));
+		return nvme.enable_flush || !spdk_bdev_has_write_cache(base->bdev) ? "yes" : "no";
+	}
+	if (!base->media.can_flush || strcmp(module, "malloc") == 0) {
+		return "no";
+	}
+	/* A virtual bdev passes a flush on to something that may drop it. */
+	return strcmp(module, "aio") == 0 ? "yes" : "unknown";
+}

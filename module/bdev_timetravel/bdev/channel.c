@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "bdev/channel.h"
+
+#include "bdev/disk.h"
+
+#include "spdk/nvme_spec.h"
+
+/* An NVMe generic status that SPDK has no name for. */
+#define NAMESPACE_IS_WRITE_PROTECTED 0x20
+
+static struct tt_bdev_io *
+context_of(struct tt_io *io)
+{
+	return SPDK_CONTAINEROF(io, struct tt_bdev_io, io);
+}
+
+static void
+complete(struct tt_io *io, int status)
+{
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(context_of(io));
+
+	if (status == 0) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	} else if (status == -ENOSPC) {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
+						  SPDK_NVME_SC_CAPACITY_EXCEEDED);
+	} else {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_MEDIA_ERROR,
+						  io->type == TT_IO_READ ?
+							  SPDK_NVME_SC_UNRECOVERED_READ_ERROR :
+							  SPDK_NVME_SC_WRITE_FAULTS);
+	}
+}
+
+static void
+complete_batch(void *first)
+{
+	for (struct tt_io *io = first, *next; io != NULL; io = next) {
+		next = STAILQ_NEXT(io, link);
+		complete(io, context_of(io)->status);
+	}
+}
+
+static void
+io_done(struct tt_io *io, int status)
+{
+	struct tt_store_channel *channel = context_of(io)->channel;
+
+	if (!context_of(io)->passed_on) {
+		complete(io, status);
+		return;
+	}
+	context_of(io)->status = status;
+	if (STAILQ_EMPTY(&channel->finished)) {
+		SLIST_INSERT_HEAD(&channel->device->returning, channel, link);
+	}
+	STAILQ_INSERT_TAIL(&channel->finished, io, link);
+}
+
+void
+tt_channels_return(struct tt_device *device)
+{
+	struct tt_store_channel *channel;
+
+	while ((channel = SLIST_FIRST(&device->returning)) != NULL) {
+		struct tt_io *first = STAILQ_FIRST(&channel->finished);
+
+		SLIST_REMOVE_HEAD(&device->returning, link);
+		STAILQ_INIT(&channel->finished);
+		spdk_thread_exec_msg(channel->thread, complete_batch, first);
+	}
+}
+
+static void
+receive_batch(void *first)
+{
+	for (struct tt_io *io = first, *next; io != NULL; io = next) {
+		next = STAILQ_NEXT(io, link);
+		tt_history_submit(io->volume->history, io);
+	}
+}
+
+static void
+send_batch(void *arg)
+{
+	struct tt_store_channel *channel = arg;
+	struct tt_io *first = STAILQ_FIRST(&channel->outgoing);
+
+	STAILQ_INIT(&channel->outgoing);
+	spdk_thread_exec_msg(spdk_thread_get_app_thread(), receive_batch, first);
+}
+
+/* The message to this very thread runs once the current burst of submissions is over. */
+static void
+pass_on(struct tt_port *port, struct tt_io *io)
+{
+	struct tt_store_channel *channel = SPDK_CONTAINEROF(port, struct tt_store_channel, port);
+
+	if (STAILQ_EMPTY(&channel->outgoing)) {
+		spdk_thread_send_msg(channel->thread, send_batch, channel);
+	}
+	context_of(io)->passed_on = true;
+	STAILQ_INSERT_TAIL(&channel->outgoing, io, link);
+}
+
+static void
+submit(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
+{
+	struct tt_disk_channel *own = spdk_io_channel_get_ctx(disk_channel);
+	struct tt_bdev_io *context = (struct tt_bdev_io *)bdev_io->driver_ctx;
+	const struct tt_disk *disk = bdev_io->bdev->ctxt;
+	struct tt_io *io = &context->io;
+
+	if (bdev_io->u.bdev.num_blocks == 0 && type != TT_IO_FLUSH) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+		return;
+	}
+	context->channel = spdk_io_channel_get_ctx(own->store_channel);
+	context->passed_on = false;
+	io->type = type;
+	io->fua = type == TT_IO_WRITE &&
+		  (bdev_io->u.bdev.nvme_cdw12.raw & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS) != 0;
+	io->must_copy = false;
+	io->iov = bdev_io->u.bdev.iovs;
+	io->iovcnt = bdev_io->u.bdev.iovcnt;
+	io->volume = disk->volume;
+	io->offset = bdev_io->u.bdev.offset_blocks * disk->bdev.blocklen;
+	io->length = bdev_io->u.bdev.num_blocks * disk->bdev.blocklen;
+	io->at = disk->at;
+	io->done = io_done;
+	tt_port_submit(&context->channel->port, io);
+}
+
+static void
+got_buffer(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, bool success)
+{
+	if (success) {
+		submit(channel, bdev_io, TT_IO_READ);
+	} else {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+	}
+}
+
+static void
+submit_change(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
+{
+	if (!tt_disk_is_view(bdev_io->bdev->ctxt)) {
+		submit(channel, bdev_io, type);
+	} else if (type == TT_IO_FLUSH) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	} else {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
+						  NAMESPACE_IS_WRITE_PROTECTED);
+	}
+}
+
+void
+tt_channel_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io)
+{
+	const struct tt_disk *disk = bdev_io->bdev->ctxt;
+
+	switch (bdev_io->type) {
+	case SPDK_BDEV_IO_TYPE_READ:
+		if (disk->expired) {
+			break;
+		}
+		spdk_bdev_io_get_buf(bdev_io, got_buffer,
+				     bdev_io->u.bdev.num_blocks * disk->bdev.blocklen);
+		return;
+	case SPDK_BDEV_IO_TYPE_WRITE:
+		submit_change(channel, bdev_io, TT_IO_WRITE);
+		return;
+	case SPDK_BDEV_IO_TYPE_UNMAP:
+	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
+		submit_change(channel, bdev_io, TT_IO_ZERO);
+		return;
+	case SPDK_BDEV_IO_TYPE_FLUSH:
+		submit_change(channel, bdev_io, TT_IO_FLUSH);
+		return;
+	default:
+		/* SPDK ends a reset itself once I/O has drained. One gets here if the base hangs.
+		 */
+		break;
+	}
+	spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+}
+
+/* A view has the same types as a volume: NVMe-oF cannot export a bdev that takes no writes. */
+bool
+tt_channel_supports(void *disk, enum spdk_bdev_io_type type)
+{
+	return type == SPDK_BDEV_IO_TYPE_READ || type == SPDK_BDEV_IO_TYPE_WRITE ||
+	       type == SPDK_BDEV_IO_TYPE_UNMAP || type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES ||
+	       type == SPDK_BDEV_IO_TYPE_FLUSH || type == SPDK_BDEV_IO_TYPE_RESET;
+}
+
+static void
+destroy_channel(void *device, void *context)
+{
+	struct tt_store_channel *channel = context;
+
+	tt_port_fini(&channel->port);
+	tt_bdev_media_close(&channel->media);
+}
+
+static int
+create_channel(void *arg, void *context)
+{
+	struct tt_store_channel *channel = context;
+	struct tt_device *device = arg;
+	int rc;
+
+	channel->device = device;
+	channel->thread = spdk_get_thread();
+	STAILQ_INIT(&channel->outgoing);
+	STAILQ_INIT(&channel->finished);
+	rc = tt_bdev_media_open(&channel->media, device->base.desc);
+	if (rc == 0) {
+		rc = tt_port_init(&channel->port, tt_device_history(device), &channel->media.media,
+				  pass_on);
+	}
+	if (rc != 0) {
+		destroy_channel(device, channel);
+	}
+	return rc;
+}
+
+void
+tt_channels_register(struct tt_device *device)
+{
+	spdk_io_device_register(device, create_channel, destroy_channel,
+				sizeof(struct tt_store_channel), "timetravel_store");
+}

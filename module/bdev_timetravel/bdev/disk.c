@@ -1,0 +1,320 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "bdev/disk.h"
+
+#include "bdev/channel.h"
+#include "bdev/module.h"
+
+#include "spdk/json.h"
+#include "spdk/string.h"
+
+#define RESET_DRAIN_SEC 30
+
+struct tt_disk *
+tt_disk_find(const char *parameter, const char *name, struct tt_error *error)
+{
+	struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
+	char shown[TT_PRINTABLE_SIZE];
+	struct tt_disk *disk;
+
+	tt_printable(shown, name);
+	if (bdev == NULL || bdev->module != &g_tt_module) {
+		tt_fail(error, -ENODEV,
+			"%s '%s' %s. Give the name of a time-travel volume; bdev_get_bdevs lists them",
+			parameter, shown,
+			bdev == NULL ? "names no bdev" : "is another kind of bdev");
+		return NULL;
+	}
+	disk = bdev->ctxt;
+	if (disk->removing || disk->device->stage != TT_DEVICE_RUNNING) {
+		tt_fail(error, -ENODEV, "%s '%s' is being removed", parameter, shown);
+		return NULL;
+	}
+	return disk;
+}
+
+struct tt_disk *
+tt_disk_find_volume(const char *parameter, const char *name, struct tt_error *error)
+{
+	struct tt_disk *disk = tt_disk_find(parameter, name, error);
+
+	if (disk != NULL && tt_disk_is_view(disk)) {
+		tt_fail(error, -EINVAL,
+			"%s '%s' is a view, of seq:%" PRIu64 ". Give its volume, %s", parameter,
+			disk->name, disk->at, disk->volume->name);
+		return NULL;
+	}
+	return disk;
+}
+
+int
+tt_disk_check_new_name(const char *name, struct tt_error *error)
+{
+	int rc = tt_name_check("name", name, error);
+
+	if (rc == 0 && spdk_bdev_get_by_name(name) != NULL) {
+		return tt_fail(error, -EEXIST, "name '%s' already exists as a bdev. Choose another",
+			       name);
+	}
+	return rc;
+}
+
+const char *
+tt_disk_user(const struct tt_disk *disk)
+{
+	if (tt_bdev_claimant(&disk->bdev) != NULL) {
+		return tt_bdev_claimant(&disk->bdev);
+	}
+	return __atomic_load_n(&disk->channels, __ATOMIC_RELAXED) > 0 ? "an I/O channel" : NULL;
+}
+
+static int
+create_channel(void *arg, void *context)
+{
+	struct tt_disk_channel *channel = context;
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+
+	channel->store_channel = spdk_get_io_channel(disk->device);
+	if (channel->store_channel == NULL) {
+		return -ENOMEM;
+	}
+	__atomic_fetch_add(&disk->channels, 1, __ATOMIC_RELAXED);
+	return 0;
+}
+
+static void
+destroy_channel(void *arg, void *context)
+{
+	struct tt_disk_channel *channel = context;
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+
+	spdk_put_io_channel(channel->store_channel);
+	__atomic_fetch_sub(&disk->channels, 1, __ATOMIC_RELAXED);
+}
+
+/* SPDK has io_devices of its own at the start of the bdev, so this one is the channel count. */
+static struct spdk_io_channel *
+get_io_channel(void *arg)
+{
+	struct tt_disk *disk = arg;
+
+	return spdk_get_io_channel(&disk->channels);
+}
+
+static void
+free_disk(struct tt_waiter *waiter, struct tt_device *device, const struct tt_error *error)
+{
+	struct tt_disk *disk = SPDK_CONTAINEROF(waiter, struct tt_disk, waiter);
+
+	if (disk->bdev.ctxt != NULL) {
+		spdk_bdev_destruct_done(&disk->bdev, 0);
+	}
+	free(disk);
+}
+
+/* The last bdev lasts until the base is released, since at shutdown SPDK removes that next. */
+static void
+leave_device(struct tt_task *unpinned)
+{
+	struct tt_disk *disk = SPDK_CONTAINEROF(unpinned, struct tt_disk, pinning.task);
+
+	TAILQ_REMOVE(&disk->device->disks, disk, link);
+	disk->waiter.done = free_disk;
+	if (TAILQ_EMPTY(&disk->device->disks)) {
+		tt_device_close(disk->device, &disk->waiter);
+	} else {
+		free_disk(&disk->waiter, NULL, NULL);
+	}
+}
+
+static void
+channels_gone(void *arg)
+{
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+
+	if (tt_disk_is_view(disk) && !disk->expired) {
+		disk->pinning.task = (struct tt_task){.volume = disk->volume, .done = leave_device};
+		tt_unpin_submit(&disk->pinning);
+	} else {
+		leave_device(&disk->pinning.task);
+	}
+}
+
+static void
+unregister_channels(void *arg)
+{
+	struct tt_disk *disk = arg;
+
+	spdk_io_device_unregister(&disk->channels, channels_gone);
+}
+
+static int
+destruct(void *arg)
+{
+	struct tt_disk *disk = arg;
+
+	disk->removing = true;
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), unregister_channels, disk);
+	return 1;
+}
+
+void
+tt_disk_remove(struct tt_disk *disk, spdk_bdev_unregister_cb done, void *arg)
+{
+	if (!disk->removing) {
+		disk->removing = true;
+		spdk_bdev_unregister(&disk->bdev, done, arg);
+	}
+}
+
+static int
+dump_info_json(void *arg, struct spdk_json_write_ctx *w)
+{
+	const struct tt_disk *disk = arg;
+
+	spdk_json_write_named_object_begin(w, "timetravel");
+	spdk_json_write_named_string(w, "base_bdev_name", disk->device->base_name);
+	if (tt_disk_is_view(disk)) {
+		spdk_json_write_named_string(w, "source", disk->volume->name);
+		spdk_json_write_named_uint64(w, "seq", disk->at);
+		spdk_json_write_named_bool(w, "expired", disk->expired);
+	}
+	spdk_json_write_object_end(w);
+	return 0;
+}
+
+/* A store's volumes come before its views among the bdevs, and the first of them loads it. */
+static void
+write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+{
+	const struct tt_disk *disk = bdev->ctxt;
+
+	if (disk->removing ||
+	    !(tt_disk_is_view(disk) || disk == TAILQ_FIRST(&disk->device->disks))) {
+		return;
+	}
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "method",
+				     tt_disk_is_view(disk) ? "bdev_tt_view" : "bdev_tt_load");
+	spdk_json_write_named_object_begin(w, "params");
+	if (tt_disk_is_view(disk)) {
+		spdk_json_write_named_string(w, "name", disk->name);
+		spdk_json_write_named_string(w, "source", disk->volume->name);
+		spdk_json_write_named_string_fmt(w, "at", "seq:%" PRIu64, disk->at);
+		spdk_json_write_named_uuid(w, "uuid", &bdev->uuid);
+		spdk_json_write_named_bool(w, "allow_expired", true);
+	} else {
+		spdk_json_write_named_string(w, "base_bdev_name",
+					     spdk_bdev_get_name(disk->device->base.bdev));
+	}
+	spdk_json_write_object_end(w);
+	spdk_json_write_object_end(w);
+}
+
+static const struct spdk_bdev_fn_table g_fn_table = {
+	.destruct = destruct,
+	.submit_request = tt_channel_submit,
+	.io_type_supported = tt_channel_supports,
+	.get_io_channel = get_io_channel,
+	.dump_info_json = dump_info_json,
+	.write_config_json = write_config_json,
+};
+
+static struct tt_disk *
+new_disk(struct tt_device *device, struct tt_volume *volume, const char *name, uint64_t at)
+{
+	struct tt_disk *disk = tt_must_alloc(sizeof(*disk));
+
+	snprintf(disk->name, sizeof(disk->name), "%s", name);
+	disk->device = device;
+	disk->volume = volume;
+	disk->at = at;
+	return disk;
+}
+
+/* After a failure the disk goes the way of a removed one, so that its pin is released too. */
+static int
+register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_error *error)
+{
+	const struct tt_volume *volume = disk->volume;
+	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	int rc;
+
+	disk->bdev = (struct spdk_bdev){
+		.ctxt = disk,
+		.name = disk->name,
+		.product_name = tt_disk_is_view(disk) ? "Time-travel view" : "Time-travel volume",
+		.write_cache = 1,
+		.blocklen = volume->block_size,
+		.phys_blocklen = volume->history->page_size,
+		.blockcnt = volume->size / volume->block_size,
+		.required_alignment = disk->device->base.bdev->required_alignment,
+		.preferred_write_alignment = page_blocks,
+		.preferred_write_granularity = page_blocks,
+		.preferred_unmap_alignment = page_blocks,
+		.preferred_unmap_granularity = page_blocks,
+		.max_rw_size = TT_MAX_IO_SIZE / volume->block_size,
+		.uuid = *uuid,
+		.reset_io_drain_timeout = RESET_DRAIN_SEC,
+		.numa = {disk->device->base.bdev->numa.id_valid, disk->device->base.bdev->numa.id},
+		.module = &g_tt_module,
+		.fn_table = &g_fn_table,
+	};
+	TAILQ_INSERT_TAIL(&disk->device->disks, disk, link);
+	spdk_io_device_register(&disk->channels, create_channel, destroy_channel,
+				sizeof(struct tt_disk_channel), disk->name);
+	rc = spdk_bdev_register(&disk->bdev);
+	if (rc != 0) {
+		disk->bdev.ctxt = NULL;
+		destruct(disk);
+		return tt_fail(error, rc,
+			       "the bdev '%s' could not be registered: %s. Its name and its uuid "
+			       "must both be free",
+			       disk->name, spdk_strerror(-rc));
+	}
+	return 0;
+}
+
+int
+tt_disk_add_volume(struct tt_device *device, struct tt_volume *volume, struct tt_error *error)
+{
+	return register_disk(new_disk(device, volume, volume->name, TT_LIVE), &volume->uuid, error);
+}
+
+static void
+view_pinned(struct tt_task *task)
+{
+	struct tt_view_request *request =
+		SPDK_CONTAINEROF(task, struct tt_view_request, pinning.task);
+	const struct tt_pinning *pinning = &request->pinning;
+	bool expired = task->error.code == -ERANGE && request->allow_expired &&
+		       pinning->at.kind == TT_WHEN_SEQ;
+	struct tt_disk *disk;
+
+	if (request->device->stage != TT_DEVICE_RUNNING) {
+		/* The next load drops its pin. */
+		tt_fail(&task->error, -ENODEV, "source '%s' is being removed", task->volume->name);
+	} else if (task->error.code == 0 || expired) {
+		if (expired) {
+			SPDK_WARNLOG("View %s will fail reads: %s.\n", request->name,
+				     task->error.message);
+		}
+		disk = new_disk(request->device, task->volume, request->name,
+				expired ? (uint64_t)pinning->at.value : pinning->pin.point.seq);
+		disk->expired = expired;
+		disk->pinning.pin = pinning->pin;
+		task->error.code = register_disk(disk, &request->uuid, &task->error);
+	}
+	request->done(request);
+}
+
+void
+tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request)
+{
+	if (spdk_uuid_is_null(&request->uuid)) {
+		spdk_uuid_generate(&request->uuid);
+	}
+	request->device = source->device;
+	request->pinning.task = (struct tt_task){.volume = source->volume, .done = view_pinned};
+	tt_pin_submit(&request->pinning);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The bdevs of a store: one for each volume, and one for each open view. */
+
+#ifndef TT_BDEV_DISK_H
+#define TT_BDEV_DISK_H
+
+#include "bdev/device.h"
+#include "history/admin.h"
+
+#include "spdk/bdev_module.h"
+
+struct tt_disk {
+	struct spdk_bdev bdev;
+	char name[TT_NAME_SIZE];
+	struct tt_device *device;
+	struct tt_volume *volume;
+	/* TT_LIVE for a volume. */
+	uint64_t at;
+	/* A restored view whose point is gone. It has no pin, and fails reads. */
+	bool expired;
+	struct tt_pinning pinning;
+
+	bool removing;
+	/* Changed by any thread. */
+	uint32_t channels;
+	struct tt_waiter waiter;
+	TAILQ_ENTRY(tt_disk) link;
+};
+
+static inline bool
+tt_disk_is_view(const struct tt_disk *disk)
+{
+	return disk->at != TT_LIVE;
+}
+
+/* These fail with a message that names the parameter. */
+struct tt_disk *tt_disk_find(const char *parameter, const char *name, struct tt_error *error);
+struct tt_disk *tt_disk_find_volume(const char *parameter, const char *name,
+				    struct tt_error *error);
+int tt_disk_check_new_name(const char *name, struct tt_error *error);
+
+int tt_disk_add_volume(struct tt_device *device, struct tt_volume *volume, struct tt_error *error);
+
+struct tt_view_request {
+	struct tt_pinning pinning;
+	char name[TT_NAME_SIZE];
+	/* Null for a new one. */
+	struct spdk_uuid uuid;
+	/* If the seq is gone, make a view that fails reads instead of failing. */
+	bool allow_expired;
+	/* The result is in pinning.task.error. */
+	void (*done)(struct tt_view_request *request);
+
+	struct tt_device *device;
+};
+
+void tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request);
+
+/* Does nothing if it is already going. */
+void tt_disk_remove(struct tt_disk *disk, spdk_bdev_unregister_cb done, void *arg);
+
+/* What keeps it exported, or NULL. */
+const char *tt_disk_user(const struct tt_disk *disk);
+
+#endif

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the operator wants of a base, and whether what the base holds allows it. */
+
+#ifndef TT_BDEV_INTENT_H
+#define TT_BDEV_INTENT_H
+
+#include "bdev/base.h"
+#include "history/lifecycle.h"
+
+enum tt_intent_kind {
+	/* Load a store if there is one. */
+	TT_INTENT_EXAMINE,
+	TT_INTENT_LOAD,
+	TT_INTENT_CREATE,
+};
+
+struct tt_intent {
+	enum tt_intent_kind kind;
+	bool takeover;
+
+	/* For a new store. A size or block size of 0 takes the default. */
+	char name[TT_NAME_SIZE];
+	uint64_t size_mib;
+	uint32_t block_size;
+	uint32_t page_size;
+	uint32_t channels;
+	bool force;
+	struct tt_policy_change policy;
+};
+
+int tt_intent_plan(const struct tt_intent *intent, const struct tt_base *base,
+		   struct tt_blueprint *blueprint, struct tt_error *error);
+
+/* Given how reading the base's head ended. */
+int tt_intent_check_create(const struct tt_intent *intent, const struct tt_head *head, int head_rc,
+			   struct tt_error *error);
+
+int tt_intent_check_owner(const struct tt_intent *intent, const struct tt_base *base,
+			  const struct tt_superblock *super, struct tt_error *error);
+
+/* Tells the operator of a new store what its floor means in practice. */
+void tt_intent_log_sustainable_rate(struct tt_volume *volume);
+
+#endif

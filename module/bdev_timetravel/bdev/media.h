@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The engine's media interface, on one thread's channel to the base bdev. */
+
+#ifndef TT_BDEV_MEDIA_H
+#define TT_BDEV_MEDIA_H
+
+#include "store/env.h"
+
+#include "spdk/bdev.h"
+
+struct tt_bdev_media {
+	struct tt_media media;
+	struct spdk_bdev_desc *desc;
+	struct spdk_io_channel *channel;
+	bool can_flush;
+	/* Requests that found no spdk_bdev_io free. */
+	STAILQ_HEAD(, tt_media_io) waiting;
+	struct spdk_bdev_io_wait_entry wait;
+};
+
+int tt_bdev_media_open(struct tt_bdev_media *media, struct spdk_bdev_desc *desc);
+void tt_bdev_media_close(struct tt_bdev_media *media);
+
+#endif
