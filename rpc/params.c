@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "params.h"
+
+#include "reply.h"
+
+/* The value as the user wrote it, for a message. */
+static const char *
+show(char shown[TT_PRINTABLE_SIZE], const struct spdk_json_val *value)
+{
+	char text[TT_PRINTABLE_SIZE + 1];
+
+	if (value->type == SPDK_JSON_VAL_ARRAY_BEGIN || value->type == SPDK_JSON_VAL_OBJECT_BEGIN) {
+		return value->type == SPDK_JSON_VAL_ARRAY_BEGIN ? "[...]" : "{...}";
+	}
+	snprintf(text, sizeof(text), value->type == SPDK_JSON_VAL_STRING ? "\"%.*s\"" : "%.*s",
+		 (int)spdk_min(value->len, TT_PRINTABLE_SIZE), (const char *)value->start);
+	return tt_printable(shown, text);
+}
+
+static int
+decode_flag(const char *name, const struct spdk_json_val *value, bool *flag, struct tt_error *error)
+{
+	char shown[TT_PRINTABLE_SIZE];
+
+	if (spdk_json_decode_bool(value, flag) != 0) {
+		return tt_fail(error, -EINVAL, "%s %s is not true or false", name,
+			       show(shown, value));
+	}
+	return 0;
+}
+
+static int
+decode_number(const struct tt_param *spec, const struct spdk_json_val *value, uint64_t *number,
+	      struct tt_error *error)
+{
+	uint64_t most = spec->type == TT_PARAM_U32 ? UINT32_MAX : UINT64_MAX;
+	char shown[TT_PRINTABLE_SIZE];
+
+	most = spec->most != 0 ? spec->most : most;
+	if (spdk_json_decode_uint64(value, number) != 0 || *number < spec->least ||
+	    *number > most) {
+		return tt_fail(error, -EINVAL,
+			       "%s %s is not a whole number between %" PRIu64 " and %" PRIu64,
+			       spec->name, show(shown, value), spec->least, most);
+	}
+	return 0;
+}
+
+static int
+use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
+{
+	struct tt_disk **disk = spec->value;
+	char shown[TT_PRINTABLE_SIZE];
+
+	switch (spec->type) {
+	case TT_PARAM_NEW_NAME:
+		if (tt_disk_check_new_name(text, error) != 0) {
+			return error->code;
+		}
+		/* fall through */
+	case TT_PARAM_TEXT:
+		memcpy(spec->value, text, strlen(text) + 1);
+		return 0;
+	case TT_PARAM_VOLUME:
+	case TT_PARAM_DISK:
+		*disk = (spec->type == TT_PARAM_DISK ? tt_disk_find : tt_disk_find_volume)(
+			spec->name, text, error);
+		return *disk != NULL ? 0 : error->code;
+	case TT_PARAM_POINT:
+		return tt_when_parse(spec->value, spec->name, text, error);
+	default:
+		if (spdk_uuid_parse(spec->value, text) != 0) {
+			return tt_fail(error, -EINVAL, "%s '%s' is not a UUID", spec->name,
+				       tt_printable(shown, text));
+		}
+		return 0;
+	}
+}
+
+static int
+decode_value(const struct tt_param *spec, const struct spdk_json_val *value, struct tt_error *error)
+{
+	char text[TT_TEXT_SIZE], shown[TT_PRINTABLE_SIZE];
+	uint64_t number = 0;
+	int rc;
+
+	switch (spec->type) {
+	case TT_PARAM_FLAG:
+		return decode_flag(spec->name, value, spec->value, error);
+	case TT_PARAM_U32:
+		rc = decode_number(spec, value, &number, error);
+		*(uint32_t *)spec->value = number;
+		return rc;
+	case TT_PARAM_U64:
+		return decode_number(spec, value, spec->value, error);
+	default:
+		if (value->type != SPDK_JSON_VAL_STRING || value->len >= sizeof(text) ||
+		    memchr(value->start, '\0', value->len) != NULL) {
+			return tt_fail(error, -EINVAL, "%s %s is not a string of up to %zu bytes",
+				       spec->name, show(shown, value), sizeof(text) - 1);
+		}
+		memcpy(text, value->start, value->len);
+		text[value->len] = '\0';
+		return use_text(spec, text, error);
+	}
+}
+
+/* -ENOKEY if the key names no setting. */
+static int
+decode_setting(struct tt_policy_change *change, const struct spdk_json_val *key,
+	       struct tt_error *error)
+{
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		const struct tt_setting_info *info = &g_tt_settings[i];
+		struct tt_param spec = {info->name, TT_PARAM_U64, .least = info->least,
+					.most = info->most};
+		bool flag = false;
+		int rc;
+
+		if (!spdk_json_strequal(key, info->name)) {
+			continue;
+		}
+		change->given[i] = true;
+		if (!info->is_flag) {
+			return decode_number(&spec, key + 1, &change->values[i], error);
+		}
+		rc = decode_flag(info->name, key + 1, &flag, error);
+		change->values[i] = flag;
+		return rc;
+	}
+	return -ENOKEY;
+}
+
+static void
+list_name(struct tt_error *error, const char *name)
+{
+	size_t length = strlen(error->message);
+
+	snprintf(error->message + length, sizeof(error->message) - length, " %s", name);
+}
+
+static int
+unknown(const struct spdk_json_val *key, const struct tt_param *specs, size_t count,
+	struct tt_error *error)
+{
+	char shown[TT_PRINTABLE_SIZE];
+
+	tt_fail(error, -EINVAL,
+		"'%s' is not a parameter of this method. It takes:", show(shown, key));
+	for (size_t i = 0; i < count; i++) {
+		for (size_t j = 0; specs[i].type == TT_PARAM_POLICY && j < TT_SETTINGS; j++) {
+			list_name(error, g_tt_settings[j].name);
+		}
+		if (specs[i].type != TT_PARAM_POLICY) {
+			list_name(error, specs[i].name);
+		}
+	}
+	return error->code;
+}
+
+static int
+decode_member(const struct spdk_json_val *key, const struct tt_param *specs, size_t count,
+	      uint64_t *given, struct tt_error *error)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (specs[i].type == TT_PARAM_POLICY) {
+			int rc = decode_setting(specs[i].value, key, error);
+
+			if (rc != -ENOKEY) {
+				return rc;
+			}
+		} else if (spdk_json_strequal(key, specs[i].name)) {
+			*given |= UINT64_C(1) << i;
+			return decode_value(&specs[i], key + 1, error);
+		}
+	}
+	return unknown(key, specs, count, error);
+}
+
+static int
+decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
+	      struct tt_error *error)
+{
+	uint64_t given = 0;
+
+	if (object != NULL && object->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
+		return tt_fail(error, -EINVAL, "the parameters must be an object with names");
+	}
+	for (uint32_t at = 0; object != NULL && at < object->len;) {
+		const struct spdk_json_val *key = &object[1 + at];
+
+		if (key[1].type != SPDK_JSON_VAL_NULL &&
+		    decode_member(key, specs, count, &given, error) != 0) {
+			return error->code;
+		}
+		at += 1 + spdk_json_val_len(key + 1);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (specs[i].required && (given >> i & 1) == 0) {
+			return tt_fail(error, -EINVAL, "%s is missing, and is required",
+				       specs[i].name);
+		}
+	}
+	return 0;
+}
+
+bool
+tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
+	      const struct tt_param *specs, size_t count)
+{
+	struct tt_error error;
+
+	if (decode_object(params, specs, count, &error) != 0) {
+		tt_rpc_send_error(request, &error);
+		return false;
+	}
+	return true;
+}

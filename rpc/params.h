@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Decodes an RPC's parameters. SPDK's own decoder says only that something was wrong; this one
+ * names the parameter, its value, and what would be accepted.
+ */
+
+#ifndef TT_RPC_PARAMS_H
+#define TT_RPC_PARAMS_H
+
+#include "bdev/disk.h"
+
+#include "spdk/jsonrpc.h"
+#include "spdk/rpc.h"
+
+#define TT_TEXT_SIZE 256U
+
+enum tt_param_type {
+	/* These store a bool, a uint32_t and a uint64_t. */
+	TT_PARAM_FLAG,
+	TT_PARAM_U32,
+	TT_PARAM_U64,
+	/* char[TT_TEXT_SIZE] */
+	TT_PARAM_TEXT,
+	/* char[TT_NAME_SIZE], which no bdev has yet */
+	TT_PARAM_NEW_NAME,
+	/* struct tt_disk *: a volume, and a volume or a view */
+	TT_PARAM_VOLUME,
+	TT_PARAM_DISK,
+	/* struct tt_when */
+	TT_PARAM_POINT,
+	/* struct spdk_uuid */
+	TT_PARAM_UUID,
+	/* struct tt_policy_change, standing for every policy field; it has no name of its own */
+	TT_PARAM_POLICY,
+};
+
+struct tt_param {
+	const char *name;
+	enum tt_param_type type;
+	/* Left as it is when the parameter is absent or null. */
+	void *value;
+	bool required;
+	/* For numbers. A most of 0 leaves only the type's limit. */
+	uint64_t least;
+	uint64_t most;
+};
+
+/* Answers the request itself if it returns false. */
+bool tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
+		   const struct tt_param *specs, size_t count);
+
+#endif

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A store's policy and its statistics. */
+
+#include "params.h"
+#include "reply.h"
+
+#include "history/stats.h"
+
+#include "spdk/env.h"
+
+struct policy_call {
+	struct tt_set_policy set;
+	struct spdk_jsonrpc_request *request;
+};
+
+static void
+policy_set(struct tt_task *task)
+{
+	struct policy_call *call = SPDK_CONTAINEROF(task, struct policy_call, set.task);
+
+	if (task->error.code != 0) {
+		tt_rpc_send_error(call->request, &task->error);
+	} else {
+		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
+
+		tt_rpc_write_policy(w, &task->volume->history->policy);
+		spdk_jsonrpc_end_result(call->request, w);
+	}
+	free(call);
+}
+
+static void
+rpc_bdev_tt_set_policy(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct policy_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_disk *disk = NULL;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{NULL, TT_PARAM_POLICY, .value = &call->set.change},
+	};
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		free(call);
+		return;
+	}
+	call->request = request;
+	call->set.task = (struct tt_task){.volume = disk->volume, .done = policy_set};
+	tt_set_policy_submit(&call->set);
+}
+SPDK_RPC_REGISTER("bdev_tt_set_policy", rpc_bdev_tt_set_policy, SPDK_RPC_RUNTIME)
+
+static void
+write_identity(struct spdk_json_write_ctx *w, const struct tt_disk *disk)
+{
+	const struct tt_volume *volume = disk->volume;
+	const struct tt_store *store = &volume->history->store;
+
+	spdk_json_write_named_string(w, "name", volume->name);
+	spdk_json_write_named_uint64(w, "size_bytes", volume->size);
+	spdk_json_write_named_uint32(w, "block_size", volume->block_size);
+	spdk_json_write_named_uint32(w, "page_size", volume->history->page_size);
+	spdk_json_write_named_bool(w, "exported", tt_disk_user(disk) != NULL);
+	spdk_json_write_named_string(w, "base_bdev_name", disk->device->base_name);
+	spdk_json_write_named_uuid(w, "store_uuid", &store->super.uuid);
+	spdk_json_write_named_string(w, "power_safe", tt_base_power_safe(&disk->device->base));
+	spdk_json_write_named_bool(w, "read_only", store->failed);
+	if (store->failed) {
+		spdk_json_write_named_string(w, "read_only_reason", store->failure);
+	}
+}
+
+static void
+write_usage(struct spdk_json_write_ctx *w, const struct tt_history *history,
+	    const struct tt_stats *stats)
+{
+	spdk_json_write_named_uint64(w, "versions", stats->versions);
+	spdk_json_write_named_uint64(w, "written_pages", history->written_pages);
+	spdk_json_write_named_uint64(w, "memory_bytes", stats->memory_bytes);
+	spdk_json_write_named_uint64(w, "memory_used_bytes", stats->memory_used);
+	spdk_json_write_named_uint64(w, "memory_limit_bytes", stats->memory_limit);
+	spdk_json_write_named_bool(w, "full", history->capacity.full);
+
+	spdk_json_write_named_object_begin(w, "space");
+	spdk_json_write_named_uint64(w, "total_bytes", stats->total_bytes);
+	spdk_json_write_named_uint64(w, "live_bytes", stats->live_bytes);
+	spdk_json_write_named_uint64(w, "history_bytes", stats->history_bytes);
+	spdk_json_write_named_uint64(w, "free_bytes", stats->free_bytes);
+	spdk_json_write_named_uint64(w, "protected_bytes", stats->protected_bytes);
+	spdk_json_write_object_end(w);
+}
+
+static void
+write_activity(struct spdk_json_write_ctx *w, const struct tt_device *device,
+	       const struct tt_stats *stats)
+{
+	const struct tt_history *history = tt_device_history(device);
+	const struct tt_store *store = &history->store;
+
+	spdk_json_write_named_object_begin(w, "writes");
+	spdk_json_write_named_uint64(w, "host_bytes", history->writer.host_bytes);
+	spdk_json_write_named_uint64(w, "base_bytes", store->bytes_written);
+	spdk_json_write_named_uint64(w, "cleaned_bytes",
+				     store->cleaner.moved_pages << history->page_shift);
+	spdk_json_write_named_uint64(w, "within_floor_bytes", stats->recent_bytes);
+	spdk_json_write_named_array_begin(w, "channel_bytes");
+	for (uint32_t i = 0; i < store->super.geometry.channels; i++) {
+		spdk_json_write_uint64(w, store->segments.channels[i].load << history->page_shift);
+	}
+	spdk_json_write_array_end(w);
+	spdk_json_write_object_end(w);
+
+	spdk_json_write_named_uint64(w, "checkpoints", store->checkpoint.written);
+	spdk_json_write_named_uint64(w, "read_errors",
+				     __atomic_load_n(&store->read_errors, __ATOMIC_RELAXED));
+	spdk_json_write_named_uint64(w, "longest_poll_us",
+				     device->longest_poll_ticks * TT_SEC / spdk_get_ticks_hz());
+}
+
+/* Clients may rely on these members. This engine has no holds, packs nothing and scrubs nothing. */
+static void
+write_unused(struct spdk_json_write_ctx *w)
+{
+	spdk_json_write_named_array_begin(w, "holds");
+	spdk_json_write_array_end(w);
+	spdk_json_write_named_object_begin(w, "delta");
+	spdk_json_write_named_uint64(w, "input_bytes", 0);
+	spdk_json_write_named_uint64(w, "stored_bytes", 0);
+	spdk_json_write_object_end(w);
+	spdk_json_write_named_object_begin(w, "sanitizer");
+	spdk_json_write_named_uint64(w, "pending_pages", 0);
+	spdk_json_write_object_end(w);
+}
+
+static void
+rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct tt_disk *disk = NULL;
+	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
+	const struct tt_history *history;
+	struct spdk_json_write_ctx *w;
+	struct tt_stats stats;
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		return;
+	}
+	history = disk->volume->history;
+	tt_stats_get(disk->volume, &stats);
+
+	w = spdk_jsonrpc_begin_result(request);
+	spdk_json_write_object_begin(w);
+	write_identity(w, disk);
+	tt_rpc_write_point(w, "oldest", history, stats.oldest);
+	tt_rpc_write_point(w, "newest", history, stats.newest);
+	spdk_json_write_name(w, "policy");
+	tt_rpc_write_policy(w, &history->policy);
+	write_usage(w, history, &stats);
+	write_activity(w, disk->device, &stats);
+	write_unused(w);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+SPDK_RPC_REGISTER("bdev_tt_get_stats", rpc_bdev_tt_get_stats, SPDK_RPC_RUNTIME)

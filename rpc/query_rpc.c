@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The address and time queries, and tt_read. A long reply is encoded in slices. */
+
+#include "params.h"
+#include "reply.h"
+
+#include "history/query.h"
+
+#include "spdk/base64.h"
+
+#define DEFAULT_LIMIT 1000U
+#define MAX_LIMIT 10000U
+#define SLICE_ENTRIES 128U
+/* A multiple of three, so that the pieces of base64 join up. */
+#define SLICE_BYTES 49152U
+
+#define CURSOR_FORMAT "%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64
+
+enum {
+	HAS_RANGE = 1,
+	HAS_AT = 2,
+	HAS_SINCE = 4,
+	HAS_UNTIL = 8,
+	IS_LIST = 16,
+};
+
+struct query_call {
+	struct tt_query query;
+	struct spdk_jsonrpc_request *request;
+	/* The reply does not look at the store, which may be unloaded before it is complete. */
+	uint32_t page_size;
+	uint32_t block_size;
+	struct spdk_json_write_ctx *w;
+	/* Entries or bytes that are encoded. */
+	uint64_t encoded;
+	/* Data in base64, between quotes. */
+	char *text;
+};
+
+static void
+free_call(struct query_call *call)
+{
+	free(call->query.entries);
+	free(call->query.data);
+	free(call->text);
+	free(call);
+}
+
+static void
+end_reply(struct query_call *call)
+{
+	spdk_json_write_object_end(call->w);
+	spdk_jsonrpc_end_result(call->request, call->w);
+	free_call(call);
+}
+
+/* Base64 needs no escaping, and SPDK's string writer would look at every byte. */
+static void
+write_data(struct query_call *call, size_t bytes)
+{
+	size_t length = spdk_base64_get_encoded_strlen(bytes);
+
+	call->text[0] = call->text[1 + length] = '"';
+	spdk_json_write_name(call->w, "data");
+	spdk_json_write_val_raw(call->w, call->text, length + 2);
+}
+
+static void
+encode_read(void *arg)
+{
+	struct query_call *call = arg;
+	size_t bytes = spdk_min(call->query.length - call->encoded, SLICE_BYTES);
+
+	spdk_base64_encode(call->text + 1 + spdk_base64_get_encoded_strlen(call->encoded),
+			   call->query.data + call->encoded, bytes);
+	call->encoded += bytes;
+	if (call->encoded < call->query.length) {
+		spdk_thread_send_msg(spdk_get_thread(), encode_read, call);
+		return;
+	}
+	write_data(call, call->query.length);
+	end_reply(call);
+}
+
+static void
+write_entry(struct query_call *call, uint64_t index)
+{
+	static const char *const ops[] = {
+		[TT_OP_WRITE] = "write",
+		[TT_OP_ZERO] = "zero",
+		[TT_OP_ROLLBACK] = "rollback",
+		[TT_OP_CLONE] = "clone",
+	};
+	const struct tt_entry *entry = &call->query.entries[index];
+	uint32_t page_blocks = call->page_size / call->block_size;
+
+	spdk_json_write_object_begin(call->w);
+	spdk_json_write_named_uint64(call->w, "lba", entry->page * page_blocks);
+	spdk_json_write_named_uint64(call->w, "count", entry->count * page_blocks);
+	tt_rpc_write_moment(call->w, entry->seq, entry->wall);
+	spdk_json_write_named_string(call->w, "op", ops[entry->op]);
+	if (call->query.data != NULL) {
+		spdk_base64_encode(call->text + 1, call->query.data + index * call->page_size,
+				   call->page_size);
+		write_data(call, call->page_size);
+	}
+	spdk_json_write_object_end(call->w);
+}
+
+static void
+encode_entries(void *arg)
+{
+	struct query_call *call = arg;
+	const struct tt_query *query = &call->query;
+	uint32_t slice = query->data != NULL ? SLICE_BYTES / call->page_size + 1 : SLICE_ENTRIES;
+
+	while (call->encoded < query->count && slice-- > 0) {
+		write_entry(call, call->encoded++);
+	}
+	if (call->encoded < query->count) {
+		spdk_thread_send_msg(spdk_get_thread(), encode_entries, call);
+		return;
+	}
+	spdk_json_write_array_end(call->w);
+	if (query->has_cursor) {
+		spdk_json_write_named_string_fmt(call->w, "next_cursor", CURSOR_FORMAT,
+						 query->cursor.since, query->cursor.until,
+						 query->cursor.seq, query->cursor.page);
+	}
+	end_reply(call);
+}
+
+static void
+answered(struct tt_task *task)
+{
+	struct query_call *call = SPDK_CONTAINEROF(task, struct query_call, query.task);
+
+	if (task->error.code != 0) {
+		tt_rpc_send_error(call->request, &task->error);
+		free_call(call);
+		return;
+	}
+	call->w = spdk_jsonrpc_begin_result(call->request);
+	spdk_json_write_object_begin(call->w);
+	if (call->query.kind == TT_QUERY_READ) {
+		encode_read(call);
+	} else {
+		spdk_json_write_named_array_begin(call->w, "entries");
+		encode_entries(call);
+	}
+}
+
+static int
+parse_cursor(struct tt_query *query, const char *text)
+{
+	struct tt_cursor *cursor = &query->cursor;
+	uint64_t *fields[] = {&cursor->since, &cursor->until, &cursor->seq, &cursor->page};
+	char shown[TT_PRINTABLE_SIZE];
+	const char *next = text;
+
+	query->has_cursor = text[0] != '\0';
+	for (size_t i = 0; query->has_cursor && i < SPDK_COUNTOF(fields); i++) {
+		char *end;
+
+		*fields[i] = strtoull(next, &end, 16);
+		if (end == next || *end != (i + 1 < SPDK_COUNTOF(fields) ? '.' : '\0')) {
+			return tt_fail(&query->task.error, -EINVAL,
+				       "cursor '%s' is not one that a query gave. Pass next_cursor "
+				       "unchanged, or start again without one",
+				       tt_printable(shown, text));
+		}
+		next = end + 1;
+	}
+	return 0;
+}
+
+static int
+set_range(struct tt_query *query, uint64_t lba, uint64_t count)
+{
+	const struct tt_volume *volume = query->task.volume;
+	int rc = tt_volume_check_range(volume, lba, count, &query->task.error);
+
+	query->offset = lba * volume->block_size;
+	query->length = count * volume->block_size;
+	if (rc == 0 && query->kind == TT_QUERY_READ && query->length > TT_MAX_QUERY_DATA) {
+		return tt_fail(&query->task.error, -EINVAL,
+			       "count %" PRIu64 " is more than the %" PRIu64
+			       " blocks (1 MiB) of one "
+			       "call. Read in parts, or export a bdev_tt_view",
+			       count, TT_MAX_QUERY_DATA / volume->block_size);
+	}
+	return rc;
+}
+
+static void
+allocate_results(struct query_call *call, bool with_data)
+{
+	struct tt_query *query = &call->query;
+	size_t text_bytes = call->page_size;
+
+	if (query->kind == TT_QUERY_READ) {
+		text_bytes = query->length;
+		query->data = tt_must_alloc(query->length);
+	} else if (with_data) {
+		query->limit = spdk_min(query->limit, TT_MAX_QUERY_DATA / call->page_size);
+		query->data = tt_must_alloc((size_t)query->limit * call->page_size);
+	}
+	query->entries = tt_must_alloc(query->limit * sizeof(*query->entries));
+	call->text = tt_must_alloc(spdk_base64_get_encoded_strlen(text_bytes) + 2);
+}
+
+static void
+start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
+	    enum tt_query_kind kind, unsigned int shape)
+{
+	struct query_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_query *query = &call->query;
+	struct tt_disk *disk = NULL;
+	uint64_t lba = 0, count = 0;
+	char cursor[TT_TEXT_SIZE] = "";
+	bool with_data = false;
+	const struct {
+		unsigned int shape;
+		struct tt_param spec;
+	} all[] = {
+		{0, {"name", TT_PARAM_VOLUME, &disk, .required = true}},
+		{HAS_RANGE, {"lba", TT_PARAM_U64, &lba, .required = true}},
+		{HAS_RANGE, {"count", TT_PARAM_U64, &count, .required = true}},
+		{HAS_AT, {"at", TT_PARAM_POINT, .value = &query->until}},
+		{HAS_SINCE, {"since", TT_PARAM_POINT, &query->since, .required = true}},
+		{HAS_UNTIL, {"until", TT_PARAM_POINT, .value = &query->until}},
+		{HAS_RANGE | IS_LIST, {"data", TT_PARAM_FLAG, .value = &with_data}},
+		{IS_LIST, {"cursor", TT_PARAM_TEXT, .value = cursor}},
+		{IS_LIST, {"limit", TT_PARAM_U32, &query->limit, .least = 1, .most = MAX_LIMIT}},
+	};
+	struct tt_param specs[SPDK_COUNTOF(all)];
+	size_t spec_count = 0;
+
+	for (size_t i = 0; i < SPDK_COUNTOF(all); i++) {
+		if ((all[i].shape & shape) == all[i].shape) {
+			specs[spec_count++] = all[i].spec;
+		}
+	}
+	query->kind = kind;
+	query->limit = DEFAULT_LIMIT;
+	if (!tt_rpc_decode(request, params, specs, spec_count)) {
+		free(call);
+		return;
+	}
+	call->request = request;
+	call->page_size = disk->volume->history->page_size;
+	call->block_size = disk->volume->block_size;
+	query->task = (struct tt_task){.volume = disk->volume, .done = answered};
+	if (((shape & HAS_RANGE) && set_range(query, lba, count) != 0) ||
+	    parse_cursor(query, cursor) != 0) {
+		answered(&query->task);
+		return;
+	}
+	allocate_results(call, with_data);
+	tt_query_submit(query);
+}
+
+#define QUERY_RPC(method, kind, shape)                                 \
+	static void rpc_##method(struct spdk_jsonrpc_request *request, \
+				 const struct spdk_json_val *params)   \
+	{                                                              \
+		start_query(request, params, kind, shape);             \
+	}                                                              \
+	SPDK_RPC_REGISTER(#method, rpc_##method, SPDK_RPC_RUNTIME)
+
+QUERY_RPC(tt_addr_query, TT_QUERY_VERSION_AT, IS_LIST | HAS_RANGE | HAS_AT)
+QUERY_RPC(tt_addr_query_range, TT_QUERY_VERSIONS_IN, IS_LIST | HAS_RANGE | HAS_SINCE | HAS_UNTIL)
+QUERY_RPC(tt_addr_query_all, TT_QUERY_VERSIONS_ALL, IS_LIST | HAS_RANGE)
+QUERY_RPC(tt_time_query, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE)
+QUERY_RPC(tt_time_query_range, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE | HAS_UNTIL)
+QUERY_RPC(tt_time_query_all, TT_QUERY_CHANGES_ALL, IS_LIST)
+QUERY_RPC(tt_read, TT_QUERY_READ, HAS_RANGE | HAS_AT)

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "reply.h"
+
+#include "spdk/bdev.h"
+
+void
+tt_rpc_send_error(struct spdk_jsonrpc_request *request, const struct tt_error *error)
+{
+	spdk_jsonrpc_send_error_response(request, error->code, error->message);
+}
+
+struct name_reply {
+	struct spdk_jsonrpc_request *request;
+	char name[TT_NAME_SIZE];
+};
+
+static void
+send_name(void *arg)
+{
+	struct name_reply *reply = arg;
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(reply->request);
+
+	spdk_json_write_string(w, reply->name);
+	spdk_jsonrpc_end_result(reply->request, w);
+	free(reply);
+}
+
+void
+tt_rpc_send_new_name(struct spdk_jsonrpc_request *request, const char *name)
+{
+	struct name_reply *reply = tt_must_alloc(sizeof(*reply));
+
+	reply->request = request;
+	snprintf(reply->name, sizeof(reply->name), "%s", name);
+	if (spdk_bdev_wait_for_examine(send_name, reply) != 0) {
+		send_name(reply);
+	}
+}
+
+void
+tt_rpc_write_moment(struct spdk_json_write_ctx *w, uint64_t seq, int64_t wall)
+{
+	char text[TT_TIME_TEXT_SIZE];
+
+	spdk_json_write_named_uint64(w, "seq", seq);
+	spdk_json_write_named_string(w, "time", tt_format_time(text, wall));
+}
+
+void
+tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name,
+		   const struct tt_history *history, struct tt_point point)
+{
+	if (name != NULL) {
+		spdk_json_write_name(w, name);
+	}
+	spdk_json_write_object_begin(w);
+	tt_rpc_write_moment(w, point.seq, tt_clock_wall(&history->clock, point.time));
+	spdk_json_write_object_end(w);
+}
+
+void
+tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy)
+{
+	spdk_json_write_object_begin(w);
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		if (g_tt_settings[i].is_flag) {
+			spdk_json_write_named_bool(w, g_tt_settings[i].name, policy->values[i]);
+		} else {
+			spdk_json_write_named_uint64(w, g_tt_settings[i].name, policy->values[i]);
+		}
+	}
+	spdk_json_write_object_end(w);
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* tt_rollback and tt_rollback_all. */
+
+#include "params.h"
+#include "reply.h"
+
+#include "history/rollback.h"
+
+struct rollback_call {
+	struct tt_rollback rollback;
+	struct spdk_jsonrpc_request *request;
+};
+
+static void
+rolled_back(struct tt_task *task)
+{
+	struct rollback_call *call = SPDK_CONTAINEROF(task, struct rollback_call, rollback.task);
+
+	if (task->error.code != 0) {
+		tt_rpc_send_error(call->request, &task->error);
+	} else {
+		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
+
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
+		tt_rpc_write_point(w, "undo", task->volume->history, call->rollback.undo);
+		spdk_json_write_object_end(w);
+		spdk_jsonrpc_end_result(call->request, w);
+	}
+	free(call);
+}
+
+/* A running guest would write its cached view of the disk over the restored one. */
+static int
+check_not_exported(const struct tt_disk *disk, struct tt_error *error)
+{
+	if (tt_disk_user(disk) != NULL) {
+		return tt_fail(error, -EBUSY,
+			       "name '%s' is exported: %s is using it. Stop the guest and give "
+			       "force, or remove the export first",
+			       disk->name, tt_disk_user(disk));
+	}
+	return 0;
+}
+
+static void
+start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params, bool whole)
+{
+	struct rollback_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_rollback *rollback = &call->rollback;
+	struct tt_disk *disk = NULL;
+	uint64_t lba = 0, count = 0;
+	bool force = false;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"to", TT_PARAM_POINT, &rollback->to, .required = true},
+		{"dry_run", TT_PARAM_FLAG, .value = &rollback->dry_run},
+		{"force", TT_PARAM_FLAG, .value = &force},
+		{"lba", TT_PARAM_U64, &lba, .required = true},
+		{"count", TT_PARAM_U64, &count, .required = true},
+	};
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs) - (whole ? 2 : 0))) {
+		free(call);
+		return;
+	}
+	call->request = request;
+	rollback->task = (struct tt_task){.volume = disk->volume, .done = rolled_back};
+	count = whole ? disk->bdev.blockcnt : count;
+	if (tt_volume_check_range(disk->volume, lba, count, &rollback->task.error) != 0 ||
+	    (!force && !rollback->dry_run &&
+	     check_not_exported(disk, &rollback->task.error) != 0)) {
+		rolled_back(&rollback->task);
+		return;
+	}
+	rollback->offset = lba * disk->bdev.blocklen;
+	rollback->length = count * disk->bdev.blocklen;
+	tt_rollback_submit(rollback);
+}
+
+static void
+rpc_tt_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	start_rollback(request, params, false);
+}
+SPDK_RPC_REGISTER("tt_rollback", rpc_tt_rollback, SPDK_RPC_RUNTIME)
+
+static void
+rpc_tt_rollback_all(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	start_rollback(request, params, true);
+}
+SPDK_RPC_REGISTER("tt_rollback_all", rpc_tt_rollback_all, SPDK_RPC_RUNTIME)
