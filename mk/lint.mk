@@ -34,9 +34,12 @@ lint-c-format: lint-packages
 
 lint-tidy: $(TIDY_CHECKS)
 
+# The sanitizers' headers come with the compiler, and not with clang-tidy.
+TIDY_FLAGS = $(LANGUAGE_FLAGS) -idirafter $(shell $(CC) -print-file-name=include)
+
 # The output of a clean run only counts the warnings that were hidden in system headers.
 $(TIDY_CHECKS): lint-tidy/%: lint-packages spdk
-	output=$$(clang-tidy --quiet $* -- $(LANGUAGE_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
+	output=$$(clang-tidy --quiet $* -- $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
 
 lint-ruff: $(LINT_VENV)/installed
 	$(if $(PYTHON_FILES),$(RUFF) check --quiet $(PYTHON_FILES))
