@@ -245,9 +245,7 @@ save_versions(struct tt_history *history, struct tt_encoder *out)
 			save_page(history, out);
 			continue;
 		}
-		image->page = tt_table_find(&volume->pages, image->page) != NULL ?
-				      image->page + 1 :
-				      tt_table_skip(&volume->pages, image->page);
+		image->page = tt_table_next(&volume->pages, image->page);
 		empty++;
 	}
 	tt_record_end(out, header, TT_RECORD_VERSIONS);

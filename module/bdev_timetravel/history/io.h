@@ -40,6 +40,9 @@ struct tt_io {
 	/* With 0, -ENOSPC or -EIO, on the port's thread or the owner's. */
 	void (*done)(struct tt_io *io, int status);
 
+	/* Set when a change enters the journal. A long trim has several, and this is the last. */
+	uint64_t seq;
+
 	STAILQ_ENTRY(tt_io) link;
 	uint32_t crcs[TT_MAX_IO_PAGES];
 };

@@ -29,6 +29,7 @@ static int
 start_cursor(struct tt_query *query)
 {
 	struct tt_task *task = &query->task;
+	bool is_period = has_since(query) || is_by_time(query);
 	struct tt_point since = {0}, until;
 	int rc = 0;
 
@@ -39,7 +40,8 @@ start_cursor(struct tt_query *query)
 		since = tt_point_oldest(task->volume);
 	}
 	if (rc == 0) {
-		rc = tt_point_resolve(task->volume, &query->until, TT_WINDOW_OR_PIN, &until,
+		rc = tt_point_resolve(task->volume, &query->until,
+				      is_period ? TT_WINDOW_ONLY : TT_WINDOW_OR_PIN, &until,
 				      &task->error);
 	}
 	if (rc != 0) {
@@ -189,9 +191,7 @@ list_versions(struct tt_query *query)
 			return -EINPROGRESS;
 		}
 		if (version == NULL) {
-			cursor->page = tt_table_find(&volume->pages, cursor->page) != NULL ?
-					       cursor->page + 1 :
-					       tt_table_skip(&volume->pages, cursor->page);
+			cursor->page = tt_table_next(&volume->pages, cursor->page);
 			cursor->seq = cursor->since + 1;
 			continue;
 		}

@@ -85,10 +85,13 @@ tt_task_log(struct tt_task *task, const struct tt_commit *commit)
 			       task->volume->name, history->store.failure);
 	}
 	if (task->log_stage == TT_LOG_UNSENT) {
+		uint64_t seq = history->next_seq;
+
 		task->commit = *commit;
 		task->commit.done = commit_done;
 		if (tt_record_try_append(history, &task->commit)) {
 			task->log_stage = TT_LOG_WAITING;
+			task->seq = history->next_seq != seq ? seq : 0;
 		}
 	}
 	if (task->log_stage == TT_LOG_WAITING || history->bulk.volume != NULL) {

@@ -30,6 +30,8 @@ struct tt_task {
 	/* Then error.code is 0, or the error says what went wrong. The task may be freed here. */
 	void (*done)(struct tt_task *task);
 	struct tt_error error;
+	/* Set when its record enters the journal, if that takes a seq. */
+	uint64_t seq;
 
 	STAILQ_ENTRY(tt_task) link;
 	enum tt_log_stage log_stage;

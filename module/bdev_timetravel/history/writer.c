@@ -397,6 +397,7 @@ append(struct tt_write *write)
 	if (!tt_record_try_append(history, commit)) {
 		return false;
 	}
+	write->io->seq = history->next_seq - 1;
 	history->capacity.pending_pages += commit->page_count;
 	history->capacity.pending_versions += commit->work;
 	tt_cleaner_charge(&history->store.cleaner, commit->page_count);

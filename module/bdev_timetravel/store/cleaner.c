@@ -260,7 +260,7 @@ append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_tense tense
 	for (uint32_t i = 0; i < batch->page_count; i++) {
 		if (still_there(store, &batch->contents[i], batch->location + i) &&
 		    (tense == TT_PAST ||
-		     tt_content_is_needed(&store->contents, batch->contents[i], tense))) {
+		     tt_content_holders(&store->contents, batch->contents[i], tense) > 0)) {
 			ids[count] = batch->contents[i];
 			crcs[count] = tt_content(&store->contents, ids[count])->crc;
 			pages[count] = batch->buffer + (size_t)i * store->super.geometry.page_size;

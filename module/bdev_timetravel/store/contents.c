@@ -75,10 +75,14 @@ tt_contents_reserve(struct tt_contents *contents)
 	return id;
 }
 
-bool
-tt_content_is_needed(const struct tt_contents *contents, uint32_t id, enum tt_tense tense)
+uint64_t
+tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_tense tense)
 {
-	return counts_of(contents, id)[tense] != 0;
+	uint64_t count = counts_of(contents, id)[tense];
+	const uint32_t *large =
+		count < UINT8_MAX ? NULL : tt_table_find(&contents->large_counts, id);
+
+	return count + (large == NULL ? 0 : large[tense]);
 }
 
 bool

@@ -56,7 +56,8 @@ tt_content(const struct tt_contents *contents, uint32_t id)
 /* An unused id, for a page that is about to be written. */
 uint32_t tt_contents_reserve(struct tt_contents *contents);
 
-bool tt_content_is_needed(const struct tt_contents *contents, uint32_t id, enum tt_tense tense);
+/* How many versions need it. */
+uint64_t tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_tense tense);
 
 /* Whether an id from the base names zeros, or a content with a location. */
 bool tt_content_exists(const struct tt_contents *contents, uint32_t id);

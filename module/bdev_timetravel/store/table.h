@@ -53,6 +53,13 @@ tt_table_find(const struct tt_table *table, uint64_t index)
 	return chunk == NULL ? NULL : chunk + index % TT_CHUNK_ENTRIES * table->entry_size;
 }
 
+/* The next index that may exist. */
+static inline uint64_t
+tt_table_next(const struct tt_table *table, uint64_t index)
+{
+	return tt_table_find(table, index) != NULL ? index + 1 : tt_table_skip(table, index);
+}
+
 /* An entry that is known to exist. */
 static inline void *
 tt_table_at(const struct tt_table *table, uint64_t index)

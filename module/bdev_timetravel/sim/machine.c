@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "sim/machine.h"
+
+#define POLL_TIME 5U
+#define IDLE_TIME (2 * TT_MSEC)
+/* 2026-01-01 */
+#define FIRST_WALL_TIME (INT64_C(1767225600) * (int64_t)TT_SEC)
+
+static struct tt_sim_machine *
+machine_of(struct tt_env *env)
+{
+	return SPDK_CONTAINEROF(env, struct tt_sim_machine, env);
+}
+
+static uint64_t
+monotonic_clock(struct tt_env *env)
+{
+	return machine_of(env)->now;
+}
+
+static int64_t
+wall_clock(struct tt_env *env)
+{
+	return (int64_t)machine_of(env)->now + machine_of(env)->wall_offset;
+}
+
+static void *
+alloc_buffer(struct tt_env *env, size_t size)
+{
+	return calloc(1, size);
+}
+
+static void
+free_buffer(struct tt_env *env, void *buffer)
+{
+	free(buffer);
+}
+
+static void
+log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
+{
+	struct tt_sim_machine *machine = machine_of(env);
+
+	machine->logged++;
+	snprintf(machine->last_log, sizeof(machine->last_log), "%s", message);
+	if (machine->verbose) {
+		printf("[%" PRIu64 "] %s\n", machine->now, message);
+	}
+}
+
+struct tt_blueprint
+tt_sim_blueprint(uint32_t page_size, uint32_t segment_pages, uint32_t segments,
+		 uint32_t volume_pages)
+{
+	uint32_t segment_size = page_size * segment_pages;
+	uint32_t first = SPDK_CEIL_DIV(2 * TT_HEAD_SIZE, segment_size);
+	struct tt_blueprint blueprint = {
+		.uuid.u.raw = {1},
+		.geometry = {.page_size = page_size,
+			     .segment_size = segment_size,
+			     .channels = 2,
+			     .first_segment = first,
+			     .end_segment = first + segments,
+			     .journal_offset = TT_HEAD_SIZE,
+			     .journal_blocks = TT_HEAD_SIZE / TT_BLOCK_SIZE},
+		.volume = {.name = "tt0",
+			   .uuid.u.raw = {2},
+			   .block_size = TT_SIM_SECTOR,
+			   .size = (uint64_t)volume_pages * page_size},
+	};
+
+	assert(tt_geometry_is_valid(&blueprint.geometry));
+	blueprint.policy = tt_policy_default(&blueprint.geometry, 0);
+	return blueprint;
+}
+
+void
+tt_sim_machine_init(struct tt_sim_machine *machine, uint64_t seed, uint64_t disk_size)
+{
+	*machine = (struct tt_sim_machine){
+		.env = {.media = &machine->disk.media,
+			.monotonic_clock = monotonic_clock,
+			.wall_clock = wall_clock,
+			.alloc_buffer = alloc_buffer,
+			.free_buffer = free_buffer,
+			.log = log_message,
+			.host = "simulator",
+			.slice = 512},
+		.random = {seed},
+		.wall_offset = FIRST_WALL_TIME,
+	};
+	tt_sim_disk_init(&machine->disk, disk_size, &machine->random, &machine->now);
+}
+
+void
+tt_sim_machine_fini(struct tt_sim_machine *machine)
+{
+	tt_sim_crash(machine, false);
+	tt_sim_disk_fini(&machine->disk);
+}
+
+static void
+pass_time(struct tt_sim_machine *machine, bool busy)
+{
+	uint64_t next = spdk_min(tt_sim_disk_next(&machine->disk), machine->now + IDLE_TIME);
+
+	machine->now = busy ? machine->now + POLL_TIME : spdk_max(next, machine->now + 1);
+	tt_sim_disk_run(&machine->disk);
+}
+
+void
+tt_sim_step(struct tt_sim_machine *machine)
+{
+	pass_time(machine, tt_history_poll(machine->history));
+}
+
+static int
+poll_until_done(struct tt_sim_machine *machine, int (*poll)(struct tt_sim_machine *machine))
+{
+	int rc;
+
+	while ((rc = poll(machine)) == -EINPROGRESS) {
+		if (tt_sim_disk_is_cut(&machine->disk)) {
+			return -EINTR;
+		}
+		pass_time(machine, TAILQ_EMPTY(&machine->disk.requests));
+	}
+	return rc;
+}
+
+static int
+poll_head(struct tt_sim_machine *machine)
+{
+	return tt_head_poll(&machine->head, &machine->error);
+}
+
+static int
+poll_open(struct tt_sim_machine *machine)
+{
+	return tt_lifecycle_open(&machine->life, &machine->error);
+}
+
+static int
+poll_close(struct tt_sim_machine *machine)
+{
+	return tt_lifecycle_close(&machine->life);
+}
+
+static void
+pass_on(struct tt_port *port, struct tt_io *io)
+{
+	tt_history_submit(port->history, io);
+}
+
+static int
+open_store(struct tt_sim_machine *machine)
+{
+	int rc;
+
+	machine->env.salt = tt_random(&machine->random);
+	rc = poll_until_done(machine, poll_open);
+	if (rc == 0) {
+		machine->history = machine->life.history;
+		return tt_port_init(&machine->port, machine->history, &machine->disk.media,
+				    pass_on);
+	}
+	return rc == -EINTR || poll_until_done(machine, poll_close) == -EINTR ? -EINTR : rc;
+}
+
+int
+tt_sim_create(struct tt_sim_machine *machine, const struct tt_blueprint *blueprint)
+{
+	tt_lifecycle_create(&machine->life, &machine->env, blueprint);
+	return open_store(machine);
+}
+
+int
+tt_sim_load(struct tt_sim_machine *machine)
+{
+	int rc;
+
+	tt_head_start(&machine->head, &machine->env, TT_HEAD_PROBE);
+	rc = poll_until_done(machine, poll_head);
+	if (rc != 0) {
+		return rc;
+	}
+	tt_lifecycle_load(&machine->life, &machine->env, &machine->head.super);
+	return open_store(machine);
+}
+
+static void
+drop_port(struct tt_sim_machine *machine)
+{
+	if (machine->history != NULL) {
+		tt_port_fini(&machine->port);
+		machine->history = NULL;
+	}
+}
+
+int
+tt_sim_unload(struct tt_sim_machine *machine)
+{
+	drop_port(machine);
+	return poll_until_done(machine, poll_close);
+}
+
+void
+tt_sim_crash(struct tt_sim_machine *machine, bool cut_power)
+{
+	if (cut_power) {
+		tt_sim_disk_cut_power(&machine->disk);
+	} else {
+		tt_sim_disk_kill(&machine->disk);
+	}
+	drop_port(machine);
+	free(machine->head.buffer);
+	machine->head.buffer = NULL;
+	if (machine->life.env != NULL) {
+		tt_lifecycle_abandon(&machine->life);
+	}
+}

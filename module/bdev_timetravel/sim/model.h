@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What the engine should do, in the plainest way: a whole copy of a volume for every seq that
+ * changed it. A sector is one number, from which its bytes follow; 0 is zeros.
+ */
+
+#ifndef TT_SIM_MODEL_H
+#define TT_SIM_MODEL_H
+
+#include "sim/disk.h"
+
+#define TT_MODEL_VOLUMES 6U
+
+struct tt_model_image {
+	uint64_t sectors;
+	uint32_t tags[];
+};
+
+struct tt_model_state {
+	uint64_t seq;
+	/* How long the store had been loaded, in all. */
+	uint64_t uptime;
+	/* By volume id; NULL where there is none. Only the changed one belongs to this state. */
+	struct tt_model_image *images[TT_MODEL_VOLUMES];
+	uint32_t changed;
+};
+
+struct tt_model {
+	struct tt_model_state *states;
+	size_t count;
+};
+
+void tt_model_fini(struct tt_model *model);
+
+/* Adds a state in which this volume has a copy of its image, cut or zero-filled to the size. */
+struct tt_model_image *tt_model_change(struct tt_model *model, uint64_t seq, uint64_t uptime,
+				       uint32_t volume, uint64_t sectors);
+
+/* The last state at or before the seq. */
+const struct tt_model_state *tt_model_at(const struct tt_model *model, uint64_t seq);
+
+/* Forgets what came after the seq. */
+void tt_model_truncate(struct tt_model *model, uint64_t seq);
+
+/* Past its end an image is zero. */
+static inline uint32_t
+tt_model_tag(const struct tt_model_image *image, uint64_t sector)
+{
+	return image != NULL && sector < image->sectors ? image->tags[sector] : 0;
+}
+
+void tt_model_fill(uint8_t *sector, uint32_t tag);
+
+/* Whether the bytes are what the image has from that offset on. NULL stands for zeros. */
+bool tt_model_matches(const struct tt_model_image *image, uint64_t offset, const uint8_t *bytes,
+		      uint64_t length);
+
+#endif

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The operator's queries, followed through their cursors and checked against the model. */
+
+#include "sim/world.h"
+
+bool
+tt_sim_query_start(struct tt_sim_world *world)
+{
+	struct tt_sim_operator *operator= & world->operator;
+	struct tt_query *query = &operator->query;
+	const struct tt_volume *volume = query->task.volume;
+	uint64_t oldest = tt_point_oldest(volume).seq;
+	uint64_t one = spdk_max(tt_sim_pick_point(world, volume), oldest);
+	uint64_t other = spdk_max(tt_sim_pick_point(world, volume), oldest);
+
+	query->kind = tt_random_below(world->random, TT_QUERY_READ + 1);
+	query->since =
+		(struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)spdk_min(one, other)};
+	query->until =
+		(struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)spdk_max(one, other)};
+	tt_sim_pick_range(world, volume, TT_MAX_IO_SIZE, &query->offset, &query->length);
+	query->entries = operator->entries;
+	query->limit = tt_random_between(world->random, 2, TT_SIM_QUERY_LIMIT);
+	if (query->kind != TT_QUERY_CHANGES_IN && query->kind != TT_QUERY_CHANGES_ALL) {
+		query->data = operator->data =
+				      tt_must_alloc((size_t)TT_SIM_QUERY_LIMIT *TT_MAX_PAGE_SIZE);
+	}
+	tt_query_submit(query);
+	return true;
+}
+
+static void
+check_results(struct tt_sim_world *world)
+{
+	struct tt_sim_operator *operator= & world->operator;
+	const struct tt_query *query = &operator->query;
+	size_t page_size = world->machine.history->page_size;
+
+	for (uint32_t i = 0; i < query->count; i++) {
+		const struct tt_entry *entry = &query->entries[i];
+		const struct tt_model_state *state = tt_model_at(&world->model, entry->seq);
+
+		if (state->seq != entry->seq ||
+		    state->changed != operator->volume || entry->seq <=
+				      query->cursor.since || entry->seq> query->cursor.until) {
+			tt_sim_fail(world, "a query lists seq %" PRIu64 " wrongly", entry->seq);
+		} else if (query->data != NULL &&
+			   !tt_model_matches(tt_sim_image(world, operator->volume,
+							  query->kind == TT_QUERY_VERSION_AT ?
+								  query->cursor.until :
+								  entry->seq),
+					     entry->page * page_size, query->data + i * page_size,
+					     page_size)) {
+			tt_sim_fail(world, "a query gives wrong data for seq %" PRIu64, entry->seq);
+		}
+		operator->listed =
+			tt_must_grow(operator->listed, operator->listed_count, sizeof(*entry));
+		operator->listed[operator->listed_count++] = * entry;
+	}
+}
+
+static uint32_t
+times_listed(const struct tt_sim_operator *operator, uint64_t seq, uint64_t page)
+{
+	uint32_t times = 0;
+
+	for (size_t i = 0; i < operator->listed_count; i++) {
+		const struct tt_entry *entry = &operator->listed[i];
+
+		times += entry->seq == seq && page - entry->page < entry->count;
+	}
+	return times;
+}
+
+static bool
+page_differs(const struct tt_model_image *one, const struct tt_model_image *other, uint64_t page,
+	     uint32_t sectors)
+{
+	for (uint64_t sector = page * sectors; sector < (page + 1) * sectors; sector++) {
+		if (tt_model_tag(one, sector) != tt_model_tag(other, sector)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Every page that a change in the period made different must be listed, once. */
+static void
+check_complete(struct tt_sim_world *world)
+{
+	const struct tt_sim_operator *operator= & world->operator;
+	const struct tt_query *query = &operator->query;
+	const struct tt_history *history = world->machine.history;
+	uint64_t since = spdk_max(query->cursor.since, tt_point_oldest(query->task.volume).seq);
+	const struct tt_model_state *last = tt_model_at(&world->model, query->cursor.until);
+	struct tt_extent extent = tt_extent_of(query->offset, query->length, history->page_shift);
+
+	if (query->data == NULL) {
+		extent = (struct tt_extent){.count = tt_volume_pages(query->task.volume)};
+	}
+	for (const struct tt_model_state *state = tt_model_at(&world->model, since) + 1;
+	     state <= last; state++) {
+		for (uint64_t page = extent.page;
+		     state->changed == operator->volume && page<extent.page + extent.count;
+		     page++) {
+			if (page_differs(state[-1].images[operator->volume],
+					 state->images[operator->volume], page,
+					 history->page_size / TT_SIM_SECTOR) &&
+			    times_listed(operator, state->seq, page) != 1) {
+				tt_sim_fail(world,
+					    "query %d misses page %" PRIu64 " of seq %" PRIu64,
+					    query->kind, page, state->seq);
+			}
+		}
+	}
+}
+
+/* The earliest point that the call just made had to be able to read. */
+static uint64_t
+needed_point(const struct tt_query *query, bool resumed)
+{
+	bool by_time = query->kind == TT_QUERY_CHANGES_IN || query->kind == TT_QUERY_CHANGES_ALL;
+
+	if (by_time && resumed) {
+		return query->task.error.code == 0 ? query->entries[0].seq - 1 :
+						     query->cursor.seq - 1;
+	}
+	return query->kind == TT_QUERY_CHANGES_IN || query->kind == TT_QUERY_VERSIONS_IN ?
+		       query->since.value :
+		       query->until.value;
+}
+
+void
+tt_sim_query_finish(struct tt_sim_world *world)
+{
+	struct tt_sim_operator *operator= & world->operator;
+	struct tt_query *query = &operator->query;
+	uint64_t needed = needed_point(query, operator->listed_count> 0);
+
+	/* A period has to be in the window, and a pin does not help. */
+	if (query->task.error.code == -ERANGE && needed < world->machine.history->horizon.seq &&
+	    query->kind != TT_QUERY_VERSION_AT && query->kind != TT_QUERY_READ) {
+		return;
+	}
+	if (!tt_sim_task_worked(world, needed)) {
+		return;
+	}
+	check_results(world);
+	if (query->has_cursor) {
+		query->stage = TT_QUERY_RESOLVING;
+		query->count = 0;
+		query->bytes_read = 0;
+		operator->done = false;
+		operator->time = world->machine.now;
+		tt_query_submit(query);
+		return;
+	}
+	if (query->kind == TT_QUERY_READ) {
+		if (!tt_model_matches(tt_sim_image(world, operator->volume, query->until.value),
+				      query->offset, query->data, query->length)) {
+			tt_sim_fail(world, "a read of seq %" PRId64 " is wrong",
+				    query->until.value);
+		}
+	} else if (query->kind != TT_QUERY_VERSION_AT) {
+		check_complete(world);
+	}
+	world->counts[TT_SIM_QUERIES]++;
+}

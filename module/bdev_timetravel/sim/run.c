@@ -1,0 +1,422 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "sim/run.h"
+
+#include "sim/audit.h"
+#include "sim/world.h"
+
+#define YEAR (INT64_C(365) * 86400 * (int64_t)TT_SEC)
+#define POINTS_PER_CHECK 3U
+
+const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
+	[TT_SIM_POWER_CUTS] = "power cuts",
+	[TT_SIM_CUTS_IN_RECOVERY] = "of them during recovery",
+	[TT_SIM_KILLS] = "kills",
+	[TT_SIM_CLEAN_STOPS] = "clean stops",
+	[TT_SIM_LOST_TAILS] = "cuts that lost unflushed writes",
+	[TT_SIM_DISK_WRITES] = "writes to the disk",
+	[TT_SIM_DISK_ERRORS] = "I/O errors",
+	[TT_SIM_READ_ONLY] = "stores turned read-only",
+	[TT_SIM_DAMAGED_METADATA] = "superblocks and checkpoints damaged",
+	[TT_SIM_CHECKPOINTS] = "checkpoints",
+	[TT_SIM_CLEANED_PAGES] = "pages moved by cleaning",
+	[TT_SIM_EXPIRIES] = "moves of the window",
+	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
+	[TT_SIM_ROLLBACKS] = "rollbacks",
+	[TT_SIM_QUERIES] = "queries",
+	[TT_SIM_POINTS_CHECKED] = "points read in full",
+	[TT_SIM_PINNED_POINTS_CHECKED] = "of them pinned before the window",
+};
+
+void
+tt_sim_fail(struct tt_sim_world *world, const char *format, ...)
+{
+	char what[TT_MESSAGE_SIZE / 2];
+	va_list args;
+
+	if (world->failure->code != 0) {
+		return;
+	}
+	va_start(args, format);
+	vsnprintf(what, sizeof(what), format, args);
+	va_end(args);
+	tt_fail(world->failure, -EILSEQ, "seed %" PRIu64 ", at %" PRIu64 " us: %s",
+		world->options.seed, world->machine.now, what);
+}
+
+/* Tells the model of the changes that have entered the journal, in the order of their seqs. */
+static void
+follow_journal(struct tt_sim_world *world)
+{
+	struct tt_sim_operator *operator= & world->operator;
+
+	for (;;) {
+		uint64_t seq = operator->task.seq != 0 && !operator->in_model ? operator->task.seq
+		    : UINT64_MAX;
+		struct tt_sim_guest_io *first = NULL;
+
+		for (uint32_t i = 0; i < TT_SIM_GUEST_SLOTS; i++) {
+			struct tt_sim_guest_io *request = &world->guest[i];
+
+			if (request->busy && !request->in_model && request->io.seq != 0 &&
+			    request->io.seq < seq) {
+				first = request;
+				seq = request->io.seq;
+			}
+		}
+		if (seq == UINT64_MAX) {
+			return;
+		}
+		if (seq <= world->reported) {
+			tt_sim_fail(world, "seq %" PRIu64 " was given out twice", seq);
+			return;
+		}
+		if (first != NULL) {
+			tt_sim_guest_apply(world, first);
+		} else {
+			operator->in_model = true;
+			operator->action->apply(world);
+		}
+	}
+}
+
+static void
+check_floor(struct tt_sim_world *world)
+{
+	uint64_t horizon = world->machine.history->horizon.seq;
+	uint64_t floor = spdk_min(world->policy.values[TT_MIN_RETENTION_SEC],
+				  world->next_policy.values[TT_MIN_RETENTION_SEC]);
+
+	if (horizon > world->horizon) {
+		world->counts[TT_SIM_EXPIRIES]++;
+		if (tt_model_at(&world->model, horizon)->uptime + floor * TT_SEC > world->uptime) {
+			tt_sim_fail(world, "the window starts at %" PRIu64 ", within the floor",
+				    horizon);
+		}
+	}
+	world->horizon = horizon;
+}
+
+/* Returns whether any request is left. */
+static bool
+step(struct tt_sim_world *world)
+{
+	uint64_t before = world->machine.now;
+	uint32_t left;
+
+	tt_sim_step(&world->machine);
+	follow_journal(world);
+	world->uptime += world->machine.now - before;
+	world->reported = spdk_max(world->reported, world->machine.history->seq);
+	check_floor(world);
+	left = tt_sim_guest_collect(world);
+	tt_sim_operator_collect(world);
+	return left > 0 || world->operator.action != NULL;
+}
+
+static void
+drain(struct tt_sim_world *world)
+{
+	while (tt_sim_is_on(world) && step(world)) {
+	}
+}
+
+static void
+audit(struct tt_sim_world *world)
+{
+	const char *fault = tt_sim_audit(world->machine.history);
+
+	if (fault != NULL) {
+		tt_sim_fail(world, "%s", fault);
+	}
+}
+
+static void
+check_point(struct tt_sim_world *world, struct tt_volume *volume, uint64_t seq)
+{
+	uint64_t size = tt_sim_image(world, volume->id, seq)->sectors * TT_SIM_SECTOR;
+
+	for (uint64_t offset = 0; offset < size && tt_sim_is_on(world);) {
+		uint64_t length = spdk_min(size - offset, TT_MAX_IO_SIZE);
+
+		if (seq < volume->history->horizon.seq &&
+		    !tt_sim_is_pinned(world, volume->id, seq)) {
+			return;
+		}
+		if (tt_sim_guest_read(world, volume, offset, length, seq)) {
+			offset += length;
+		} else {
+			step(world);
+		}
+	}
+	world->counts[TT_SIM_POINTS_CHECKED]++;
+	world->counts[TT_SIM_PINNED_POINTS_CHECKED] += seq < volume->history->horizon.seq;
+}
+
+static void
+check_points(struct tt_sim_world *world)
+{
+	struct tt_volume *volume = tt_sim_pick_volume(world);
+
+	check_point(world, volume, TT_LIVE);
+	for (uint32_t i = 0; i < POINTS_PER_CHECK; i++) {
+		volume = tt_sim_pick_volume(world);
+		check_point(world, volume, tt_sim_pick_point(world, volume));
+	}
+	drain(world);
+}
+
+static void
+disturb_time(struct tt_sim_world *world)
+{
+	uint64_t pause = tt_random_below(world->random, 3 * TT_SEC);
+
+	if (tt_one_in(world->random, 4)) {
+		world->machine.wall_offset += tt_one_in(world->random, 2) ? YEAR : -YEAR;
+	} else if (!step(world)) {
+		world->machine.now += pause;
+		world->uptime += pause;
+	} else if (tt_one_in(world->random, 2)) {
+		drain(world);
+		world->machine.now += pause;
+		world->uptime += pause;
+	}
+}
+
+static void
+work(struct tt_sim_world *world)
+{
+	struct tt_random *random = world->random;
+	uint32_t most = world->options.requests;
+	uint64_t left =
+		world->options.stops == 1 ? most : tt_random_between(random, 1, 2 * (uint64_t)most);
+
+	while (left > 0 && tt_sim_is_on(world) && !world->machine.history->store.failed) {
+		while (left > 0 && !tt_one_in(random, 4) && tt_sim_guest_submit(world)) {
+			left--;
+			if (world->operator.action == NULL && tt_one_in(random, 15)) {
+				tt_sim_operator_start(world);
+			}
+			if (tt_one_in(random, 60)) {
+				disturb_time(world);
+			}
+		}
+		step(world);
+	}
+	for (uint64_t i = tt_random_below(random, 30); i > 0 && tt_sim_is_on(world); i--) {
+		step(world);
+	}
+}
+
+static void
+choose_conditions(struct tt_sim_world *world)
+{
+	static const uint32_t slices[] = {4, 16, 64, 512};
+	struct tt_random *random = world->random;
+	struct tt_sim_disk *disk = &world->machine.disk;
+
+	world->queue_depth = tt_random_between(random, 1, TT_SIM_GUEST_SLOTS);
+	world->machine.env.slice = slices[tt_random_below(random, SPDK_COUNTOF(slices))];
+	disk->timing.jitter = tt_random_between(random, 0, 300);
+	disk->timing.flush = tt_random_between(random, 10, 2000);
+	disk->faults = (struct tt_sim_faults){0};
+	if (!world->options.no_faults && tt_one_in(random, 4)) {
+		disk->faults.read = tt_one_in(random, 2) ? tt_random_between(random, 3, 100) : 0;
+		disk->faults.write = tt_random_between(random, 10, 200);
+		disk->faults.flush = tt_one_in(random, 4) ? 50 : 0;
+	}
+}
+
+static void
+crash(struct tt_sim_world *world, bool cut_power)
+{
+	tt_sim_crash(&world->machine, cut_power);
+	tt_sim_guest_abandon(world);
+	tt_sim_operator_abandon(world);
+	world->counts[cut_power ? TT_SIM_POWER_CUTS : TT_SIM_KILLS]++;
+	/* A kill loses nothing acknowledged; a power cut, nothing flushed. */
+	if (cut_power) {
+		world->acknowledged = world->flushed;
+	}
+}
+
+/* Either copy of the superblock, and either checkpoint, must be enough. */
+static void
+damage_metadata(struct tt_sim_world *world, const struct tt_superblock *super)
+{
+	uint64_t offset =
+		tt_random_below(world->random, TT_SUPERBLOCK_COPIES) * TT_SUPERBLOCK_STRIDE;
+
+	if (super->checkpoints[TT_OLDER].id != 0 && tt_one_in(world->random, 2)) {
+		offset = (uint64_t)super->checkpoints[TT_NEWER].first_segment *
+			 super->geometry.segment_size;
+	}
+	tt_sim_disk_damage(&world->machine.disk, offset + tt_random_below(world->random, 200));
+	world->counts[TT_SIM_DAMAGED_METADATA]++;
+}
+
+static void
+stop_cleanly(struct tt_sim_world *world)
+{
+	struct tt_sim_machine *machine = &world->machine;
+	const void *copies[] = {machine->disk.visible,
+				machine->disk.visible + TT_SUPERBLOCK_STRIDE};
+	uint64_t errors = machine->disk.errors, before = machine->now;
+	bool had_failed = machine->history->store.failed;
+	struct tt_superblock super;
+	int rc = tt_sim_unload(machine);
+
+	world->uptime += machine->now - before;
+	if (rc == 0) {
+		world->counts[TT_SIM_CLEAN_STOPS]++;
+		world->flushed = world->acknowledged;
+		if (tt_one_in(world->random, 2) &&
+		    tt_superblock_choose(&super, copies, &machine->error) == 0) {
+			damage_metadata(world, &super);
+		}
+	} else if (rc == -EINTR) {
+		crash(world, true);
+	} else if (!had_failed && machine->disk.errors == errors) {
+		tt_sim_fail(world, "the store did not close");
+	}
+}
+
+static void
+stop(struct tt_sim_world *world)
+{
+	const struct tt_store *store = &world->machine.history->store;
+	uint64_t way = world->options.stops == 1 ? 0 : tt_random_below(world->random, 10);
+
+	/* A store that has turned read-only must still serve its present and its past. */
+	if (way < 2 || store->failed) {
+		drain(world);
+		check_points(world);
+	}
+	audit(world);
+	world->counts[TT_SIM_READ_ONLY] += store->failed;
+	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
+	world->counts[TT_SIM_CLEANED_PAGES] += store->cleaner.moved_pages;
+	if (way == 0 && tt_sim_is_on(world)) {
+		stop_cleanly(world);
+	} else {
+		crash(world, way != 9 || tt_sim_disk_is_cut(&world->machine.disk));
+	}
+	memset(world->views, 0, sizeof(world->views));
+}
+
+static void
+check_recovered(struct tt_sim_world *world)
+{
+	const struct tt_history *history = world->machine.history;
+
+	if (history->seq < world->acknowledged ||
+	    tt_model_at(&world->model, history->seq)->seq != history->seq) {
+		tt_sim_fail(world, "recovery ends at seq %" PRIu64 ", and %" PRIu64 " was promised",
+			    history->seq, world->acknowledged);
+	}
+	if (memcmp(&history->policy, &world->policy, sizeof(world->policy)) != 0 &&
+	    memcmp(&history->policy, &world->next_policy, sizeof(world->policy)) != 0) {
+		tt_sim_fail(world, "the policy was lost");
+	}
+	if (world->failure->code != 0) {
+		return;
+	}
+	world->counts[TT_SIM_LOST_TAILS] += history->seq < world->reported;
+	tt_model_truncate(&world->model, history->seq);
+	world->acknowledged = world->flushed = history->seq;
+	check_floor(world);
+	world->policy = world->next_policy = history->policy;
+	audit(world);
+	check_points(world);
+}
+
+static void
+restart(struct tt_sim_world *world)
+{
+	struct tt_sim_machine *machine = &world->machine;
+	int rc = -EINTR;
+
+	while (rc != 0 && world->failure->code == 0) {
+		uint64_t errors = machine->disk.errors, before;
+
+		choose_conditions(world);
+		machine->now +=
+			tt_random_below(world->random, tt_one_in(world->random, 4) ? YEAR : 1000);
+		if (world->options.stops > 1 && tt_one_in(world->random, 5)) {
+			machine->disk.cut_at_write = machine->disk.writes_submitted +
+						     tt_random_between(world->random, 1, 4);
+		}
+		before = machine->now;
+		rc = tt_sim_load(machine);
+		world->uptime += machine->now - before;
+		if (rc == -EINTR) {
+			crash(world, true);
+			world->counts[TT_SIM_CUTS_IN_RECOVERY]++;
+		} else if (rc != 0 && machine->disk.errors == errors) {
+			tt_sim_fail(world, "the store does not load: %s", machine->error.message);
+		}
+	}
+	if (rc == 0) {
+		check_recovered(world);
+	}
+}
+
+static void
+create(struct tt_sim_world *world)
+{
+	struct tt_random shape = {~world->options.seed};
+	uint32_t page_size = TT_MIN_PAGE_SIZE
+			     << (tt_one_in(&shape, 4) ? tt_random_below(&shape, 5) : 0);
+	uint32_t segment_pages = page_size > 16384 ? 4 : 8U << tt_random_below(&shape, 2);
+	uint32_t volume_pages = tt_random_between(&shape, 4, 12) * segment_pages * 3;
+	struct tt_blueprint blueprint = tt_sim_blueprint(
+		page_size, segment_pages, tt_random_between(&shape, 96, 128), volume_pages);
+
+	blueprint.geometry.channels = tt_random_between(&shape, 1, 4);
+	blueprint.geometry.journal_blocks = tt_random_between(&shape, 64, 256);
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = tt_random_below(&shape, 3);
+	blueprint.policy.values[TT_RECOVERY_MIB] = page_size * segment_pages >= 65536;
+	world->policy = world->next_policy = blueprint.policy;
+	tt_model_change(&world->model, 0, 0, 0, blueprint.volume.size / TT_SIM_SECTOR);
+
+	tt_sim_machine_init(&world->machine, world->options.seed,
+			    tt_geometry_size(&blueprint.geometry));
+	world->machine.verbose = world->options.verbose;
+	if (tt_sim_create(&world->machine, &blueprint) != 0) {
+		tt_sim_fail(world, "the store cannot be created: %s", world->machine.error.message);
+	}
+	world->uptime = world->machine.now;
+	world->machine.disk.drops_flushes = world->options.disk_drops_flushes;
+	world->machine.disk.writes_submitted = 0;
+	world->machine.disk.cut_at_write = world->options.cut_at_write;
+	choose_conditions(world);
+}
+
+int
+tt_sim_run(const struct tt_sim_options *options, uint64_t counts[TT_SIM_EVENTS],
+	   struct tt_error *failure)
+{
+	struct tt_sim_world *world = tt_must_alloc(sizeof(*world));
+
+	world->options = *options;
+	world->counts = counts;
+	world->failure = failure;
+	world->random = &world->machine.random;
+	world->next_tag = 1;
+	failure->code = 0;
+
+	create(world);
+	for (uint32_t i = 0; i < options->stops && failure->code == 0; i++) {
+		work(world);
+		stop(world);
+		restart(world);
+	}
+	counts[TT_SIM_DISK_WRITES] += world->machine.disk.writes_submitted;
+	counts[TT_SIM_DISK_ERRORS] += world->machine.disk.errors;
+	tt_sim_machine_fini(&world->machine);
+	tt_sim_guest_abandon(world);
+	tt_sim_operator_abandon(world);
+	tt_model_fini(&world->model);
+	free(world);
+	return failure->code;
+}

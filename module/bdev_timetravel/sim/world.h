@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The state that the parts of one simulated run share. */
+
+#ifndef TT_SIM_WORLD_H
+#define TT_SIM_WORLD_H
+
+#include "history/admin.h"
+#include "history/query.h"
+#include "history/rollback.h"
+#include "sim/machine.h"
+#include "sim/model.h"
+#include "sim/run.h"
+
+#define TT_SIM_GUEST_SLOTS 24U
+#define TT_SIM_VIEWS 4U
+#define TT_SIM_QUERY_LIMIT 16U
+
+struct tt_sim_world;
+
+struct tt_sim_guest_io {
+	struct tt_io io;
+	struct iovec iov[2];
+	uint8_t *buffer;
+	bool busy;
+	int status;
+	uint32_t volume;
+	uint32_t first_tag;
+	bool in_model;
+	/* When it was submitted. */
+	uint64_t acknowledged;
+	uint64_t disk_errors;
+	uint64_t time;
+};
+
+struct tt_sim_view {
+	bool open;
+	uint32_t volume;
+	struct tt_pin pin;
+};
+
+/* Something that the operator does. */
+struct tt_sim_action {
+	uint32_t weight;
+	/* False if it makes no sense now. */
+	bool (*start)(struct tt_sim_world *world);
+	/* For one that takes a seq: tells the model, once its record is in the journal. */
+	void (*apply)(struct tt_sim_world *world);
+	/* Checks the outcome. It may submit the task again. */
+	void (*finish)(struct tt_sim_world *world);
+};
+
+struct tt_sim_operator {
+	/* NULL when idle. */
+	const struct tt_sim_action *action;
+	bool done;
+	bool in_model;
+	uint32_t volume;
+	uint64_t disk_errors;
+	uint64_t time;
+	struct tt_sim_view *view;
+	union {
+		struct tt_task task;
+		struct tt_rollback rollback;
+		struct tt_set_policy set_policy;
+		struct tt_pinning pinning;
+		struct tt_query query;
+	};
+	struct tt_entry entries[TT_SIM_QUERY_LIMIT];
+	uint8_t *data;
+	/* All pages of a query's results so far. */
+	struct tt_entry *listed;
+	size_t listed_count;
+};
+
+struct tt_sim_world {
+	struct tt_sim_options options;
+	uint64_t *counts;
+	struct tt_error *failure;
+	struct tt_sim_machine machine;
+	struct tt_random *random;
+	struct tt_model model;
+	uint32_t next_tag;
+	uint64_t uptime;
+
+	/* The newest seq that was acknowledged, that a flush covers, and that anyone could see. */
+	uint64_t acknowledged;
+	uint64_t flushed;
+	uint64_t reported;
+	/* The policy that was acknowledged, and the one that may have replaced it. */
+	struct tt_policy policy;
+	struct tt_policy next_policy;
+	uint64_t horizon;
+	uint64_t rollbacks[2];
+
+	uint32_t queue_depth;
+	struct tt_sim_guest_io guest[TT_SIM_GUEST_SLOTS];
+	struct tt_sim_view views[TT_SIM_VIEWS];
+	struct tt_sim_operator operator;
+};
+
+/* Only the first failure counts. */
+void tt_sim_fail(struct tt_sim_world *world, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+static inline bool
+tt_sim_is_on(const struct tt_sim_world *world)
+{
+	return world->failure->code == 0 && !tt_sim_disk_is_cut(&world->machine.disk);
+}
+
+static inline const struct tt_model_image *
+tt_sim_image(const struct tt_sim_world *world, uint32_t volume, uint64_t seq)
+{
+	return tt_model_at(&world->model, seq)->images[volume];
+}
+
+/* An I/O error is right only if the disk has failed a request since, or the store has failed. */
+static inline bool
+tt_sim_may_fail(const struct tt_sim_world *world, uint64_t disk_errors)
+{
+	return world->machine.disk.errors > disk_errors || world->machine.history->store.failed;
+}
+
+/* guest.c */
+
+struct tt_volume *tt_sim_pick_volume(struct tt_sim_world *world);
+void tt_sim_pick_range(struct tt_sim_world *world, const struct tt_volume *volume, uint64_t most,
+		       uint64_t *offset, uint64_t *length);
+/* False if the queue is full. */
+bool tt_sim_guest_submit(struct tt_sim_world *world);
+bool tt_sim_guest_read(struct tt_sim_world *world, struct tt_volume *volume, uint64_t offset,
+		       uint64_t length, uint64_t at);
+void tt_sim_guest_apply(struct tt_sim_world *world, struct tt_sim_guest_io *request);
+/* Checks what has ended. Returns how many are left. */
+uint32_t tt_sim_guest_collect(struct tt_sim_world *world);
+void tt_sim_guest_abandon(struct tt_sim_world *world);
+
+/* operator.c */
+
+/* A seq that can be read now, in the window or pinned. */
+uint64_t tt_sim_pick_point(struct tt_sim_world *world, const struct tt_volume *volume);
+bool tt_sim_is_pinned(const struct tt_sim_world *world, uint32_t volume, uint64_t seq);
+void tt_sim_operator_start(struct tt_sim_world *world);
+void tt_sim_operator_collect(struct tt_sim_world *world);
+void tt_sim_operator_abandon(struct tt_sim_world *world);
+/* Whether the task worked. Fails the run unless it did, or had a good reason about this point. */
+bool tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq);
+
+/* queries.c */
+
+bool tt_sim_query_start(struct tt_sim_world *world);
+void tt_sim_query_finish(struct tt_sim_world *world);
+
+#endif

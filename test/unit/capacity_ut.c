@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The floor, the reserve and the memory budget, in stores that are full. */
+
+#include "fixture.h"
+
+#include "history/stats.h"
+
+#define STRIDE 16U
+
+static uint64_t
+fill_volume(uint32_t value)
+{
+	for (uint64_t page = 0; page < tt_volume_pages(volume()); page += STRIDE) {
+		CU_ASSERT_EQUAL(write_pages(page, STRIDE, value), 0);
+	}
+	return newest();
+}
+
+/* Returns how many pages went in. */
+static uint64_t
+flood(uint32_t stride)
+{
+	uint64_t written = 0;
+	int rc;
+
+	while ((rc = write_pages(written % tt_volume_pages(volume()), stride, 666)) == 0) {
+		written += stride;
+	}
+	CU_ASSERT_EQUAL(rc, -ENOSPC);
+	return written;
+}
+
+static void
+trim_until_refused(void)
+{
+	for (uint64_t page = 0; page < tt_volume_pages(volume()) && trim_pages(page, 1) == 0;
+	     page++) {
+	}
+}
+
+static void
+a_flood_cannot_shorten_the_window(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	uint64_t good, bad;
+	struct tt_stats stats;
+
+	set_up(&blueprint);
+	good = fill_volume(1);
+	flood(STRIDE);
+	flood(1);
+	CU_ASSERT_EQUAL(g_machine.logged, 1);
+	ASSERT_MENTIONS(g_machine.last_log, "out of space");
+	ASSERT_MENTIONS(g_machine.last_log, "comes free in 259200 s");
+	ASSERT_MENTIONS(g_machine.last_log, "bdev_tt_set_policy tt0 --min-retention-sec");
+	tt_stats_get(volume(), &stats);
+	CU_ASSERT_EQUAL(stats.protected_bytes, stats.total_bytes);
+	trim_until_refused();
+	bad = newest();
+
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(write_pages(0, STRIDE, 2), -ENOSPC);
+	CU_ASSERT_EQUAL(roll_back_all(good), 0);
+	CU_ASSERT_EQUAL(read_page(1000, TT_LIVE), 1);
+	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
+	CU_ASSERT_EQUAL(flood(1), blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
+	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
+	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+
+	/* Time alone cures it. */
+	let_pass(3 * DAY);
+	fill_volume(3);
+	tear_down();
+}
+
+static void
+the_reserve_returns_once_there_is_room(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	set_up(&blueprint);
+	for (int attack = 0; attack < 4; attack++) {
+		uint64_t good = fill_volume(1);
+
+		flood(1);
+		CU_ASSERT_EQUAL(roll_back_all(good), 0);
+		CU_ASSERT(flood(1) >= TT_MIB / PAGE);
+		let_pass(3 * DAY + TT_SEC);
+	}
+	tear_down();
+}
+
+static void
+the_memory_budget_keeps_a_rollback_and_its_undo(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 512, 4096);
+	uint64_t good, bad;
+
+	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 1;
+	set_up(&blueprint);
+	good = fill_volume(1);
+	flood(STRIDE);
+	ASSERT_MENTIONS(g_machine.last_log, "--max-memory-mib 2");
+	trim_until_refused();
+	bad = newest();
+	CU_ASSERT_EQUAL(roll_back_all(good), 0);
+	CU_ASSERT(flood(1) >= 256);
+	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
+	CU_ASSERT(flood(1) >= 256);
+	CU_ASSERT(tt_capacity_memory_used(g_machine.history) <= TT_MIB);
+
+	while (roll_back_all(good) == 0 && roll_back_all(bad) == 0) {
+	}
+	ASSERT_MENTIONS(g_error.message, "max_memory_mib");
+	CU_ASSERT_EQUAL(set_policy(TT_MAX_MEMORY_MIB, 2), 0);
+	CU_ASSERT_EQUAL(roll_back_all(good), 0);
+	CU_ASSERT_EQUAL(write_pages(0, 1, 2), 0);
+	tear_down();
+}
+
+static void
+without_a_floor_history_makes_way_only_as_needed(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	struct tt_stats stats;
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	set_up(&blueprint);
+	fill_volume(1);
+	fill_volume(2);
+	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+	for (uint32_t value = 3; value < 20; value++) {
+		fill_volume(value);
+	}
+	tt_stats_get(volume(), &stats);
+	CU_ASSERT(stats.free_bytes < stats.total_bytes / 10);
+	CU_ASSERT_EQUAL(stats.protected_bytes, stats.live_bytes);
+	tear_down();
+}
+
+static void
+a_thin_volume_that_fills_its_store_can_be_trimmed(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.volume.size = TT_MIB << 26;
+	set_up(&blueprint);
+	CU_ASSERT_EQUAL(write_pages(tt_volume_pages(volume()) - 1, 1, 5), 0);
+	CU_ASSERT(tt_capacity_memory_used(g_machine.history) < 100 * TT_KIB);
+	flood(1);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(read_page(tt_volume_pages(volume()) - 1, TT_LIVE), 5);
+	CU_ASSERT_EQUAL(trim_pages(0, tt_volume_pages(volume())), 0);
+	CU_ASSERT_EQUAL(g_machine.history->store.contents.present, 0);
+	CU_ASSERT(flood(STRIDE) > 2048);
+	tear_down();
+}
+
+static void
+a_closed_view_gives_its_space_back(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	struct tt_pinning view = {0};
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_KEEP_HISTORY] = false;
+	blueprint.policy.values[TT_BACKGROUND_MIB_PER_SEC] = 1;
+	set_up(&blueprint);
+	fill_volume(1);
+	CU_ASSERT_EQUAL(RUN_TASK(tt_pin_submit, &view), 0);
+	fill_volume(2);
+	fill_volume(3);
+	let_pass(TT_SEC);
+	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 2048);
+	CU_ASSERT_EQUAL(read_page(77, view.pin.point.seq), 1);
+
+	CU_ASSERT_EQUAL(RUN_TASK(tt_unpin_submit, &view), 0);
+	let_pass(TT_SEC / 2);
+	CU_ASSERT(g_machine.history->store.contents.kept > 1024);
+	for (int second = 0; second < 5; second++) {
+		let_pass(TT_SEC);
+	}
+	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 1024);
+	tear_down();
+}
+
+int
+main(void)
+{
+	CU_TestInfo tests[] = {
+		TEST(a_flood_cannot_shorten_the_window),
+		TEST(the_reserve_returns_once_there_is_room),
+		TEST(the_memory_budget_keeps_a_rollback_and_its_undo),
+		TEST(without_a_floor_history_makes_way_only_as_needed),
+		TEST(a_thin_volume_that_fills_its_store_can_be_trimmed),
+		TEST(a_closed_view_gives_its_space_back),
+		CU_TEST_INFO_NULL,
+	};
+
+	return run_suite("capacity", tests);
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Damage and failing I/O give errors with reasons, never wrong bytes. */
+
+#include "fixture.h"
+
+#define WRITES 20U
+
+static const struct tt_superblock *
+super(void)
+{
+	return &g_machine.history->store.super;
+}
+
+static uint64_t
+offset_of(uint64_t page)
+{
+	uint32_t content = tt_volume_live_content(volume(), page);
+
+	return (uint64_t)tt_content(&g_machine.history->store.contents, content)->location * PAGE;
+}
+
+/* Returns where the journal has the middle write. */
+static uint64_t
+set_up_writes(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	uint64_t middle = 0;
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	set_up(&blueprint);
+	for (uint32_t page = 0; page < WRITES; page++) {
+		if (page == WRITES / 2) {
+			middle = tt_frame_offset(&super()->geometry,
+						 g_machine.history->store.journal.head);
+		}
+		CU_ASSERT_EQUAL(write_pages(page, 1, page + 1), 0);
+	}
+	return middle;
+}
+
+static void
+assert_load_refused(int code, const char *reason)
+{
+	uint64_t writes = g_machine.disk.writes_submitted;
+
+	CU_ASSERT_EQUAL(restart(false), code);
+	ASSERT_MENTIONS(g_machine.error.message, reason);
+	CU_ASSERT_EQUAL(g_machine.disk.writes_submitted, writes);
+}
+
+static void
+a_damaged_page_is_an_io_error(void)
+{
+	set_up_writes();
+	flush();
+	let_pass(TT_SEC);
+	tt_sim_disk_damage(&g_machine.disk, offset_of(3) + 100);
+	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
+	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), UNREADABLE);
+	ASSERT_MENTIONS(g_machine.last_log, "damaged");
+	CU_ASSERT_EQUAL(read_page(WRITES - 1, TT_LIVE), WRITES);
+	CU_ASSERT_EQUAL(write_pages(3, 1, 99), 0);
+	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), 99);
+	tear_down();
+}
+
+static void
+cleaning_leaves_a_damaged_page_to_heal(void)
+{
+	uint64_t offset;
+
+	set_up_writes();
+	offset = offset_of(3);
+	tt_sim_disk_damage(&g_machine.disk, offset);
+	for (uint32_t i = 0; i < 12000; i++) {
+		uint64_t page = tt_random_below(&g_machine.random, 1024);
+
+		CU_ASSERT_EQUAL_FATAL(write_pages(page == 3 ? 4 : page, 1, i), 0);
+	}
+	CU_ASSERT_FALSE(TAILQ_EMPTY(&g_machine.history->store.segments.stuck));
+	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), UNREADABLE);
+	tt_sim_disk_damage(&g_machine.disk, offset);
+	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), 4);
+	tear_down();
+}
+
+static void
+damage_before_the_mark_refuses_the_load(void)
+{
+	uint64_t middle = set_up_writes();
+
+	flush();
+	let_pass(TT_SEC);
+	tt_sim_disk_damage(&g_machine.disk, middle + 70);
+	assert_load_refused(-EILSEQ, "journal is damaged");
+	tt_sim_disk_damage(&g_machine.disk, middle + 70);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(newest(), WRITES);
+	tear_down();
+}
+
+static void
+a_dropped_tail_is_never_revived(void)
+{
+	uint64_t middle = set_up_writes();
+
+	tt_sim_disk_damage(&g_machine.disk, middle + 70);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(newest(), WRITES / 2);
+	/* The new run's frames end where sound frames of the old one begin. */
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(newest(), WRITES / 2);
+	CU_ASSERT_EQUAL(read_page(WRITES - 1, TT_LIVE), 0);
+	tear_down();
+}
+
+static void
+two_damaged_copies_refuse_the_load(void)
+{
+	uint64_t offsets[2][2] = {{40, TT_SUPERBLOCK_STRIDE + 40}};
+
+	set_up_writes();
+	for (int slot = 0; slot < TT_CHECKPOINT_SLOTS; slot++) {
+		offsets[1][slot] = 60 + (uint64_t)super()->checkpoints[slot].first_segment *
+						super()->geometry.segment_size;
+	}
+	for (int kind = 0; kind < 2; kind++) {
+		tt_sim_disk_damage(&g_machine.disk, offsets[kind][0]);
+		tt_sim_disk_damage(&g_machine.disk, offsets[kind][1]);
+		assert_load_refused(-EILSEQ,
+				    kind == 0 ? "both superblocks" : "no sound checkpoint");
+		tt_sim_disk_damage(&g_machine.disk, offsets[kind][1]);
+		tt_sim_disk_damage(&g_machine.disk, offsets[kind][0]);
+	}
+	CU_ASSERT_EQUAL(restart(false), 0);
+	tear_down();
+}
+
+static void
+a_newer_format_or_a_shorter_base_refuses_the_load(void)
+{
+	/* The format version, a feature flag, and the newer checkpoint's layout. */
+	static const size_t fields[] = {12, 16, 120};
+	uint8_t *block;
+
+	set_up_writes();
+	block = g_machine.disk.visible;
+	for (size_t i = 0; i < SPDK_COUNTOF(fields); i++) {
+		block[fields[i]]++;
+		tt_seal(block, "TTSTORE\n", TT_BLOCK_SIZE);
+		assert_load_refused(-ENOTSUP, "Upgrade");
+		block[fields[i]]--;
+		tt_seal(block, "TTSTORE\n", TT_BLOCK_SIZE);
+	}
+	g_machine.disk.media.size -= TT_MIB;
+	assert_load_refused(-EINVAL, "full size");
+	tear_down();
+}
+
+static void
+a_failed_write_is_retried_elsewhere(void)
+{
+	set_up_writes();
+	g_machine.disk.faults.write = 60;
+	for (uint32_t i = 0; g_machine.disk.errors < 5; i++) {
+		CU_ASSERT_EQUAL_FATAL(write_pages(i % 1000, 4, i), 0);
+		CU_ASSERT_EQUAL(read_page(i % 1000 + 3, TT_LIVE), i);
+	}
+	ASSERT_MENTIONS(g_machine.last_log, "retried elsewhere");
+	tear_down();
+}
+
+static void
+a_failing_base_turns_the_store_read_only(void)
+{
+	for (int flushing = 0; flushing < 2; flushing++) {
+		struct tt_pinning view = {.at = when_seq(1)};
+
+		set_up_writes();
+		*(flushing ? &g_machine.disk.faults.flush : &g_machine.disk.faults.write) = 1;
+		CU_ASSERT_EQUAL(flushing ? flush() : write_pages(100, 1, 1), -EIO);
+		g_machine.disk.faults = (struct tt_sim_faults){0};
+		ASSERT_MENTIONS(g_machine.last_log, "read-only");
+		CU_ASSERT_EQUAL(write_pages(0, 1, 7), -EIO);
+		CU_ASSERT_EQUAL(roll_back_all(1), -EROFS);
+		CU_ASSERT_EQUAL(RUN_TASK(tt_pin_submit, &view), 0);
+		CU_ASSERT_EQUAL(read_page(0, view.pin.point.seq), 1);
+		CU_ASSERT_EQUAL(tt_sim_unload(&g_machine), -EIO);
+		CU_ASSERT_EQUAL_FATAL(tt_sim_load(&g_machine), 0);
+		CU_ASSERT_EQUAL(read_page(WRITES - 1, TT_LIVE), WRITES);
+		CU_ASSERT_EQUAL(write_pages(0, 1, 7), 0);
+		tear_down();
+	}
+}
+
+int
+main(void)
+{
+	CU_TestInfo tests[] = {
+		TEST(a_damaged_page_is_an_io_error),
+		TEST(cleaning_leaves_a_damaged_page_to_heal),
+		TEST(damage_before_the_mark_refuses_the_load),
+		TEST(a_dropped_tail_is_never_revived),
+		TEST(two_damaged_copies_refuse_the_load),
+		TEST(a_newer_format_or_a_shorter_base_refuses_the_load),
+		TEST(a_failed_write_is_retried_elsewhere),
+		TEST(a_failing_base_turns_the_store_read_only),
+		CU_TEST_INFO_NULL,
+	};
+
+	return run_suite("damage", tests);
+}

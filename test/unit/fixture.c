@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "fixture.h"
+
+#include "sim/audit.h"
+
+struct tt_sim_machine g_machine;
+struct tt_error g_error;
+
+static int g_status;
+static uint32_t g_buffer[TT_MAX_IO_SIZE / sizeof(uint32_t)] __attribute__((aligned(64)));
+
+struct tt_blueprint
+small_store(void)
+{
+	return tt_sim_blueprint(PAGE, 16, 256, 1024);
+}
+
+void
+set_up(const struct tt_blueprint *blueprint)
+{
+	tt_sim_machine_init(&g_machine, 1, tt_geometry_size(&blueprint->geometry));
+	CU_ASSERT_EQUAL_FATAL(tt_sim_create(&g_machine, blueprint), 0);
+}
+
+void
+tear_down(void)
+{
+	if (g_machine.history != NULL) {
+		CU_ASSERT_PTR_NULL(tt_sim_audit(g_machine.history));
+	}
+	tt_sim_machine_fini(&g_machine);
+}
+
+struct tt_volume *
+volume(void)
+{
+	return TAILQ_FIRST(&g_machine.history->volumes);
+}
+
+uint64_t
+newest(void)
+{
+	return g_machine.history->seq;
+}
+
+void
+let_pass(uint64_t time)
+{
+	uint64_t end = g_machine.now + time;
+
+	/* Only the last second is lived through. */
+	g_machine.now = spdk_max(g_machine.now, tt_sub_or_zero(end, TT_SEC));
+	while (g_machine.now < end) {
+		tt_sim_step(&g_machine);
+	}
+}
+
+int
+restart(bool cut_power)
+{
+	tt_sim_crash(&g_machine, cut_power);
+	return tt_sim_load(&g_machine);
+}
+
+static int
+await(void)
+{
+	uint64_t deadline = g_machine.now + 10 * TT_SEC;
+
+	while (g_status == -EINPROGRESS) {
+		assert(g_machine.now < deadline);
+		tt_sim_step(&g_machine);
+	}
+	return g_status;
+}
+
+static void
+io_done(struct tt_io *io, int status)
+{
+	g_status = status;
+}
+
+static int
+run_io(enum tt_io_type type, uint64_t page, uint64_t count, uint64_t seq)
+{
+	struct iovec iov = {g_buffer, count * PAGE};
+	struct tt_io io = {.type = type,
+			   .iov = &iov,
+			   .iovcnt = 1,
+			   .volume = volume(),
+			   .offset = page * PAGE,
+			   .length = count * PAGE,
+			   .at = seq,
+			   .done = io_done};
+
+	g_status = -EINPROGRESS;
+	tt_port_submit(&g_machine.port, &io);
+	return await();
+}
+
+int
+write_pages(uint64_t page, uint32_t count, uint32_t value)
+{
+	for (size_t i = 0; i < count * (PAGE / sizeof(value)); i++) {
+		g_buffer[i] = value;
+	}
+	return run_io(TT_IO_WRITE, page, count, TT_LIVE);
+}
+
+int
+trim_pages(uint64_t page, uint64_t count)
+{
+	return run_io(TT_IO_ZERO, page, count, TT_LIVE);
+}
+
+int
+flush(void)
+{
+	return run_io(TT_IO_FLUSH, 0, 0, TT_LIVE);
+}
+
+int64_t
+read_page(uint64_t page, uint64_t seq)
+{
+	if (run_io(TT_IO_READ, page, 1, seq) != 0) {
+		return UNREADABLE;
+	}
+	CU_ASSERT(memcmp(g_buffer, g_buffer + 1, PAGE - sizeof(*g_buffer)) == 0);
+	return g_buffer[0];
+}
+
+static void
+task_done(struct tt_task *task)
+{
+	g_error = task->error;
+	g_status = task->error.code;
+}
+
+void
+prepare_task(struct tt_task *task)
+{
+	task->volume = task->volume != NULL ? task->volume : volume();
+	task->done = task_done;
+	g_status = -EINPROGRESS;
+}
+
+int
+await_task(void)
+{
+	return await();
+}
+
+struct tt_when
+when(const char *text)
+{
+	struct tt_when result;
+
+	CU_ASSERT_EQUAL(tt_when_parse(&result, "at", text, &g_error), 0);
+	return result;
+}
+
+struct tt_when
+when_seq(uint64_t seq)
+{
+	return (struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)seq};
+}
+
+int64_t
+resolve(const char *text)
+{
+	struct tt_query query = {.kind = TT_QUERY_READ, .until = when(text)};
+	int rc = RUN_TASK(tt_query_submit, &query);
+
+	return rc != 0 ? rc : (int64_t)query.cursor.until;
+}
+
+int
+roll_back_all(uint64_t seq)
+{
+	struct tt_rollback rollback = {.length = volume()->size, .to = when_seq(seq)};
+
+	return RUN_TASK(tt_rollback_submit, &rollback);
+}
+
+int
+set_policy(enum tt_setting setting, uint64_t value)
+{
+	struct tt_set_policy request = {0};
+
+	request.change.given[setting] = true;
+	request.change.values[setting] = value;
+	return RUN_TASK(tt_set_policy_submit, &request);
+}

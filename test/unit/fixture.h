@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A simulated machine with one small store, and calls on it that wait for their results. */
+
+#ifndef TT_UNIT_FIXTURE_H
+#define TT_UNIT_FIXTURE_H
+
+#include "history/admin.h"
+#include "history/query.h"
+#include "history/rollback.h"
+#include "sim/machine.h"
+#include "suite.h"
+
+#define PAGE 4096U
+#define DAY (86400 * TT_SEC)
+/* What read_page() gives for a read that fails. */
+#define UNREADABLE (-1)
+
+extern struct tt_sim_machine g_machine;
+/* Of the last task. */
+extern struct tt_error g_error;
+
+/* 16 MiB of segments, a volume of 1,024 pages, and a floor of three days. */
+struct tt_blueprint small_store(void);
+void set_up(const struct tt_blueprint *blueprint);
+void tear_down(void);
+
+struct tt_volume *volume(void);
+uint64_t newest(void);
+void let_pass(uint64_t time);
+int restart(bool cut_power);
+
+/* Each page is filled with one value. These return the status of the I/O. */
+int write_pages(uint64_t page, uint32_t count, uint32_t value);
+int trim_pages(uint64_t page, uint64_t count);
+int flush(void);
+int64_t read_page(uint64_t page, uint64_t seq);
+
+/* Gives the task its volume, submits it with the caller's function, and waits for it. */
+#define RUN_TASK(submit, request) (prepare_task(&(request)->task), submit(request), await_task())
+void prepare_task(struct tt_task *task);
+int await_task(void);
+
+struct tt_when when(const char *text);
+struct tt_when when_seq(uint64_t seq);
+/* The seq, or a negative errno. */
+int64_t resolve(const char *text);
+int roll_back_all(uint64_t seq);
+int set_policy(enum tt_setting setting, uint64_t value);
+
+#define ASSERT_MENTIONS(text, part) CU_ASSERT_PTR_NOT_NULL(strstr(text, part))
+
+#endif
