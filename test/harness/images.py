@@ -7,7 +7,11 @@ from pathlib import Path
 
 
 def checksum(image: Path) -> int:
-    return zlib.crc32(image.read_bytes())
+    crc = 0
+    with image.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            crc = zlib.crc32(chunk, crc)
+    return crc
 
 
 def flip_bit(image: Path, offset: int) -> None:
