@@ -48,6 +48,28 @@ decode_number(const struct tt_param *spec, const struct spdk_json_val *value, ui
 }
 
 static int
+decode_array(const struct tt_param *spec, const struct spdk_json_val *value, struct tt_error *error)
+{
+	const struct spdk_json_val *element;
+	uint64_t length = 0;
+
+	if (value->type == SPDK_JSON_VAL_ARRAY_BEGIN) {
+		TT_RPC_FOREACH(element, value) {
+			length++;
+		}
+	}
+	if (value->type != SPDK_JSON_VAL_ARRAY_BEGIN || length < spec->least ||
+	    length > spec->most) {
+		return tt_fail(error, -EINVAL,
+			       "%s must be a list of %" PRIu64 " to %" PRIu64
+			       " items, and has %" PRIu64,
+			       spec->name, spec->least, spec->most, length);
+	}
+	*(const struct spdk_json_val **)spec->value = value;
+	return 0;
+}
+
+static int
 use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
 {
 	struct tt_disk **disk = spec->value;
@@ -78,8 +100,9 @@ use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
 	}
 }
 
-static int
-decode_value(const struct tt_param *spec, const struct spdk_json_val *value, struct tt_error *error)
+int
+tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *value,
+		    struct tt_error *error)
 {
 	char text[TT_TEXT_SIZE], shown[TT_PRINTABLE_SIZE];
 	uint64_t number = 0;
@@ -94,6 +117,8 @@ decode_value(const struct tt_param *spec, const struct spdk_json_val *value, str
 		return rc;
 	case TT_PARAM_U64:
 		return decode_number(spec, value, spec->value, error);
+	case TT_PARAM_ARRAY:
+		return decode_array(spec, value, error);
 	default:
 		if (value->type != SPDK_JSON_VAL_STRING || value->len >= sizeof(text) ||
 		    memchr(value->start, '\0', value->len) != NULL) {
@@ -172,20 +197,20 @@ decode_member(const struct spdk_json_val *key, const struct tt_param *specs, siz
 			}
 		} else if (spdk_json_strequal(key, specs[i].name)) {
 			*given |= UINT64_C(1) << i;
-			return decode_value(&specs[i], key + 1, error);
+			return tt_rpc_decode_value(&specs[i], key + 1, error);
 		}
 	}
 	return unknown(key, specs, count, error);
 }
 
-static int
-decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
-	      struct tt_error *error)
+int
+tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
+		     struct tt_error *error)
 {
 	uint64_t given = 0;
 
 	if (object != NULL && object->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
-		return tt_fail(error, -EINVAL, "the parameters must be an object with names");
+		return tt_fail(error, -EINVAL, "parameters must come in an object, by name");
 	}
 	for (uint32_t at = 0; object != NULL && at < object->len;) {
 		const struct spdk_json_val *key = &object[1 + at];
@@ -211,7 +236,7 @@ tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 {
 	struct tt_error error;
 
-	if (decode_object(params, specs, count, &error) != 0) {
+	if (tt_rpc_decode_object(params, specs, count, &error) != 0) {
 		tt_rpc_send_error(request, &error);
 		return false;
 	}

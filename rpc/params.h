@@ -31,6 +31,8 @@ enum tt_param_type {
 	TT_PARAM_POINT,
 	/* struct spdk_uuid */
 	TT_PARAM_UUID,
+	/* const struct spdk_json_val *, an array whose length is between least and most */
+	TT_PARAM_ARRAY,
 	/* struct tt_policy_change, standing for every policy field; it has no name of its own */
 	TT_PARAM_POLICY,
 };
@@ -49,5 +51,15 @@ struct tt_param {
 /* Answers the request itself if it returns false. */
 bool tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 		   const struct tt_param *specs, size_t count);
+
+/* For an element of an array. */
+int tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs,
+			 size_t count, struct tt_error *error);
+int tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *value,
+			struct tt_error *error);
+
+#define TT_RPC_FOREACH(element, array)                                     \
+	for ((element) = (array) + 1; (element) <= (array) + (array)->len; \
+	     (element) += spdk_json_val_len(element))
 
 #endif

@@ -27,10 +27,11 @@ print_seed(void)
 		g_running.seed, g_running.cut_at_write);
 }
 
-static void
-on_abort(int signal)
+/* A failed assert then ends as a sanitizer's report does: with a stack, and the seed. */
+const char *
+__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
 {
-	print_seed();
+	return "handle_abort=1";
 }
 
 static bool
@@ -145,7 +146,6 @@ main(void)
 		CU_TEST_INFO_NULL,
 	};
 
-	signal(SIGABRT, on_abort);
 	__sanitizer_set_death_callback(print_seed);
 	if (getenv("TT_SIM_SEED") != NULL || getenv("TT_SIM_CUTS") != NULL) {
 		tests[1] = (CU_TestInfo)CU_TEST_INFO_NULL;

@@ -98,6 +98,23 @@ a_time_names_the_last_change_before_it(void)
 }
 
 static void
+a_period_may_start_before_a_history_that_is_whole(void)
+{
+	struct tt_entry entries[3];
+	struct tt_query whole = {
+		.kind = TT_QUERY_CHANGES_IN, .since = when("-1h"), .entries = entries, .limit = 3};
+	struct tt_query cut = whole;
+
+	set_up_two_writes();
+	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &whole), 0);
+	CU_ASSERT_EQUAL(whole.count, 2);
+	set_policy(TT_MIN_RETENTION_SEC, 0);
+	set_policy(TT_MAX_RETENTION_SEC, 300);
+	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &cut), -ERANGE);
+	tear_down();
+}
+
+static void
 ages_and_the_floor_ignore_clock_steps(void)
 {
 	set_up_two_writes();
@@ -206,6 +223,7 @@ main(void)
 		TEST(points_are_parsed),
 		TEST(bad_points_are_refused),
 		TEST(a_time_names_the_last_change_before_it),
+		TEST(a_period_may_start_before_a_history_that_is_whole),
 		TEST(ages_and_the_floor_ignore_clock_steps),
 		TEST(a_time_that_occurred_twice_is_refused),
 		TEST(downtime_counts_for_ages_but_not_for_the_floor),

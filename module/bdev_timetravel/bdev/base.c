@@ -52,7 +52,7 @@ log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
 {
 	struct tt_base *base = SPDK_CONTAINEROF(env, struct tt_base, env);
 
-	spdk_log(level, "bdev_timetravel", 0, spdk_bdev_get_name(base->bdev), "%s.\n", message);
+	spdk_log(level, __FILE__, __LINE__, spdk_bdev_get_name(base->bdev), "%s.\n", message);
 }
 
 /* Cloned machines share an id and containers share a name, so it takes both to be this host. */

@@ -288,7 +288,8 @@ view_pinned(struct tt_task *task)
 		SPDK_CONTAINEROF(task, struct tt_view_request, pinning.task);
 	const struct tt_pinning *pinning = &request->pinning;
 	bool expired = task->error.code == -ERANGE && request->allow_expired &&
-		       pinning->at.kind == TT_WHEN_SEQ;
+		       pinning->at.kind == TT_WHEN_SEQ &&
+		       (uint64_t)pinning->at.value <= task->volume->history->seq;
 	struct tt_disk *disk;
 
 	if (request->device->stage != TT_DEVICE_RUNNING) {

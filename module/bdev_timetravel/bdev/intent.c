@@ -74,6 +74,16 @@ tt_intent_log_sustainable_rate(struct tt_volume *volume)
 	uint64_t room = tt_capacity_history_pages(history, tt_volume_pages(volume))
 			<< history->page_shift;
 
+	if (room == 0) {
+		tt_log(history->store.env, SPDK_LOG_NOTICE,
+		       "%s is larger than its store, which has room for %" PRIu64
+		       " MiB of data and history together. With min_retention_sec %" PRIu64
+		       " it can sustain no writes once that is all live data",
+		       volume->name,
+		       (tt_capacity_history_pages(history, 0) << history->page_shift) / TT_MIB,
+		       floor);
+		return;
+	}
 	if (floor == 0) {
 		tt_log(history->store.env, SPDK_LOG_NOTICE,
 		       "%s has no floor, so it can sustain any write rate: the oldest history makes "

@@ -94,7 +94,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_
 		return too_new(volume, when, error);
 	}
 	if (seq < tt_point_oldest(volume).seq) {
-		if (reach == TT_WINDOW_ONLY || !tt_pins_any(&volume->pins, seq, seq + 1)) {
+		if (reach != TT_WINDOW_OR_PIN || !tt_pins_any(&volume->pins, seq, seq + 1)) {
 			return too_old(volume, when, error);
 		}
 		*point = volume->pins.entries[tt_pins_seek(&volume->pins, seq)].point;
@@ -112,8 +112,8 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_
 }
 
 static int
-resolve_time(const struct tt_volume *volume, const struct tt_when *when, struct tt_point *point,
-	     struct tt_error *error)
+resolve_time(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+	     struct tt_point *point, struct tt_error *error)
 {
 	const struct tt_history *history = volume->history;
 	uint64_t first = 0, last = 0;
@@ -130,7 +130,10 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, struct 
 		return too_new(volume, when, error);
 	}
 	if (rc != 0 || last < tt_point_oldest(volume).time) {
-		return too_old(volume, when, error);
+		*point = volume->created;
+		return reach == TT_WINDOW_OR_CREATION && history->horizon.seq <= point->seq ?
+			       0 :
+			       too_old(volume, when, error);
 	}
 	*point = tt_point_of_time(history, last);
 	earlier = tt_point_of_time(history, first);
@@ -164,6 +167,6 @@ tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, enu
 		return tt_fail(error, -ENOENT, "%s names no snapshot of %s", when->label,
 			       volume->name);
 	default:
-		return resolve_time(volume, when, point, error);
+		return resolve_time(volume, when, reach, point, error);
 	}
 }

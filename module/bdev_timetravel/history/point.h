@@ -51,6 +51,9 @@ const char *tt_format_time(char text[TT_TIME_TEXT_SIZE], int64_t wall);
 enum tt_reach {
 	TT_WINDOW_ONLY,
 	TT_WINDOW_OR_PIN,
+	/* For the start of a period: while nothing has expired, any earlier time is the creation.
+	 */
+	TT_WINDOW_OR_CREATION,
 };
 
 int tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when,

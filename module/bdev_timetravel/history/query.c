@@ -34,7 +34,7 @@ start_cursor(struct tt_query *query)
 	int rc = 0;
 
 	if (has_since(query)) {
-		rc = tt_point_resolve(task->volume, &query->since, TT_WINDOW_ONLY, &since,
+		rc = tt_point_resolve(task->volume, &query->since, TT_WINDOW_OR_CREATION, &since,
 				      &task->error);
 	} else if (query->kind == TT_QUERY_CHANGES_ALL) {
 		since = tt_point_oldest(task->volume);
