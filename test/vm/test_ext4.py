@@ -73,7 +73,15 @@ def test_a_point_at_which_it_was_mounted_recovers_as_after_a_power_cut(
     hashes = guest.run(MAKE_FILES + "sync" + PRINT_HASHES, disk)
     assert len(hashes.splitlines()) == FILES
     mounted = volume.mark()
-    guest.run(DESTROY, disk)
+
+    # A view cannot replay the journal, so it mounts only with noload.
+    volume.target.call("bdev_tt_view", name="past", source=volume.name, at=mounted.at)
+    mount_view = """
+        if mount -t ext4 -o ro /dev/nvme1n1 /mnt 2>/dev/null; then exit 1; fi
+        mount -t ext4 -o ro,noload /dev/nvme1n1 /mnt
+    """
+    view = volume.target.export("past")
+    assert guest.run(DESTROY + mount_view + PRINT_HASHES, disk, view) == hashes
 
     volume.kill()
     volume.start()
