@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`make bench`. Each part is a module whose `measure` yields every figure once per round."""

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs the benchmark, and prints the hardware and a Markdown table of medians."""
+
+import argparse
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from bench import memory, throughput
+from bench.report import Sample, hardware, table
+from harness.lab import Lab
+
+PARTS = {
+    "throughput": throughput.measure,
+    "memory": memory.measure,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument(
+        "--folder", type=Path, required=True, help="where the bases and the logs go"
+    )
+    args = parser.parse_args()
+    for part in args.parts:
+        if part not in PARTS:
+            parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
+    if args.rounds < 1:
+        parser.error(f"--rounds {args.rounds} is not 1 or more")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    samples: list[Sample] = []
+    for part in args.parts or PARTS:
+        print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)
+        started = time.monotonic()
+        folder = args.folder / f"bench-{part}"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        with Lab(folder) as lab:
+            samples += PARTS[part](lab, args.rounds)
+        print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
+    print(f"\n{hardware(args.folder)}\n\n{table(samples)}")
+
+
+if __name__ == "__main__":
+    main()

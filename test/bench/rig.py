@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Makes bases and stores, and runs bdevperf on them."""
+
+import math
+import os
+from typing import Any
+
+from harness.bases import FileBase
+from harness.lab import MIB, Lab
+from spdk_timetravel.target import Target
+
+PAGE = 4096
+VOLUME = "tt0"
+RUN_SECONDS = 2
+
+
+def preallocated_base(lab: Lab, name: str, size_mib: int) -> FileBase:
+    """Writes the whole file, since the kernel answers reads of a mere reservation by itself."""
+    base = FileBase(lab, size_mib=size_mib, name=name)
+    noise = os.urandom(MIB)
+    with base.path.open("r+b") as file:
+        # A store wants its first MiB blank.
+        file.write(bytes(MIB))
+        for _ in range(size_mib - 1):
+            file.write(noise)
+        file.flush()
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return base
+
+
+def start_bdevperf(lab: Lab, bdev: str, workload: str, depth: int = 32) -> Target:
+    """A process serves one workload on one bdev: bdevperf keeps the job of its first run."""
+    job = ["-T", bdev, "-w", workload, "-q", str(depth), "-o", str(PAGE), "-t", "1"]
+    # Without -U it would write zeros.
+    return lab.start("bdevperf", args=["-z", "-U", *job])
+
+
+def run_job(bdevperf: Target, seconds: int) -> float:
+    """Returns the I/Os per second."""
+    (job,) = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
+    assert (job["status"], job["io_failed"]) == ("finished", 0), f"see {bdevperf.log_path}"
+    return float(job["iops"])
+
+
+def iops(lab: Lab, base: FileBase, bdev: str, workload: str, depth: int = 32) -> float:
+    """Measures the base itself, or a volume of the store on it."""
+    with start_bdevperf(lab, bdev, workload, depth) as bdevperf:
+        base.attach(bdevperf)
+        return run_job(bdevperf, RUN_SECONDS)
+
+
+def stats(target: Target, volume: str = VOLUME) -> Any:
+    return target.call("bdev_tt_get_stats", name=volume)
+
+
+def write_pages(bdevperf: Target, volume: str, pages: int) -> None:
+    """Runs a writing job for that many pages, or up to a quarter more."""
+    # bdevperf counts only whole seconds, so a rate limit bounds what the last one adds.
+    rate = math.ceil(pages / 4 / 1000) * 1000
+    bdevperf.call("bdev_set_qos_limit", name=volume, rw_ios_per_sec=rate)
+    while (left := pages * 0.99 - stats(bdevperf, volume)["writes"]["host_bytes"] / PAGE) > 0:
+        run_job(bdevperf, math.ceil(left / rate))
+
+
+def create_filled(lab: Lab, base: FileBase, volume: str, size_mib: int, **policy: object) -> None:
+    """Makes a store, and writes each page of its volume once."""
+    with lab.start() as target:
+        base.attach(target)
+        target.call(
+            "bdev_tt_create", name=volume, base_bdev_name=base.name, size_mib=size_mib, **policy
+        )
+        with target.export(volume).connect() as host:
+            step = 8 * MIB
+            for offset in range(0, size_mib * MIB, step):
+                host.write(offset // PAGE, os.urandom(step))
+
+
+def overwrite(lab: Lab, base: FileBase, volume: str, pages: int) -> None:
+    """Writes about that many pages of a volume, at random."""
+    with start_bdevperf(lab, volume, "randwrite") as bdevperf:
+        base.attach(bdevperf)
+        write_pages(bdevperf, volume, pages)
