@@ -90,7 +90,13 @@ CASES: list[tuple[str, str, object]] = [
     *[
         (method, parameter, point)
         for method, parameter in POINT_PARAMETERS
-        for point in (UNREADABLE_POINTS[0], FUTURE_POINTS[0], POINTS_BEFORE_CREATION[0])
+        for point in (UNREADABLE_POINTS[0], FUTURE_POINTS[0])
+    ],
+    # A period may start before the volume did.
+    *[
+        (method, parameter, POINTS_BEFORE_CREATION[0])
+        for method, parameter in POINT_PARAMETERS
+        if parameter != "since"
     ],
     *[
         ("tt_rollback_all", "to", point)

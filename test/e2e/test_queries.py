@@ -99,6 +99,14 @@ def test_addr_query_range_and_all_give_versions_oldest_first_per_page(history: H
     assert by_page(entries) == page_order(period(4, 6))
 
 
+def test_a_period_may_start_before_the_volume_was_created(history: History) -> None:
+    volume, _ = history
+    for method in ("tt_time_query", "tt_time_query_range"):
+        assert by_page(volume.entries(method, since="-3d")) == CHANGES
+    entries = volume.entries("tt_addr_query_range", since="-3d", **EVERY_PAGE)
+    assert by_page(entries) == page_order(CHANGES)
+
+
 def test_an_unaligned_query_covers_whole_pages(history: History) -> None:
     volume, _ = history
     entries = volume.entries("tt_addr_query", lba=PAGE - 1, count=2, at="seq:2")

@@ -30,8 +30,9 @@ def test_max_retention_expires_old_points_for_good(lab: Lab) -> None:
         volume.view("past", old.at)
     with refused("to", old.at):
         volume.rollback_all(old, force=True)
-    with refused("since", old.at):
-        volume.entries("tt_time_query", since=old.at)
+    for since in (old.at, "-3d"):
+        with refused("since", since):
+            volume.entries("tt_time_query", since=since)
     volume.check()
 
 
