@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from .lists import parse_byte_ranges
 from .points import parse_point
 from .quantities import (
     parse_bytes,
@@ -22,6 +23,8 @@ class Value:
 
     metavar: str
     parse: Callable[[str], object]
+    # It is read as a list, and repeating the option adds to that.
+    is_list: bool = False
 
 
 class Switch(Enum):
@@ -247,5 +250,23 @@ COMMANDS = (
         (NAME, *RANGE, AT),
         example="tt0 --lba 0 --count 8 --at -1h",
         details="For more than that, open a view with bdev_tt_view.",
+    ),
+    Command(
+        "tt_sparse_copy",
+        "Copy what is not zero in some ranges of a bdev to the same place on another",
+        (
+            Param("source", BDEV, "the bdev to read", "-s", required=True),
+            Param("target", BDEV, "the bdev to write; the ranges must be zero", required=True),
+            Param(
+                "ranges",
+                Value("OFFSET:LENGTH,...", parse_byte_ranges, is_list=True),
+                "up to 160 ranges, in bytes; may be repeated",
+                "-r",
+                required=True,
+            ),
+        ),
+        example="--source before --target Aio0 --ranges 0:1GiB",
+        details="'timekits import' and 'timekits export' are built on it, and are easier to use.",
+        slow=True,
     ),
 )

@@ -20,7 +20,7 @@ _DEST_PREFIX = "tt_"
 # SPDK's client cannot be told to wait for ever.
 _SLOW_TIMEOUT_SEC = 7 * 86400.0
 
-_VALUE_HELP = {
+VALUE_HELP = {
     POINT: """\
 A POINT is one of:
   now
@@ -47,7 +47,7 @@ def spdk_rpc_plugin_initialize(subparsers: argparse._SubParsersAction[Any]) -> N
 def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) -> None:
     params = command.params + (PAGING if command.paged else ())
     kinds = {param.kind for param in params}
-    notes = [text for kind, text in _VALUE_HELP.items() if kind in kinds]
+    notes = [text for kind, text in VALUE_HELP.items() if kind in kinds]
     parser = subparsers.add_parser(
         command.method,
         prog=f"rpc.py {command.method}",
@@ -56,12 +56,16 @@ def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) 
         epilog="\n\n".join([*notes, f"example:\n  rpc.py {command.method} {command.example}"]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    # argparse takes whatever starts with a dash for an option, unless it matches this pattern.
-    # There is no public way to let an age such as -10m through.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    accept_ages(parser)
     for param in params:
         _add_param(parser, param)
     parser.set_defaults(func=partial(_run, command, params))
+
+
+def accept_ages(parser: argparse.ArgumentParser) -> None:
+    # argparse takes whatever starts with a dash for an option, unless it matches this pattern.
+    # There is no public way to let an age such as -10m through.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
 
 
 def _add_param(parser: argparse.ArgumentParser, param: Param) -> None:
@@ -72,8 +76,9 @@ def _add_param(parser: argparse.ArgumentParser, param: Param) -> None:
     elif param.kind is Switch.ON_OFF:
         settings["action"] = argparse.BooleanOptionalAction
     else:
-        settings["type"] = partial(_parse, param.kind.parse)
+        settings["type"] = partial(parse_argument, param.kind.parse)
         settings["metavar"] = param.name if param.positional else param.kind.metavar
+        settings["action"] = "extend" if param.kind.is_list else "store"
 
     if param.positional:
         parser.add_argument(dest, **settings)
@@ -82,7 +87,7 @@ def _add_param(parser: argparse.ArgumentParser, param: Param) -> None:
         parser.add_argument(*options, dest=dest, required=param.required, **settings)
 
 
-def _parse(parse: Callable[[str], object], text: str) -> object:
+def parse_argument(parse: Callable[[str], object], text: str) -> object:
     try:
         return parse(text)
     except ValueError as error:
