@@ -76,8 +76,10 @@ use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
 	char shown[TT_PRINTABLE_SIZE];
 
 	switch (spec->type) {
+	case TT_PARAM_NAME:
 	case TT_PARAM_NEW_NAME:
-		if (tt_disk_check_new_name(text, error) != 0) {
+		if (tt_name_check(spec->name, text, error) != 0 ||
+		    (spec->type == TT_PARAM_NEW_NAME && tt_disk_check_new_name(text, error) != 0)) {
 			return error->code;
 		}
 		/* fall through */
@@ -106,11 +108,16 @@ tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *val
 {
 	char text[TT_TEXT_SIZE], shown[TT_PRINTABLE_SIZE];
 	uint64_t number = 0;
+	bool flag = false;
 	int rc;
 
 	switch (spec->type) {
 	case TT_PARAM_FLAG:
 		return decode_flag(spec->name, value, spec->value, error);
+	case TT_PARAM_CHOICE:
+		rc = decode_flag(spec->name, value, &flag, error);
+		*(int *)spec->value = flag;
+		return rc;
 	case TT_PARAM_U32:
 		rc = decode_number(spec, value, &number, error);
 		*(uint32_t *)spec->value = number;

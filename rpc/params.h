@@ -20,9 +20,12 @@ enum tt_param_type {
 	TT_PARAM_FLAG,
 	TT_PARAM_U32,
 	TT_PARAM_U64,
+	/* A flag in an int, which can also say that it was absent. */
+	TT_PARAM_CHOICE,
 	/* char[TT_TEXT_SIZE] */
 	TT_PARAM_TEXT,
-	/* char[TT_NAME_SIZE], which no bdev has yet */
+	/* char[TT_NAME_SIZE]: any name, and one that no bdev has yet */
+	TT_PARAM_NAME,
 	TT_PARAM_NEW_NAME,
 	/* struct tt_disk *: a volume, and a volume or a view */
 	TT_PARAM_VOLUME,

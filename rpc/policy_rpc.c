@@ -24,7 +24,7 @@ policy_set(struct tt_task *task)
 	} else {
 		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
 
-		tt_rpc_write_policy(w, &task->volume->history->policy);
+		tt_rpc_write_policy(w, &task->history->policy);
 		spdk_jsonrpc_end_result(call->request, w);
 	}
 	free(call);
@@ -71,6 +71,28 @@ write_identity(struct spdk_json_write_ctx *w, const struct tt_disk *disk)
 }
 
 static void
+write_attributes(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
+{
+	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+
+	spdk_json_write_named_array_begin(w, "attributes");
+	for (uint32_t i = 0; i < volume->attributes.count; i++) {
+		const struct tt_boundary *from = &volume->attributes.boundaries[i];
+
+		if (from->flags != 0) {
+			spdk_json_write_object_begin(w);
+			spdk_json_write_named_uint64(w, "lba", from->page * page_blocks);
+			spdk_json_write_named_uint64(w, "count",
+						     (from[1].page - from->page) * page_blocks);
+			spdk_json_write_named_bool(w, "immutable", from->flags & TT_IMMUTABLE);
+			spdk_json_write_named_bool(w, "persistent", !(from->flags & TT_TRANSIENT));
+			spdk_json_write_object_end(w);
+		}
+	}
+	spdk_json_write_array_end(w);
+}
+
+static void
 write_usage(struct spdk_json_write_ctx *w, const struct tt_history *history,
 	    const struct tt_stats *stats)
 {
@@ -110,6 +132,7 @@ write_activity(struct spdk_json_write_ctx *w, const struct tt_device *device,
 	spdk_json_write_array_end(w);
 	spdk_json_write_object_end(w);
 
+	spdk_json_write_named_bool(w, "background_work", tt_chores_pending(history));
 	spdk_json_write_named_uint64(w, "checkpoints", store->checkpoint.written);
 	spdk_json_write_named_uint64(w, "read_errors",
 				     __atomic_load_n(&store->read_errors, __ATOMIC_RELAXED));
@@ -154,6 +177,10 @@ rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_js
 	tt_rpc_write_point(w, "newest", history, stats.newest);
 	spdk_json_write_name(w, "policy");
 	tt_rpc_write_policy(w, &history->policy);
+	spdk_json_write_name(w, "volumes");
+	tt_rpc_write_volume_names(w, history);
+	spdk_json_write_named_uint32(w, "snapshots", stats.snapshots);
+	write_attributes(w, disk->volume);
 	write_usage(w, history, &stats);
 	write_activity(w, disk->device, &stats);
 	write_unused(w);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The address and time queries, and tt_read. A long reply is encoded in slices. */
+/* The address and time queries, tt_diff and tt_read. A long reply is encoded in slices. */
 
 #include "params.h"
 #include "reply.h"
@@ -9,9 +9,6 @@
 
 #include "spdk/base64.h"
 
-#define DEFAULT_LIMIT 1000U
-#define MAX_LIMIT 10000U
-#define SLICE_ENTRIES 128U
 /* A multiple of three, so that the pieces of base64 join up. */
 #define SLICE_BYTES 49152U
 
@@ -27,12 +24,10 @@ enum {
 
 struct query_call {
 	struct tt_query query;
-	struct spdk_jsonrpc_request *request;
-	/* The reply does not look at the store, which may be unloaded before it is complete. */
+	struct tt_rpc_list list;
 	uint32_t page_size;
 	uint32_t block_size;
-	struct spdk_json_write_ctx *w;
-	/* Entries or bytes that are encoded. */
+	/* Bytes of a read that are encoded. */
 	uint64_t encoded;
 	/* Data in base64, between quotes. */
 	char *text;
@@ -47,14 +42,6 @@ free_call(struct query_call *call)
 	free(call);
 }
 
-static void
-end_reply(struct query_call *call)
-{
-	spdk_json_write_object_end(call->w);
-	spdk_jsonrpc_end_result(call->request, call->w);
-	free_call(call);
-}
-
 /* Base64 needs no escaping, and SPDK's string writer would look at every byte. */
 static void
 write_data(struct query_call *call, size_t bytes)
@@ -62,8 +49,8 @@ write_data(struct query_call *call, size_t bytes)
 	size_t length = spdk_base64_get_encoded_strlen(bytes);
 
 	call->text[0] = call->text[1 + length] = '"';
-	spdk_json_write_name(call->w, "data");
-	spdk_json_write_val_raw(call->w, call->text, length + 2);
+	spdk_json_write_name(call->list.w, "data");
+	spdk_json_write_val_raw(call->list.w, call->text, length + 2);
 }
 
 static void
@@ -80,11 +67,13 @@ encode_read(void *arg)
 		return;
 	}
 	write_data(call, call->query.length);
-	end_reply(call);
+	spdk_json_write_object_end(call->list.w);
+	spdk_jsonrpc_end_result(call->list.request, call->list.w);
+	free_call(call);
 }
 
 static void
-write_entry(struct query_call *call, uint64_t index)
+write_entry(struct tt_rpc_list *list, uint32_t index)
 {
 	static const char *const ops[] = {
 		[TT_OP_WRITE] = "write",
@@ -92,43 +81,38 @@ write_entry(struct query_call *call, uint64_t index)
 		[TT_OP_ROLLBACK] = "rollback",
 		[TT_OP_CLONE] = "clone",
 	};
+	struct query_call *call = SPDK_CONTAINEROF(list, struct query_call, list);
 	const struct tt_entry *entry = &call->query.entries[index];
 	uint32_t page_blocks = call->page_size / call->block_size;
 
-	spdk_json_write_object_begin(call->w);
-	spdk_json_write_named_uint64(call->w, "lba", entry->page * page_blocks);
-	spdk_json_write_named_uint64(call->w, "count", entry->count * page_blocks);
-	tt_rpc_write_moment(call->w, entry->seq, entry->wall);
-	spdk_json_write_named_string(call->w, "op", ops[entry->op]);
+	spdk_json_write_named_uint64(call->list.w, "lba", entry->page * page_blocks);
+	spdk_json_write_named_uint64(call->list.w, "count", entry->count * page_blocks);
+	if (call->query.kind == TT_QUERY_DIFF || call->query.kind == TT_QUERY_DIFF_FROM_ZERO) {
+		spdk_json_write_named_bool(call->list.w, "zero", entry->op == TT_OP_ZERO);
+		return;
+	}
+	tt_rpc_write_moment(call->list.w, entry->seq, entry->wall);
+	spdk_json_write_named_string(call->list.w, "op", ops[entry->op]);
 	if (call->query.data != NULL) {
-		spdk_base64_encode(call->text + 1, call->query.data + index * call->page_size,
+		spdk_base64_encode(call->text + 1,
+				   call->query.data + (size_t)index * call->page_size,
 				   call->page_size);
 		write_data(call, call->page_size);
 	}
-	spdk_json_write_object_end(call->w);
 }
 
 static void
-encode_entries(void *arg)
+finish_list(struct tt_rpc_list *list)
 {
-	struct query_call *call = arg;
+	struct query_call *call = SPDK_CONTAINEROF(list, struct query_call, list);
 	const struct tt_query *query = &call->query;
-	uint32_t slice = query->data != NULL ? SLICE_BYTES / call->page_size + 1 : SLICE_ENTRIES;
 
-	while (call->encoded < query->count && slice-- > 0) {
-		write_entry(call, call->encoded++);
-	}
-	if (call->encoded < query->count) {
-		spdk_thread_send_msg(spdk_get_thread(), encode_entries, call);
-		return;
-	}
-	spdk_json_write_array_end(call->w);
 	if (query->has_cursor) {
-		spdk_json_write_named_string_fmt(call->w, "next_cursor", CURSOR_FORMAT,
+		spdk_json_write_named_string_fmt(call->list.w, "next_cursor", CURSOR_FORMAT,
 						 query->cursor.since, query->cursor.until,
 						 query->cursor.seq, query->cursor.page);
 	}
-	end_reply(call);
+	free_call(call);
 }
 
 static void
@@ -137,18 +121,21 @@ answered(struct tt_task *task)
 	struct query_call *call = SPDK_CONTAINEROF(task, struct query_call, query.task);
 
 	if (task->error.code != 0) {
-		tt_rpc_send_error(call->request, &task->error);
+		tt_rpc_send_error(call->list.request, &task->error);
 		free_call(call);
 		return;
 	}
-	call->w = spdk_jsonrpc_begin_result(call->request);
-	spdk_json_write_object_begin(call->w);
 	if (call->query.kind == TT_QUERY_READ) {
+		call->list.w = spdk_jsonrpc_begin_result(call->list.request);
+		spdk_json_write_object_begin(call->list.w);
 		encode_read(call);
-	} else {
-		spdk_json_write_named_array_begin(call->w, "entries");
-		encode_entries(call);
+		return;
 	}
+	call->list.count = call->query.count;
+	call->list.slice = call->query.data != NULL ? SLICE_BYTES / call->page_size + 1 : 0;
+	call->list.write_entry = write_entry;
+	call->list.finish = finish_list;
+	tt_rpc_send_list(&call->list);
 }
 
 static int
@@ -156,7 +143,6 @@ parse_cursor(struct tt_query *query, const char *text)
 {
 	struct tt_cursor *cursor = &query->cursor;
 	uint64_t *fields[] = {&cursor->since, &cursor->until, &cursor->seq, &cursor->page};
-	char shown[TT_PRINTABLE_SIZE];
 	const char *next = text;
 
 	query->has_cursor = text[0] != '\0';
@@ -165,10 +151,7 @@ parse_cursor(struct tt_query *query, const char *text)
 
 		*fields[i] = strtoull(next, &end, 16);
 		if (end == next || *end != (i + 1 < SPDK_COUNTOF(fields) ? '.' : '\0')) {
-			return tt_fail(&query->task.error, -EINVAL,
-				       "cursor '%s' is not one that a query gave. Pass next_cursor "
-				       "unchanged, or start again without one",
-				       tt_printable(shown, text));
+			return tt_rpc_bad_cursor(text, &query->task.error);
 		}
 		next = end + 1;
 	}
@@ -179,7 +162,7 @@ static int
 set_range(struct tt_query *query, uint64_t lba, uint64_t count)
 {
 	const struct tt_volume *volume = query->task.volume;
-	int rc = tt_volume_check_range(volume, lba, count, &query->task.error);
+	int rc = tt_volume_check_range(volume, "lba", lba, count, &query->task.error);
 
 	query->offset = lba * volume->block_size;
 	query->length = count * volume->block_size;
@@ -228,11 +211,13 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		{HAS_RANGE, {"lba", TT_PARAM_U64, &lba, .required = true}},
 		{HAS_RANGE, {"count", TT_PARAM_U64, &count, .required = true}},
 		{HAS_AT, {"at", TT_PARAM_POINT, .value = &query->until}},
-		{HAS_SINCE, {"since", TT_PARAM_POINT, &query->since, .required = true}},
+		{HAS_SINCE,
+		 {"since", TT_PARAM_POINT, &query->since, .required = kind != TT_QUERY_DIFF}},
 		{HAS_UNTIL, {"until", TT_PARAM_POINT, .value = &query->until}},
 		{HAS_RANGE | IS_LIST, {"data", TT_PARAM_FLAG, .value = &with_data}},
 		{IS_LIST, {"cursor", TT_PARAM_TEXT, .value = cursor}},
-		{IS_LIST, {"limit", TT_PARAM_U32, &query->limit, .least = 1, .most = MAX_LIMIT}},
+		{IS_LIST,
+		 {"limit", TT_PARAM_U32, &query->limit, .least = 1, .most = TT_RPC_MAX_LIMIT}},
 	};
 	struct tt_param specs[SPDK_COUNTOF(all)];
 	size_t spec_count = 0;
@@ -243,12 +228,15 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		}
 	}
 	query->kind = kind;
-	query->limit = DEFAULT_LIMIT;
+	query->limit = TT_RPC_DEFAULT_LIMIT;
 	if (!tt_rpc_decode(request, params, specs, spec_count)) {
 		free(call);
 		return;
 	}
-	call->request = request;
+	if (kind == TT_QUERY_DIFF && query->since.label[0] == '\0') {
+		query->kind = TT_QUERY_DIFF_FROM_ZERO;
+	}
+	call->list.request = request;
 	call->page_size = disk->volume->history->page_size;
 	call->block_size = disk->volume->block_size;
 	query->task = (struct tt_task){.volume = disk->volume, .done = answered};
@@ -275,4 +263,5 @@ QUERY_RPC(tt_addr_query_all, TT_QUERY_VERSIONS_ALL, IS_LIST | HAS_RANGE)
 QUERY_RPC(tt_time_query, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE)
 QUERY_RPC(tt_time_query_range, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE | HAS_UNTIL)
 QUERY_RPC(tt_time_query_all, TT_QUERY_CHANGES_ALL, IS_LIST)
+QUERY_RPC(tt_diff, TT_QUERY_DIFF, IS_LIST | HAS_SINCE | HAS_UNTIL)
 QUERY_RPC(tt_read, TT_QUERY_READ, HAS_RANGE | HAS_AT)

@@ -3,11 +3,83 @@
 #include "reply.h"
 
 #include "spdk/bdev.h"
+#include "spdk/thread.h"
+
+#define SLICE_ENTRIES 128U
 
 void
 tt_rpc_send_error(struct spdk_jsonrpc_request *request, const struct tt_error *error)
 {
 	spdk_jsonrpc_send_error_response(request, error->code, error->message);
+}
+
+void
+tt_rpc_send_outcome(struct spdk_jsonrpc_request *request, const struct tt_error *error)
+{
+	if (error->code != 0) {
+		tt_rpc_send_error(request, error);
+	} else {
+		spdk_jsonrpc_send_bool_response(request, true);
+	}
+}
+
+void
+tt_rpc_send_point(struct spdk_jsonrpc_request *request, const struct tt_task *task,
+		  struct tt_point point)
+{
+	struct spdk_json_write_ctx *w;
+
+	if (task->error.code != 0) {
+		tt_rpc_send_error(request, &task->error);
+		return;
+	}
+	w = spdk_jsonrpc_begin_result(request);
+	tt_rpc_write_point(w, NULL, task->history, point);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+static void
+encode_slice(void *arg)
+{
+	struct tt_rpc_list *list = arg;
+	struct spdk_jsonrpc_request *request = list->request;
+	struct spdk_json_write_ctx *w = list->w;
+	uint32_t end = spdk_min(list->count,
+				list->next + (list->slice != 0 ? list->slice : SLICE_ENTRIES));
+
+	for (; list->next < end; list->next++) {
+		spdk_json_write_object_begin(w);
+		list->write_entry(list, list->next);
+		spdk_json_write_object_end(w);
+	}
+	if (list->next < list->count) {
+		spdk_thread_send_msg(spdk_get_thread(), encode_slice, list);
+		return;
+	}
+	spdk_json_write_array_end(w);
+	list->finish(list);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+void
+tt_rpc_send_list(struct tt_rpc_list *list)
+{
+	list->w = spdk_jsonrpc_begin_result(list->request);
+	spdk_json_write_object_begin(list->w);
+	spdk_json_write_named_array_begin(list->w, "entries");
+	encode_slice(list);
+}
+
+int
+tt_rpc_bad_cursor(const char *cursor, struct tt_error *error)
+{
+	char shown[TT_PRINTABLE_SIZE];
+
+	return tt_fail(
+		error, -EINVAL,
+		"cursor '%s' is not one that this method gave. Pass next_cursor unchanged, or start again without one",
+		tt_printable(shown, cursor));
 }
 
 struct name_reply {
@@ -71,4 +143,18 @@ tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *polic
 		}
 	}
 	spdk_json_write_object_end(w);
+}
+
+void
+tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history *history)
+{
+	const struct tt_volume *volume;
+
+	spdk_json_write_array_begin(w);
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (!volume->deleted) {
+			spdk_json_write_string(w, volume->name);
+		}
+	}
+	spdk_json_write_array_end(w);
 }

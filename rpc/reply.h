@@ -11,6 +11,32 @@
 
 void tt_rpc_send_error(struct spdk_jsonrpc_request *request, const struct tt_error *error);
 
+/* Each sends the error if there is one. Otherwise true; and the point. */
+void tt_rpc_send_outcome(struct spdk_jsonrpc_request *request, const struct tt_error *error);
+void tt_rpc_send_point(struct spdk_jsonrpc_request *request, const struct tt_task *task,
+		       struct tt_point point);
+
+#define TT_RPC_DEFAULT_LIMIT 1000U
+#define TT_RPC_MAX_LIMIT 10000U
+
+/* A list reply, which is encoded in slices. It must not look at a store, which may go meanwhile. */
+struct tt_rpc_list {
+	struct spdk_jsonrpc_request *request;
+	uint32_t count;
+	/* Entries in a slice, if they are too large for the default. */
+	uint32_t slice;
+	/* Writes the members of one entry. */
+	void (*write_entry)(struct tt_rpc_list *list, uint32_t index);
+	/* Writes the members that follow the entries, and frees the list. */
+	void (*finish)(struct tt_rpc_list *list);
+
+	struct spdk_json_write_ctx *w;
+	uint32_t next;
+};
+
+void tt_rpc_send_list(struct tt_rpc_list *list);
+int tt_rpc_bad_cursor(const char *cursor, struct tt_error *error);
+
 /* Sends the name of a new bdev, once other modules have examined it and let go of it. */
 void tt_rpc_send_new_name(struct spdk_jsonrpc_request *request, const char *name);
 
@@ -22,5 +48,7 @@ void tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name,
 			const struct tt_history *history, struct tt_point point);
 
 void tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy);
+
+void tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history *history);
 
 #endif

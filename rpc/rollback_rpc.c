@@ -24,7 +24,7 @@ rolled_back(struct tt_task *task)
 
 		spdk_json_write_object_begin(w);
 		spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
-		tt_rpc_write_point(w, "undo", task->volume->history, call->rollback.undo);
+		tt_rpc_write_point(w, "undo", task->history, call->rollback.undo);
 		spdk_json_write_object_end(w);
 		spdk_jsonrpc_end_result(call->request, w);
 	}
@@ -68,7 +68,7 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	call->request = request;
 	rollback->task = (struct tt_task){.volume = disk->volume, .done = rolled_back};
 	count = whole ? disk->bdev.blockcnt : count;
-	if (tt_volume_check_range(disk->volume, lba, count, &rollback->task.error) != 0 ||
+	if (tt_volume_check_range(disk->volume, "lba", lba, count, &rollback->task.error) != 0 ||
 	    (!force && !rollback->dry_run &&
 	     check_not_exported(disk, &rollback->task.error) != 0)) {
 		rolled_back(&rollback->task);

@@ -16,13 +16,8 @@ static void
 send_volume_names(struct spdk_jsonrpc_request *request, const struct tt_history *history)
 {
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-	const struct tt_volume *volume;
 
-	spdk_json_write_array_begin(w);
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		spdk_json_write_string(w, volume->name);
-	}
-	spdk_json_write_array_end(w);
+	tt_rpc_write_volume_names(w, history);
 	spdk_jsonrpc_end_result(request, w);
 }
 
@@ -31,10 +26,8 @@ store_call_done(struct tt_waiter *waiter, struct tt_device *device, const struct
 {
 	struct store_call *call = SPDK_CONTAINEROF(waiter, struct store_call, waiter);
 
-	if (error->code != 0) {
-		tt_rpc_send_error(call->request, error);
-	} else if (device == NULL) {
-		spdk_jsonrpc_send_bool_response(call->request, true);
+	if (device == NULL) {
+		tt_rpc_send_outcome(call->request, error);
 	} else if (call->intent.kind == TT_INTENT_CREATE) {
 		tt_rpc_send_new_name(call->request, call->intent.name);
 	} else {
@@ -123,9 +116,32 @@ rpc_bdev_tt_unload(struct spdk_jsonrpc_request *request, const struct spdk_json_
 SPDK_RPC_REGISTER("bdev_tt_unload", rpc_bdev_tt_unload, SPDK_RPC_RUNTIME)
 
 static void
-view_removed(void *request, int status)
+disk_removed(void *request, int status)
 {
-	spdk_jsonrpc_send_bool_response(request, status == 0);
+	struct tt_error error = {0};
+
+	if (status != 0) {
+		tt_fail(&error, status,
+			"the bdev is gone, but the store could not record that, so its next load may bring the volume back. See the target's log");
+	}
+	tt_rpc_send_outcome(request, &error);
+}
+
+static bool
+has_other_volumes(const struct tt_disk *disk)
+{
+	const struct tt_volume *volume;
+	const struct tt_disk *other;
+	uint32_t staying = 0;
+
+	/* One that was added a moment ago has no bdev yet, and must count too. */
+	TAILQ_FOREACH(volume, &disk->volume->history->volumes, link) {
+		staying += !volume->deleted;
+	}
+	TAILQ_FOREACH(other, &disk->device->disks, link) {
+		staying -= other->destroy && other->pinning.task.log_stage != TT_LOG_APPLIED;
+	}
+	return staying > 1;
 }
 
 static int
@@ -138,6 +154,12 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			error, -EPERM,
 			"name '%s' is a volume. Give destroy to erase it and all its history, "
 			"or use bdev_tt_unload to keep it on the base",
+			disk->name);
+	}
+	if (disk->volume->history->store.failed && has_other_volumes(disk)) {
+		return tt_fail(
+			error, -EROFS,
+			"the store of %s is read-only. Check the device, then use bdev_tt_unload and bdev_tt_load",
 			disk->name);
 	}
 	TAILQ_FOREACH(other, &disk->device->disks, link) {
@@ -165,9 +187,12 @@ rpc_bdev_tt_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_
 		return;
 	}
 	if (tt_disk_is_view(disk)) {
-		tt_disk_remove(disk, view_removed, request);
+		tt_disk_remove(disk, disk_removed, request);
 	} else if (check_destroy(disk, destroy, &error) != 0) {
 		tt_rpc_send_error(request, &error);
+	} else if (has_other_volumes(disk)) {
+		disk->destroy = true;
+		tt_disk_remove(disk, disk_removed, request);
 	} else {
 		tt_device_stop(disk->device, true, &new_store_call(request)->waiter);
 	}

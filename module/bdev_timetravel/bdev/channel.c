@@ -25,6 +25,12 @@ complete(struct tt_io *io, int status)
 	} else if (status == -ENOSPC) {
 		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
 						  SPDK_NVME_SC_CAPACITY_EXCEEDED);
+	} else if (status == -EROFS) {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_COMMAND_SPECIFIC,
+						  SPDK_NVME_SC_ATTEMPTED_WRITE_TO_RO_RANGE);
+	} else if (status == -EINVAL) {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
+						  SPDK_NVME_SC_INVALID_FIELD);
 	} else {
 		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_MEDIA_ERROR,
 						  io->type == TT_IO_READ ?
@@ -127,6 +133,9 @@ submit(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io, enum 
 	io->volume = disk->volume;
 	io->offset = bdev_io->u.bdev.offset_blocks * disk->bdev.blocklen;
 	io->length = bdev_io->u.bdev.num_blocks * disk->bdev.blocklen;
+	io->source = type == TT_IO_COPY ?
+			     bdev_io->u.bdev.copy.src_offset_blocks * disk->bdev.blocklen :
+			     0;
 	io->at = disk->at;
 	io->done = io_done;
 	tt_port_submit(&context->channel->port, io);
@@ -175,6 +184,9 @@ tt_channel_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io)
 	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
 		submit_change(channel, bdev_io, TT_IO_ZERO);
 		return;
+	case SPDK_BDEV_IO_TYPE_COPY:
+		submit_change(channel, bdev_io, TT_IO_COPY);
+		return;
 	case SPDK_BDEV_IO_TYPE_FLUSH:
 		submit_change(channel, bdev_io, TT_IO_FLUSH);
 		return;
@@ -192,7 +204,8 @@ tt_channel_supports(void *disk, enum spdk_bdev_io_type type)
 {
 	return type == SPDK_BDEV_IO_TYPE_READ || type == SPDK_BDEV_IO_TYPE_WRITE ||
 	       type == SPDK_BDEV_IO_TYPE_UNMAP || type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES ||
-	       type == SPDK_BDEV_IO_TYPE_FLUSH || type == SPDK_BDEV_IO_TYPE_RESET;
+	       type == SPDK_BDEV_IO_TYPE_COPY || type == SPDK_BDEV_IO_TYPE_FLUSH ||
+	       type == SPDK_BDEV_IO_TYPE_RESET;
 }
 
 static void

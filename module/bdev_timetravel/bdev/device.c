@@ -163,7 +163,7 @@ check_names(struct tt_device *device)
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &tt_device_history(device)->volumes, link) {
-		if (spdk_bdev_get_by_name(volume->name) != NULL) {
+		if (!volume->deleted && spdk_bdev_get_by_name(volume->name) != NULL) {
 			return tt_fail(
 				&device->error, -EEXIST,
 				"its store has a volume '%s', and another bdev has that name. "
@@ -184,7 +184,7 @@ go_online(struct tt_device *device)
 	device->error.code = 0;
 	tt_channels_register(device);
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (tt_disk_add_volume(device, volume, &device->error) != 0) {
+		if (!volume->deleted && tt_disk_add_volume(device, volume, &device->error) != 0) {
 			tt_device_stop(device, false, NULL);
 			return;
 		}
@@ -236,8 +236,15 @@ run(struct tt_device *device)
 static int
 close_store(struct tt_device *device)
 {
-	if (tt_lifecycle_close(&device->life) == -EINPROGRESS) {
-		return -EINPROGRESS;
+	int rc = tt_lifecycle_close(&device->life);
+
+	if (rc == -EINPROGRESS) {
+		return rc;
+	}
+	if (rc != 0 && !device->had_failed && !device->destroy && device->error.code == 0) {
+		return tt_fail(
+			&device->error, rc,
+			"its store is unloaded, but the base failed the last flush, so a power cut can still lose recent writes. Check the device");
 	}
 	if (device->destroy) {
 		tt_head_start(&device->head, &device->base.env, TT_HEAD_ERASE);
@@ -287,6 +294,10 @@ base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *arg)
 {
 	struct tt_device *device = arg;
 
+	if (type == SPDK_BDEV_EVENT_RESIZE) {
+		device->base.media.media.size =
+			spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev);
+	}
 	if (type != SPDK_BDEV_EVENT_REMOVE) {
 		return;
 	}
@@ -393,6 +404,7 @@ tt_device_close(struct tt_device *device, struct tt_waiter *waiter)
 		STAILQ_INSERT_HEAD(&device->waiters, waiter, link);
 	}
 	device->stage = TT_DEVICE_DRAINING;
+	device->had_failed = tt_device_history(device)->store.failed;
 	spdk_io_device_unregister(device, channels_gone);
 }
 

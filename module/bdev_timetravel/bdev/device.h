@@ -55,6 +55,7 @@ struct tt_device {
 
 	bool base_removed;
 	bool destroy;
+	bool had_failed;
 	struct tt_error error;
 	STAILQ_HEAD(, tt_waiter) waiters;
 	TAILQ_HEAD(, tt_disk) disks;

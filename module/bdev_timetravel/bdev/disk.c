@@ -4,6 +4,7 @@
 
 #include "bdev/channel.h"
 #include "bdev/module.h"
+#include "history/provision.h"
 
 #include "spdk/json.h"
 #include "spdk/string.h"
@@ -50,13 +51,11 @@ tt_disk_find_volume(const char *parameter, const char *name, struct tt_error *er
 int
 tt_disk_check_new_name(const char *name, struct tt_error *error)
 {
-	int rc = tt_name_check("name", name, error);
-
-	if (rc == 0 && spdk_bdev_get_by_name(name) != NULL) {
+	if (spdk_bdev_get_by_name(name) != NULL) {
 		return tt_fail(error, -EEXIST, "name '%s' already exists as a bdev. Choose another",
 			       name);
 	}
-	return rc;
+	return 0;
 }
 
 const char *
@@ -107,16 +106,16 @@ free_disk(struct tt_waiter *waiter, struct tt_device *device, const struct tt_er
 	struct tt_disk *disk = SPDK_CONTAINEROF(waiter, struct tt_disk, waiter);
 
 	if (disk->bdev.ctxt != NULL) {
-		spdk_bdev_destruct_done(&disk->bdev, 0);
+		spdk_bdev_destruct_done(&disk->bdev, disk->pinning.task.error.code);
 	}
 	free(disk);
 }
 
 /* The last bdev lasts until the base is released, since at shutdown SPDK removes that next. */
 static void
-leave_device(struct tt_task *unpinned)
+leave_device(struct tt_task *task)
 {
-	struct tt_disk *disk = SPDK_CONTAINEROF(unpinned, struct tt_disk, pinning.task);
+	struct tt_disk *disk = SPDK_CONTAINEROF(task, struct tt_disk, pinning.task);
 
 	TAILQ_REMOVE(&disk->device->disks, disk, link);
 	disk->waiter.done = free_disk;
@@ -132,9 +131,11 @@ channels_gone(void *arg)
 {
 	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
 
+	disk->pinning.task = (struct tt_task){.volume = disk->volume, .done = leave_device};
 	if (tt_disk_is_view(disk) && !disk->expired) {
-		disk->pinning.task = (struct tt_task){.volume = disk->volume, .done = leave_device};
 		tt_unpin_submit(&disk->pinning);
+	} else if (disk->destroy) {
+		tt_delete_volume_submit(&disk->pinning.task);
 	} else {
 		leave_device(&disk->pinning.task);
 	}
@@ -187,10 +188,12 @@ dump_info_json(void *arg, struct spdk_json_write_ctx *w)
 static void
 write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 {
-	const struct tt_disk *disk = bdev->ctxt;
+	const struct tt_disk *disk = bdev->ctxt, *first = TAILQ_FIRST(&disk->device->disks);
 
-	if (disk->removing ||
-	    !(tt_disk_is_view(disk) || disk == TAILQ_FIRST(&disk->device->disks))) {
+	while (first != NULL && first->removing) {
+		first = TAILQ_NEXT(first, link);
+	}
+	if (disk->removing || !(tt_disk_is_view(disk) || disk == first)) {
 		return;
 	}
 	spdk_json_write_object_begin(w);
@@ -247,7 +250,7 @@ register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_erro
 		.write_cache = 1,
 		.blocklen = volume->block_size,
 		.phys_blocklen = volume->history->page_size,
-		.blockcnt = volume->size / volume->block_size,
+		.blockcnt = tt_volume_size_at(volume, disk->at) / volume->block_size,
 		.required_alignment = disk->device->base.bdev->required_alignment,
 		.preferred_write_alignment = page_blocks,
 		.preferred_write_granularity = page_blocks,
@@ -290,11 +293,14 @@ view_pinned(struct tt_task *task)
 	bool expired = task->error.code == -ERANGE && request->allow_expired &&
 		       pinning->at.kind == TT_WHEN_SEQ &&
 		       (uint64_t)pinning->at.value <= task->volume->history->seq;
+	struct tt_error gone;
 	struct tt_disk *disk;
 
-	if (request->device->stage != TT_DEVICE_RUNNING) {
+	if (request->device->stage != TT_DEVICE_RUNNING ||
+	    (expired && tt_disk_find("source", task->volume->name, &gone) == NULL)) {
 		/* The next load drops its pin. */
-		tt_fail(&task->error, -ENODEV, "source '%s' is being removed", task->volume->name);
+		tt_fail(&task->error, -ENODEV, "the source of '%s' is being removed",
+			request->name);
 	} else if (task->error.code == 0 || expired) {
 		if (expired) {
 			SPDK_WARNLOG("View %s will fail reads: %s.\n", request->name,
@@ -303,6 +309,7 @@ view_pinned(struct tt_task *task)
 		disk = new_disk(request->device, task->volume, request->name,
 				expired ? (uint64_t)pinning->at.value : pinning->pin.point.seq);
 		disk->expired = expired;
+		disk->pinning.at = pinning->at;
 		disk->pinning.pin = pinning->pin;
 		task->error.code = register_disk(disk, &request->uuid, &task->error);
 	}

@@ -22,6 +22,8 @@ struct tt_disk {
 	struct tt_pinning pinning;
 
 	bool removing;
+	/* For a volume: delete it from the store once its bdev is gone. */
+	bool destroy;
 	/* Changed by any thread. */
 	uint32_t channels;
 	struct tt_waiter waiter;

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Keeps every module from examining the temporary bdevs of timekits. An image is guest data: a
- * store, an lvol store or a RAID member inside it must be neither loaded nor changed.
+ * Keeps every module from examining guest data: volumes, views, and the images that timekits opens.
+ * A store, an lvol store or a RAID member in there must be neither loaded nor changed.
  *
  * SPDK lets only the claimant examine the contents of a claimed bdev. So this module of its own
  * claims those bdevs in the first round of examination, and lets go in the second.
  */
 
-#include "spdk/bdev_module.h"
+#include "bdev/module.h"
+
 #include "spdk/log.h"
 
 /* timekits has this too, in scratch.py. */
@@ -44,7 +45,7 @@ examine_config(struct spdk_bdev *bdev)
 {
 	const char *name = spdk_bdev_get_name(bdev);
 
-	if (strncmp(name, PREFIX, strlen(PREFIX)) == 0 &&
+	if ((bdev->module == &g_tt_module || strncmp(name, PREFIX, strlen(PREFIX)) == 0) &&
 	    (spdk_bdev_open_ext(name, false, ignore_event, NULL, &g_claimed) != 0 ||
 	     spdk_bdev_module_claim_bdev_desc(g_claimed, SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE, NULL,
 					      &g_shield_module) != 0)) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The small tasks: changing the policy, and pinning a point for a view. */
+/* The small tasks: changing the policy, and making and removing snapshots and views' pins. */
 
 #ifndef TT_HISTORY_ADMIN_H
 #define TT_HISTORY_ADMIN_H
@@ -19,11 +19,11 @@ void tt_set_policy_submit(struct tt_set_policy *request);
 struct tt_pinning {
 	struct tt_task task;
 	struct tt_when at;
-	/* Set by pinning, and used by unpinning. */
+	/* With a name it is a snapshot, else a view's. Pinning sets the rest. */
 	struct tt_pin pin;
 };
 
-/* Both work on a read-only store too, so that its past can still be copied out. */
+/* For a view both work on a read-only store too, so that its past can still be copied out. */
 void tt_pin_submit(struct tt_pinning *request);
 void tt_unpin_submit(struct tt_pinning *request);
 

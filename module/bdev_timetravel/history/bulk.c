@@ -5,61 +5,125 @@
 /* In random memory accesses: a page that changed since the point may need a search. */
 #define CHANGED_PAGE_WORK 2U
 
-static bool
-is_edge(const struct tt_bulk *bulk, int edge)
+static uint32_t
+three_way_content(struct tt_bulk *bulk)
 {
-	return bulk->extent.edges[edge] &&
-	       bulk->change.page == tt_extent_edge_page(&bulk->extent, edge);
+	const struct tt_three_way *merge = &bulk->three_way;
+	struct tt_conflict conflict = {.offset = bulk->offset};
+	struct tt_version taken = {0}, first = {0};
+	bool any_changed = false;
+
+	for (uint32_t i = 0; i < merge->count; i++) {
+		uint64_t page = merge->pages[i] + bulk->offset;
+		struct tt_version now = tt_versions_get(bulk->source, page, bulk->at);
+		bool changed =
+			now.content != tt_versions_get(bulk->source, page, merge->base).content;
+
+		if (i == 0 || (changed && !any_changed)) {
+			taken = first = now;
+			conflict.first = i;
+		} else if (changed) {
+			conflict.others |= (uint32_t)(now.content != first.content) << i;
+			if (merge->prefer_newest && tt_version_seq(&now) > tt_version_seq(&taken)) {
+				taken = now;
+			}
+		}
+		any_changed |= changed;
+	}
+	if (bulk->stop_at_conflicts) {
+		bulk->conflict = conflict;
+	}
+	return taken.content;
+}
+
+static uint32_t
+new_content(struct tt_bulk *bulk, const struct tt_piece *piece)
+{
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		if (bulk->extent.edges[edge] &&
+		    piece->page + bulk->offset == tt_extent_edge_page(&bulk->extent, edge)) {
+			return bulk->edge_contents[edge];
+		}
+	}
+	if (piece->op == TT_OP_ZERO) {
+		return TT_ZERO_CONTENT;
+	}
+	if (bulk->three_way.count > 0) {
+		return three_way_content(bulk);
+	}
+	return tt_versions_get(bulk->source, piece->source_page + bulk->offset, bulk->at).content;
 }
 
 /* Returns whether the page changes. */
 static bool
-do_page(struct tt_bulk *bulk)
+do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 {
-	uint64_t page = bulk->change.page;
-	uint32_t content = TT_ZERO_CONTENT;
+	struct tt_change change = {bulk->seq, bulk->time, piece->page + bulk->offset, 1, piece->op};
+	uint32_t content = new_content(bulk, piece);
 
-	if (is_edge(bulk, TT_HEAD) || is_edge(bulk, TT_TAIL)) {
-		content = bulk->edge_contents[is_edge(bulk, TT_HEAD) ? TT_HEAD : TT_TAIL];
-	} else {
-		if (bulk->change.op == TT_OP_ROLLBACK) {
-			content = tt_versions_content_at(bulk->volume, page, bulk->to);
-		}
-		if (content == tt_volume_live_content(bulk->volume, page)) {
-			return false;
-		}
+	if (content == tt_volume_content(bulk->volume, change.page)) {
+		return false;
 	}
 	if (!bulk->dry_run) {
-		tt_volume_change(bulk->volume, &bulk->change, content);
+		tt_volume_change(bulk->volume, &change, content);
 		bulk->volume->history->store.checkpoint.work++;
 	}
 	bulk->changed++;
 	return true;
 }
 
+static uint64_t
+unwritten_from(const struct tt_volume *volume, uint64_t page)
+{
+	return tt_volume_skip(volume, page) - page;
+}
+
+/* How many pages from here on were never written, neither where they go nor where they come from.
+ */
+static uint64_t
+unwritten(const struct tt_bulk *bulk, const struct tt_piece *piece)
+{
+	uint64_t pages = unwritten_from(bulk->volume, piece->page + bulk->offset);
+
+	if (pages > 0 && piece->op != TT_OP_ZERO) {
+		pages = spdk_min(pages,
+				 unwritten_from(bulk->source, piece->source_page + bulk->offset));
+	}
+	for (uint32_t i = 0; pages > 0 && i < bulk->three_way.count; i++) {
+		pages = spdk_min(pages, unwritten_from(bulk->source,
+						       bulk->three_way.pages[i] + bulk->offset));
+	}
+	return pages;
+}
+
 bool
 tt_bulk_step(struct tt_bulk *bulk, uint32_t budget)
 {
-	const struct tt_table *pages = &bulk->volume->pages;
-	uint64_t end = bulk->extent.page + bulk->extent.count;
-	uint64_t *page = &bulk->change.page;
+	for (uint32_t work = 0; bulk->piece < bulk->piece_count;
+	     work += 1 + bulk->three_way.count) {
+		const struct tt_piece *piece = &bulk->pieces[bulk->piece];
+		uint64_t skipped;
 
-	/* A page without a head was never written, so it is zero at every point. */
-	for (uint32_t work = 0; *page < end && work < budget; work++) {
-		if (tt_table_find(pages, *page) == NULL) {
-			*page = tt_table_skip(pages, *page);
+		if (work >= budget || bulk->conflict.others != 0) {
+			return false;
+		}
+		if (bulk->offset >= piece->count) {
+			bulk->piece++;
+			bulk->offset = 0;
 			continue;
 		}
-		work += do_page(bulk) ? CHANGED_PAGE_WORK : 0;
-		++*page;
+		skipped = unwritten(bulk, piece);
+		if (skipped == 0 && do_page(bulk, piece)) {
+			work += CHANGED_PAGE_WORK;
+		}
+		bulk->offset += spdk_max(skipped, 1U);
 	}
-	return *page >= end;
+	return true;
 }
 
 static void
 start(struct tt_bulk *bulk)
 {
-	bulk->change.page = bulk->extent.page;
 	for (int edge = 0; edge < TT_EDGES; edge++) {
 		if (bulk->extent.edges[edge]) {
 			tt_volume_ensure(bulk->volume, &bulk->volume->pages,
@@ -84,6 +148,8 @@ tt_bulk_begin(struct tt_history *history, const struct tt_bulk *bulk)
 		return false;
 	}
 	history->bulk = *bulk;
+	history->bulk.pieces = memcpy(history->bulk_pieces, bulk->pieces,
+				      bulk->piece_count * sizeof(*bulk->pieces));
 	start(&history->bulk);
 	return true;
 }
@@ -99,7 +165,9 @@ tt_bulk_poll(struct tt_history *history)
 	if (tt_bulk_step(bulk, 2 * history->store.env->slice)) {
 		tt_volume_end_change(bulk->volume);
 		bulk->volume = NULL;
-		tt_capacity_release_reserve(history);
+		if (bulk->pieces[0].op == TT_OP_ROLLBACK) {
+			tt_capacity_release_reserve(history);
+		}
 	}
 	return true;
 }

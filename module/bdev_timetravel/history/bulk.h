@@ -3,6 +3,7 @@
 /*
  * A change that gives many pages new versions of existing contents, under one seq. It is applied in
  * slices, while its volume's I/O, expiry and checkpoints wait. A replay repeats it from its record.
+ * Sources are read at a seq before its own, so it never sees its own work.
  */
 
 #ifndef TT_HISTORY_BULK_H
@@ -11,32 +12,70 @@
 #include "history/changes.h"
 #include "history/edges.h"
 
-/* A longer trim is made in steps of this many pages. */
-#define TT_MAX_ZERO_PAGES 512U
+/* A guest's longer trim or copy is made in steps of this many pages, each applied at once. */
+#define TT_MAX_STEP_PAGES 512U
+#define TT_MAX_PIECES 240U
+#define TT_MAX_MERGE_SOURCES 16U
 
 struct tt_history;
 struct tt_volume;
 
+/* Pages that become zero, or else what the source held from source_page on. */
+struct tt_piece {
+	uint64_t page;
+	uint64_t count;
+	uint64_t source_page;
+	enum tt_op op;
+};
+
+/* Makes the only piece a three-way merge, in which each source is compared with itself at base. */
+struct tt_three_way {
+	uint32_t count;
+	uint64_t pages[TT_MAX_MERGE_SOURCES];
+	uint64_t base;
+	/* Of the sources that changed a page, take the last to do so, not the first in the list. */
+	bool prefer_newest;
+};
+
+struct tt_conflict {
+	/* Counted from the start of each source. */
+	uint64_t offset;
+	uint32_t first;
+	/* A bit for each other source that changed the page to another content. */
+	uint32_t others;
+};
+
 struct tt_bulk {
 	/* NULL when there is none. */
 	struct tt_volume *volume;
-	/* Its page is the next one to do. */
-	struct tt_change change;
+	uint64_t seq;
+	uint64_t time;
+	const struct tt_volume *source;
+	uint64_t at;
+	/* In the order of their pages, and apart. */
+	const struct tt_piece *pieces;
+	uint32_t piece_count;
+	struct tt_three_way three_way;
+	/* The edges of a trim or a rollback take these contents instead. */
 	struct tt_extent extent;
 	uint32_t edge_contents[TT_EDGES];
-	/* For a rollback. */
-	uint64_t to;
-	/* Only count the pages that would change. */
+
+	/* Only count the pages that would change; and end the slice at each conflict. */
 	bool dry_run;
+	bool stop_at_conflicts;
+	struct tt_conflict conflict;
+
+	uint32_t piece;
+	uint64_t offset;
 	uint64_t changed;
 };
 
-/* Does a slice, from change.page on. True when no page is left. */
+/* Does a slice. True when no page is left. */
 bool tt_bulk_step(struct tt_bulk *bulk, uint32_t budget);
 
 void tt_bulk_apply_at_once(struct tt_bulk *bulk);
 
-/* False if another is under way. */
+/* Copies the bulk and its pieces. False if another is under way. */
 bool tt_bulk_begin(struct tt_history *history, const struct tt_bulk *bulk);
 
 /* False if none is under way. */

@@ -10,12 +10,13 @@
 #define HEADROOM_SHARE 32U
 /* Trims may go this much further than writes, or a store full of live data could never empty. */
 #define TRIM_SHARE 128U
+#define MAX_WAIT (500 * TT_MSEC)
 
 /* The most that one more version can cost, without and with a content of its own. */
 #define VERSION_BYTES \
 	(sizeof(struct tt_version) + TT_CHANGE_BYTES + 2 * TT_SIGNPOST_BYTES / TT_SIGNPOST_SPACING)
 #define WRITE_BYTES (VERSION_BYTES + TT_CONTENT_BYTES + sizeof(struct tt_page))
-/* A rollback of everything, and its undo. */
+/* A rollback of the largest volume, and its undo. */
 #define RESERVED_ROLLBACKS 2U
 
 static uint64_t
@@ -33,16 +34,17 @@ recovery_pages(const struct tt_history *history)
 static uint32_t
 checkpoint_segments(const struct tt_history *history, uint64_t more_versions)
 {
-	return tt_checkpoint_segments(
-		&history->store,
-		tt_image_bound(history, history->capacity.pending_versions + more_versions));
+	return tt_checkpoint_segments(&history->store,
+				      tt_image_bound(history, history->capacity.pending_versions +
+								      history->promised +
+								      more_versions));
 }
 
 void
 tt_capacity_plan_checkpoint(struct tt_history *history)
 {
 	history->store.checkpoint.planned_segments =
-		checkpoint_segments(history, RESERVED_ROLLBACKS * history->written_pages);
+		checkpoint_segments(history, RESERVED_ROLLBACKS * history->most_written_pages);
 }
 
 static uint64_t
@@ -86,7 +88,7 @@ tt_capacity_memory_used(const struct tt_history *history)
 	       (uint64_t)history->signposts.used * TT_SIGNPOST_BYTES +
 	       history->change_count * TT_CHANGE_BYTES +
 	       history->store.contents.kept * TT_CONTENT_BYTES + history->page_table_bytes +
-	       history->capacity.pending_versions * WRITE_BYTES;
+	       history->capacity.pending_versions * WRITE_BYTES + history->promised * VERSION_BYTES;
 }
 
 /* The budget, unless version ids would run out first. */
@@ -111,7 +113,7 @@ static uint64_t
 normal_memory_limit(const struct tt_history *history)
 {
 	uint64_t all = all_memory(history);
-	uint64_t rollback = history->written_pages * VERSION_BYTES + recovery_memory(history);
+	uint64_t rollback = history->most_written_pages * VERSION_BYTES + recovery_memory(history);
 
 	return tt_sub_or_zero(all, RESERVED_ROLLBACKS * rollback + all / TRIM_SHARE);
 }
@@ -205,6 +207,26 @@ is_starved(const struct tt_store *store, uint32_t pages)
 	       store->checkpoint.stage == TT_CHECKPOINT_IDLE;
 }
 
+/*
+ * A checkpoint or a task can hold expiry up for long. That is worth waiting for, unless there is so
+ * little to expire that the store is in truth full.
+ */
+static bool
+is_worth_waiting(struct tt_history *history)
+{
+	struct tt_capacity *capacity = &history->capacity;
+
+	if (!tt_retention_can_reclaim(history)) {
+		return false;
+	}
+	if (capacity->waiting_since == 0) {
+		capacity->waiting_since = history->now;
+	}
+	return history->now - capacity->waiting_since < MAX_WAIT ||
+	       history->policy.values[TT_MIN_RETENTION_SEC] == 0 ||
+	       tt_retention_pages_past_floor(history) >= all_pages(history) / HEADROOM_SHARE;
+}
+
 enum tt_verdict
 tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, bool is_trim)
 {
@@ -222,10 +244,11 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 	capacity->starved = is_starved(&history->store, pages);
 
 	if (!out_of_memory && !out_of_space && !capacity->starved) {
+		capacity->waiting_since = 0;
 		capacity->full = capacity->full && tt_capacity_excess(history) > 0;
 		return pages > 0 && tt_cleaner_is_behind(&history->store) ? TT_WAIT : TT_ADMIT;
 	}
-	if (capacity->pending_versions > 0 || tt_retention_can_reclaim(history)) {
+	if (capacity->pending_versions > 0 || is_worth_waiting(history)) {
 		/* Whatever the estimate of the excess says, this write needs expiry to go on. */
 		capacity->starved = true;
 		return TT_WAIT;
@@ -239,10 +262,12 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 }
 
 int
-tt_capacity_admit_rollback(struct tt_history *history, uint64_t versions, struct tt_error *error)
+tt_capacity_admit_bulk(struct tt_history *history, uint64_t versions, bool is_rollback,
+		       struct tt_error *error)
 {
-	uint64_t memory = tt_capacity_memory_used(history) + versions * VERSION_BYTES;
-	uint64_t room = content_pages(history, checkpoint_segments(history, versions));
+	uint64_t needed = versions + (is_rollback ? 0 : history->most_written_pages);
+	uint64_t memory = tt_capacity_memory_used(history) + needed * VERSION_BYTES;
+	uint64_t room = content_pages(history, checkpoint_segments(history, needed));
 
 	if (versions == 0) {
 		return 0;
@@ -255,12 +280,12 @@ tt_capacity_admit_rollback(struct tt_history *history, uint64_t versions, struct
 			       versions, history->policy.values[TT_MAX_MEMORY_MIB],
 			       SPDK_CEIL_DIV(memory, TT_MIB));
 	}
-	if (kept_pages(history) + TT_EDGES > room * ROLLBACK_PERCENT / 100) {
+	if (kept_pages(history) + TT_EDGES >
+	    room * (is_rollback ? ROLLBACK_PERCENT : RELEASED_PERCENT) / 100) {
 		return tt_fail(
 			error, -ENOSPC,
-			"earlier rollbacks have used up the reserve, and the base has no "
-			"room for the index of %" PRIu64 " more pages. Use bdev_tt_view to "
-			"read that point, or lower min_retention_sec with bdev_tt_set_policy",
+			"the base has no room left for the index of %" PRIu64
+			" more pages. Grow it, delete snapshots, or lower min_retention_sec with bdev_tt_set_policy; bdev_tt_view still reads any point",
 			versions);
 	}
 	return 0;

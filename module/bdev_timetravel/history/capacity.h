@@ -26,6 +26,8 @@ struct tt_capacity {
 	uint64_t pending_versions;
 	/* A write waits for a segment that cleaning alone cannot free. */
 	bool starved;
+	/* The store time since which writes have waited for expiry, or 0. */
+	uint64_t waiting_since;
 	/* A write was refused, and there has been no real room since. */
 	bool full;
 };
@@ -41,8 +43,9 @@ enum tt_verdict {
 enum tt_verdict tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions,
 				  bool is_trim);
 
-int tt_capacity_admit_rollback(struct tt_history *history, uint64_t versions,
-			       struct tt_error *error);
+/* For an operator's change. A rollback may use all of the reserve, and anything else half. */
+int tt_capacity_admit_bulk(struct tt_history *history, uint64_t versions, bool is_rollback,
+			   struct tt_error *error);
 
 /* Roughly how many pages of history should expire to keep room for guests. */
 uint64_t tt_capacity_excess(const struct tt_history *history);

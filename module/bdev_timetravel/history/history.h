@@ -40,11 +40,15 @@ struct tt_history {
 	struct tt_pool versions;
 	struct tt_pool signposts;
 	struct tt_bulk bulk;
+	struct tt_piece bulk_pieces[TT_MAX_PIECES];
 
 	/* Sums over the volumes. */
 	uint32_t volume_count;
-	uint32_t pin_count;
+	/* Pins, sizes and boundaries of attributes. */
+	uint32_t detail_count;
 	uint64_t written_pages;
+	uint64_t most_written_pages;
+	uint64_t promised;
 	uint64_t change_count;
 	uint64_t page_table_bytes;
 
@@ -53,6 +57,7 @@ struct tt_history {
 	uint64_t next_seq;
 	struct tt_timekeeper timekeeper;
 	struct tt_retention retention;
+	struct tt_chores chores;
 	struct tt_capacity capacity;
 	struct tt_writer writer;
 	struct tt_tasks tasks;

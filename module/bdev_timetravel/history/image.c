@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "history/catalog.h"
 #include "history/history.h"
 
 #define PAGE_HEADER_SIZE 6U
@@ -11,16 +12,12 @@
 #define FIXED_SIZE 1024U
 #define SPAN_SIZE 48U
 #define ERA_SIZE 24U
-#define PIN_SIZE 96U
-#define VOLUME_SIZE 256U
 
 static uint64_t
 small_bound(const struct tt_history *history)
 {
 	return FIXED_SIZE + (uint64_t)history->clock.span_count * SPAN_SIZE +
-	       (uint64_t)history->clock.era_count * ERA_SIZE +
-	       (uint64_t)history->pin_count * PIN_SIZE +
-	       (uint64_t)history->volume_count * VOLUME_SIZE;
+	       (uint64_t)history->clock.era_count * ERA_SIZE + tt_catalog_bound(history);
 }
 
 uint64_t
@@ -97,55 +94,6 @@ load_state(struct tt_history *history, struct tt_decoder *in)
 }
 
 static void
-save_volume(const struct tt_volume *volume, struct tt_encoder *out)
-{
-	uint8_t *header = tt_record_begin(out);
-
-	tt_put(out, volume->id, 2);
-	tt_put_string(out, volume->name);
-	tt_put_bytes(out, &volume->uuid, sizeof(volume->uuid));
-	tt_put(out, volume->block_size, 4);
-	tt_put(out, volume->size, 8);
-	tt_put(out, volume->created.seq, 6);
-	tt_put(out, volume->created.time, 8);
-	tt_put(out, volume->sweeps, 1);
-	tt_put(out, volume->sweep_page, 5);
-	tt_record_end(out, header, TT_RECORD_VOLUME);
-
-	for (uint32_t i = 0; i < volume->pins.count; i++) {
-		header = tt_record_begin(out);
-		tt_encode_pin(out, volume, &volume->pins.entries[i]);
-		tt_record_end(out, header, TT_RECORD_PIN);
-	}
-}
-
-static bool
-load_volume(struct tt_history *history, struct tt_decoder *in)
-{
-	uint32_t id = tt_get(in, 2);
-	struct tt_volume_info info = {0};
-	struct tt_volume *volume;
-	struct tt_point created;
-	struct tt_error error;
-
-	tt_get_string(in, info.name, sizeof(info.name));
-	tt_get_bytes(in, &info.uuid, sizeof(info.uuid));
-	info.block_size = tt_get(in, 4);
-	info.size = tt_get(in, 8);
-	created.seq = tt_get(in, 6);
-	created.time = tt_get(in, 8);
-	if (id >= TT_MAX_VOLUMES || history->volume_by_id[id] != NULL ||
-	    tt_volume_check(&info, history->page_size, &error) != 0 || created.seq > history->seq ||
-	    created.time > history->time) {
-		return false;
-	}
-	volume = tt_volume_add(history, id, &info, created);
-	volume->sweeps = tt_get(in, 1);
-	volume->sweep_page = tt_get(in, 5);
-	return volume->sweep_page < tt_volume_pages(volume);
-}
-
-static void
 begin_volume(struct tt_image *image, struct tt_volume *volume)
 {
 	image->volume = volume != NULL && volume->in_checkpoint ? volume : NULL;
@@ -171,7 +119,7 @@ tt_image_poll(struct tt_history *history)
 	save_clock(&history->clock, &out);
 	save_state(history, &out);
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		save_volume(volume, &out);
+		tt_catalog_save(volume, &out);
 		volume->in_checkpoint = true;
 		volume->saved_changes_end = volume->changes.end;
 	}
@@ -351,8 +299,7 @@ tt_image_load(struct tt_history *history, struct tt_record *record)
 		return load_state(history, &record->body);
 	case TT_RECORD_ERA:
 		return load_era(history, &record->body);
-	case TT_RECORD_VOLUME:
-		return load_volume(history, &record->body);
+
 	case TT_RECORD_VERSIONS:
 		return load_versions(history, &record->body);
 	case TT_RECORD_CHANGES:

@@ -100,12 +100,15 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	const struct tt_io *io = read->io;
 	const struct tt_volume *volume = io->volume;
 	uint64_t generation = __atomic_load_n(&volume->generation, __ATOMIC_ACQUIRE);
-	bool sound = io->at != TT_LIVE || generation % 2 == 0;
+	bool inherits = __atomic_load_n(&volume->origin, __ATOMIC_ACQUIRE) != NULL;
+	bool sound = io->at != TT_LIVE ||
+		     (generation % 2 == 0 && (!inherits || read->port == &volume->history->port));
 
 	for (uint32_t i = 0; sound && i < extent->count; i++) {
-		uint32_t content = io->at == TT_LIVE ?
-					   tt_volume_live_content(volume, extent->page + i) :
-					   tt_versions_content_at(volume, extent->page + i, io->at);
+		uint32_t content =
+			io->at == TT_LIVE && !inherits ?
+				tt_volume_live_content(volume, extent->page + i) :
+				tt_versions_get(volume, extent->page + i, io->at).content;
 
 		if (content == TT_ZERO_CONTENT) {
 			memset(pages[i], 0, volume->history->page_size);

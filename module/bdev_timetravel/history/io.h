@@ -21,6 +21,8 @@ enum tt_io_type {
 	TT_IO_READ,
 	TT_IO_WRITE,
 	TT_IO_ZERO,
+	/* Within the volume. Whole pages are shared, not copied. */
+	TT_IO_COPY,
 	TT_IO_FLUSH,
 };
 
@@ -35,9 +37,14 @@ struct tt_io {
 	/* In bytes. A read or a write has at most TT_MAX_IO_SIZE. */
 	uint64_t offset;
 	uint64_t length;
+	/* For a copy. */
+	uint64_t source;
 	/* For a read: TT_LIVE, or a seq that the caller keeps from expiring. */
 	uint64_t at;
-	/* With 0, -ENOSPC or -EIO, on the port's thread or the owner's. */
+	/*
+	 * On the port's thread or the owner's: with 0, -ENOSPC, -EIO, -EROFS for an immutable
+	 * range, or -EINVAL for a long copy onto itself.
+	 */
 	void (*done)(struct tt_io *io, int status);
 
 	/* Set when a change enters the journal. A long trim has several, and this is the last. */

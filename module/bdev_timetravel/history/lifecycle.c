@@ -83,6 +83,11 @@ free_history(struct tt_lifecycle *life)
 		return;
 	}
 	tt_recovery_fini(&life->recovery);
+	/* Only a store that is abandoned has a task left. */
+	if (history->tasks.stage == TT_TASKS_RUNNING &&
+	    STAILQ_FIRST(&history->tasks.queue)->clean_up != NULL) {
+		STAILQ_FIRST(&history->tasks.queue)->clean_up(STAILQ_FIRST(&history->tasks.queue));
+	}
 	while (!TAILQ_EMPTY(&history->volumes)) {
 		tt_volume_free(TAILQ_FIRST(&history->volumes));
 	}
@@ -152,7 +157,31 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 static void
 flush_done(struct tt_flush *flush, int status)
 {
-	SPDK_CONTAINEROF(flush, struct tt_lifecycle, flush)->stage = TT_LIFE_RUNNING;
+	SPDK_CONTAINEROF(flush, struct tt_lifecycle, flush)->stage = TT_LIFE_FORGETTING;
+}
+
+/* It can only fail with the store, which is seen to anyway. */
+static void
+forgotten(struct tt_task *task)
+{
+}
+
+static void
+forget_next(struct tt_lifecycle *life)
+{
+	while (life->next_volume < TT_MAX_VOLUMES) {
+		struct tt_volume *volume = life->history->volume_by_id[life->next_volume++];
+
+		if (volume != NULL && !volume->deleted &&
+		    tt_attributes_any(&volume->attributes, 0, TT_MAX_PAGES, TT_TRANSIENT)) {
+			life->forget = (struct tt_range_change){
+				.task = {.volume = volume, .done = forgotten},
+				.kind = TT_RANGE_FORGET};
+			tt_range_change_submit(&life->forget);
+			return;
+		}
+	}
+	life->stage = TT_LIFE_RUNNING;
 }
 
 /* Until the record of this load is durable, its seqs could be given out again. */
@@ -170,6 +199,9 @@ start(struct tt_lifecycle *life, struct tt_error *error)
 		life->stage = TT_LIFE_FLUSHING;
 		life->flush.done = flush_done;
 		tt_journal_flush(store, &life->flush);
+	}
+	if (life->stage == TT_LIFE_FORGETTING && life->history->tasks.count == 0) {
+		forget_next(life);
 	}
 	return life->stage == TT_LIFE_RUNNING ? 0 : -EINPROGRESS;
 }
@@ -221,8 +253,7 @@ static bool
 wind_down(struct tt_history *history)
 {
 	tt_history_poll(history);
-	if (!STAILQ_EMPTY(&history->tasks.queue) ||
-	    !(history->store.failed || tt_timekeeper_tick(history))) {
+	if (history->tasks.count > 0 || !(history->store.failed || tt_timekeeper_tick(history))) {
 		return false;
 	}
 	tt_store_send(&history->store);
@@ -235,6 +266,7 @@ tt_lifecycle_close(struct tt_lifecycle *life)
 	switch (life->stage) {
 	case TT_LIFE_STARTING:
 	case TT_LIFE_FLUSHING:
+	case TT_LIFE_FORGETTING:
 	case TT_LIFE_RUNNING:
 		if (wind_down(life->history)) {
 			life->stage = TT_LIFE_CLOSING;

@@ -10,6 +10,7 @@
 #define TT_HISTORY_LIFECYCLE_H
 
 #include "history/history.h"
+#include "history/ranges.h"
 #include "store/head.h"
 #include "store/recovery.h"
 
@@ -28,6 +29,8 @@ enum tt_lifecycle_stage {
 	/* Writing the first checkpoints, or the record of this load. */
 	TT_LIFE_STARTING,
 	TT_LIFE_FLUSHING,
+	/* Zeroing the ranges that are not persistent. */
+	TT_LIFE_FORGETTING,
 	TT_LIFE_RUNNING,
 	TT_LIFE_CLOSING,
 	TT_LIFE_FREEING,
@@ -45,6 +48,8 @@ struct tt_lifecycle {
 	struct tt_head head;
 	struct tt_recovery recovery;
 	struct tt_flush flush;
+	uint32_t next_volume;
+	struct tt_range_change forget;
 	int close_status;
 };
 

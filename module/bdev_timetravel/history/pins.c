@@ -3,14 +3,16 @@
 #include "history/pins.h"
 
 uint32_t
-tt_pins_seek(const struct tt_pins *pins, uint64_t seq)
+tt_pins_seek_name(const struct tt_pins *pins, uint64_t seq, const char *name)
 {
 	uint32_t low = 0, high = pins->count;
 
 	while (low < high) {
 		uint32_t middle = (low + high) / 2;
+		const struct tt_pin *pin = &pins->entries[middle];
 
-		if (pins->entries[middle].point.seq < seq) {
+		if (pin->point.seq < seq ||
+		    (pin->point.seq == seq && strcmp(pin->name, name) < 0)) {
 			low = middle + 1;
 		} else {
 			high = middle;
@@ -19,10 +21,41 @@ tt_pins_seek(const struct tt_pins *pins, uint64_t seq)
 	return low;
 }
 
+uint32_t
+tt_pins_seek(const struct tt_pins *pins, uint64_t seq)
+{
+	return tt_pins_seek_name(pins, seq, "");
+}
+
+const struct tt_pin *
+tt_pins_find(const struct tt_pins *pins, const struct tt_pin *like)
+{
+	for (uint32_t i = tt_pins_seek_name(pins, like->point.seq, like->name);
+	     i < pins->count && pins->entries[i].point.seq == like->point.seq; i++) {
+		if (pins->entries[i].kind == like->kind &&
+		    strcmp(pins->entries[i].name, like->name) == 0) {
+			return &pins->entries[i];
+		}
+	}
+	return NULL;
+}
+
+const struct tt_pin *
+tt_pins_snapshot(const struct tt_pins *pins, const char *name)
+{
+	for (uint32_t i = 0; i < pins->count; i++) {
+		if (pins->entries[i].kind == TT_PIN_SNAPSHOT &&
+		    strcmp(pins->entries[i].name, name) == 0) {
+			return &pins->entries[i];
+		}
+	}
+	return NULL;
+}
+
 void
 tt_pins_add(struct tt_pins *pins, const struct tt_pin *pin)
 {
-	uint32_t index = tt_pins_seek(pins, pin->point.seq + 1);
+	uint32_t index = tt_pins_seek_name(pins, pin->point.seq, pin->name);
 
 	pins->entries = tt_must_grow(pins->entries, pins->count, sizeof(*pin));
 	memmove(&pins->entries[index + 1], &pins->entries[index],
@@ -31,8 +64,9 @@ tt_pins_add(struct tt_pins *pins, const struct tt_pin *pin)
 }
 
 void
-tt_pins_remove(struct tt_pins *pins, uint32_t index)
+tt_pins_remove(struct tt_pins *pins, const struct tt_pin *pin)
 {
-	memmove(&pins->entries[index], &pins->entries[index + 1],
-		(--pins->count - index) * sizeof(*pins->entries));
+	size_t index = pin - pins->entries;
+
+	memmove(&pins->entries[index], pin + 1, (--pins->count - index) * sizeof(*pin));
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The points of a volume that are kept whatever the window does, sorted by seq. */
+/* The points of a volume that are kept whatever the window does, sorted by seq and then by name. */
 
 #ifndef TT_HISTORY_PINS_H
 #define TT_HISTORY_PINS_H
@@ -10,8 +10,19 @@
 /* Bounds the versions of one page that expiry has to step over. */
 #define TT_MAX_PINS 4096U
 
+/* These numbers are on the base. */
+enum tt_pin_kind {
+	TT_PIN_VIEW,
+	TT_PIN_SNAPSHOT,
+	/* For a clone that still reads through to this point. */
+	TT_PIN_ORIGIN,
+};
+
 struct tt_pin {
 	struct tt_point point;
+	enum tt_pin_kind kind;
+	/* Empty unless it is a snapshot. */
+	char name[TT_NAME_SIZE];
 };
 
 struct tt_pins {
@@ -22,6 +33,9 @@ struct tt_pins {
 /* The index of the first pin at or after the seq; or the count. */
 uint32_t tt_pins_seek(const struct tt_pins *pins, uint64_t seq);
 
+/* The same, for the first that does not sort before this seq and name. */
+uint32_t tt_pins_seek_name(const struct tt_pins *pins, uint64_t seq, const char *name);
+
 /* Whether one lies in [from, to). */
 static inline bool
 tt_pins_any(const struct tt_pins *pins, uint64_t from, uint64_t to)
@@ -31,7 +45,11 @@ tt_pins_any(const struct tt_pins *pins, uint64_t from, uint64_t to)
 	return index < pins->count && pins->entries[index].point.seq < to;
 }
 
+/* NULL if there is none. */
+const struct tt_pin *tt_pins_find(const struct tt_pins *pins, const struct tt_pin *like);
+const struct tt_pin *tt_pins_snapshot(const struct tt_pins *pins, const char *name);
+
 void tt_pins_add(struct tt_pins *pins, const struct tt_pin *pin);
-void tt_pins_remove(struct tt_pins *pins, uint32_t index);
+void tt_pins_remove(struct tt_pins *pins, const struct tt_pin *pin);
 
 #endif

@@ -2,25 +2,50 @@
 
 #include "history/history.h"
 
+static bool
+is_within(struct tt_point point, struct tt_point limit)
+{
+	return point.seq <= limit.seq && point.time <= limit.time;
+}
+
+static struct tt_point
+point_of_change(const struct tt_changes *changes, uint64_t index)
+{
+	struct tt_change change = tt_changes_get(changes, index);
+
+	return (struct tt_point){.seq = change.seq, .time = change.time};
+}
+
+/* Zeroed if there is none. */
+static struct tt_point
+last_page_change(const struct tt_changes *changes, struct tt_point limit)
+{
+	uint64_t end = changes->end;
+
+	if (end > changes->first && !is_within(point_of_change(changes, end - 1), limit)) {
+		end = limit.seq < TT_MAX_SEQ ? tt_changes_seek(changes, limit.seq + 1, 0) :
+					       tt_changes_after_time(changes, limit.time);
+	}
+	return end > changes->first ? point_of_change(changes, end - 1) : (struct tt_point){0};
+}
+
 /* The last change in any volume that is at or before both the seq and the time. */
 static struct tt_point
 last_change(const struct tt_history *history, uint64_t seq, uint64_t time)
 {
-	struct tt_point last = history->horizon;
+	struct tt_point last = history->horizon, limit = {seq, time};
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		const struct tt_changes *changes = &volume->changes;
-		uint64_t end = seq < TT_MAX_SEQ ? tt_changes_seek(changes, seq + 1, 0) :
-						  tt_changes_after_time(changes, time);
-		struct tt_point found = volume->created;
+		struct tt_point found = last_page_change(&volume->changes, limit);
 
-		if (end > changes->first) {
-			struct tt_change change = tt_changes_get(changes, end - 1);
-
-			found = (struct tt_point){.seq = change.seq, .time = change.time};
+		for (uint32_t i = volume->size_count;
+		     i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
+			if (is_within(volume->sizes[i].point, limit)) {
+				found = volume->sizes[i].point;
+			}
 		}
-		if (found.seq > last.seq && found.seq <= seq && found.time <= time) {
+		if (found.seq > last.seq) {
 			last = found;
 		}
 	}
@@ -83,7 +108,7 @@ too_new(const struct tt_volume *volume, const struct tt_when *when, struct tt_er
 }
 
 static int
-resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 	    struct tt_point *point, struct tt_error *error)
 {
 	const struct tt_history *history = volume->history;
@@ -94,7 +119,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_
 		return too_new(volume, when, error);
 	}
 	if (seq < tt_point_oldest(volume).seq) {
-		if (reach != TT_WINDOW_OR_PIN || !tt_pins_any(&volume->pins, seq, seq + 1)) {
+		if (!(reach & TT_OR_PINNED) || !tt_pins_any(&volume->pins, seq, seq + 1)) {
 			return too_old(volume, when, error);
 		}
 		*point = volume->pins.entries[tt_pins_seek(&volume->pins, seq)].point;
@@ -112,7 +137,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, enum tt_
 }
 
 static int
-resolve_time(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 	     struct tt_point *point, struct tt_error *error)
 {
 	const struct tt_history *history = volume->history;
@@ -131,7 +156,7 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, enum tt
 	}
 	if (rc != 0 || last < tt_point_oldest(volume).time) {
 		*point = volume->created;
-		return reach == TT_WINDOW_OR_CREATION && history->horizon.seq <= point->seq ?
+		return (reach & TT_OR_CREATION) && history->horizon.seq <= point->seq ?
 			       0 :
 			       too_old(volume, when, error);
 	}
@@ -153,8 +178,25 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, enum tt
 	return 0;
 }
 
+static int
+resolve_snapshot(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+		 struct tt_point *point, struct tt_error *error)
+{
+	const struct tt_pin *snapshot = tt_pins_snapshot(&volume->pins, when->snapshot);
+
+	if (snapshot == NULL) {
+		return tt_fail(error, -ENOENT,
+			       "%s names no snapshot of %s. tt_snapshot_list lists them",
+			       when->label, volume->name);
+	}
+	*point = snapshot->point;
+	return (reach & TT_OR_PINNED) || point->seq >= tt_point_oldest(volume).seq ?
+		       0 :
+		       too_old(volume, when, error);
+}
+
 int
-tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, enum tt_reach reach,
+tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 		 struct tt_point *point, struct tt_error *error)
 {
 	switch (when->kind) {
@@ -164,8 +206,7 @@ tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, enu
 	case TT_WHEN_SEQ:
 		return resolve_seq(volume, when, reach, point, error);
 	case TT_WHEN_SNAPSHOT:
-		return tt_fail(error, -ENOENT, "%s names no snapshot of %s", when->label,
-			       volume->name);
+		return resolve_snapshot(volume, when, reach, point, error);
 	default:
 		return resolve_time(volume, when, reach, point, error);
 	}

@@ -48,16 +48,17 @@ const char *tt_format_time(char text[TT_TIME_TEXT_SIZE], int64_t wall);
 
 /* point.c */
 
+/* Flags, for what is accepted beside the window. */
 enum tt_reach {
-	TT_WINDOW_ONLY,
-	TT_WINDOW_OR_PIN,
+	TT_WINDOW_ONLY = 0,
+	TT_OR_PINNED = 1,
 	/* For the start of a period: while nothing has expired, any earlier time is the creation.
 	 */
-	TT_WINDOW_OR_CREATION,
+	TT_OR_CREATION = 2,
 };
 
-int tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when,
-		     enum tt_reach reach, struct tt_point *point, struct tt_error *error);
+int tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+		     struct tt_point *point, struct tt_error *error);
 
 struct tt_point tt_point_oldest(const struct tt_volume *volume);
 

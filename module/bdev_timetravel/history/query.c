@@ -10,7 +10,14 @@
 static bool
 has_since(const struct tt_query *query)
 {
-	return query->kind == TT_QUERY_VERSIONS_IN || query->kind == TT_QUERY_CHANGES_IN;
+	return query->kind == TT_QUERY_VERSIONS_IN || query->kind == TT_QUERY_CHANGES_IN ||
+	       query->kind == TT_QUERY_DIFF;
+}
+
+static bool
+is_diff(const struct tt_query *query)
+{
+	return query->kind == TT_QUERY_DIFF || query->kind == TT_QUERY_DIFF_FROM_ZERO;
 }
 
 static bool
@@ -25,24 +32,39 @@ extent_of(const struct tt_query *query)
 	return tt_extent_of(query->offset, query->length, query->task.volume->history->page_shift);
 }
 
+/* What happened in a period is known only inside the window. A state can also be pinned. */
+static unsigned int
+reach_of(const struct tt_query *query)
+{
+	return is_by_time(query) || query->kind == TT_QUERY_VERSIONS_IN ? TT_WINDOW_ONLY :
+									  TT_OR_PINNED;
+}
+
+static bool
+is_gone(const struct tt_query *query, uint64_t seq)
+{
+	const struct tt_volume *volume = query->task.volume;
+
+	return seq < tt_point_oldest(volume).seq &&
+	       !(reach_of(query) == TT_OR_PINNED && tt_pins_any(&volume->pins, seq, seq + 1));
+}
+
 static int
 start_cursor(struct tt_query *query)
 {
 	struct tt_task *task = &query->task;
-	bool is_period = has_since(query) || is_by_time(query);
+	unsigned int reach = reach_of(query);
 	struct tt_point since = {0}, until;
 	int rc = 0;
 
 	if (has_since(query)) {
-		rc = tt_point_resolve(task->volume, &query->since, TT_WINDOW_OR_CREATION, &since,
+		rc = tt_point_resolve(task->volume, &query->since, reach | TT_OR_CREATION, &since,
 				      &task->error);
 	} else if (query->kind == TT_QUERY_CHANGES_ALL) {
 		since = tt_point_oldest(task->volume);
 	}
 	if (rc == 0) {
-		rc = tt_point_resolve(task->volume, &query->until,
-				      is_period ? TT_WINDOW_ONLY : TT_WINDOW_OR_PIN, &until,
-				      &task->error);
+		rc = tt_point_resolve(task->volume, &query->until, reach, &until, &task->error);
 	}
 	if (rc != 0) {
 		return rc;
@@ -77,14 +99,9 @@ check_cursor(struct tt_query *query)
 			       "cursor does not belong to this query. Pass next_cursor unchanged, "
 			       "with the same parameters, or start again without one");
 	}
-	if (is_by_time(query)) {
-		expired = cursor->seq <= oldest;
-	} else if (has_since(query)) {
-		expired = cursor->since < oldest;
-	} else {
-		expired = cursor->until < oldest &&
-			  !tt_pins_any(&volume->pins, cursor->until, cursor->until + 1);
-	}
+	expired = is_by_time(query) ? cursor->seq <= oldest :
+				      is_gone(query, cursor->until) ||
+					      (has_since(query) && is_gone(query, cursor->since));
 	if (expired) {
 		return tt_fail(&query->task.error, -ERANGE,
 			       "cursor has expired: the window now starts at seq:%" PRIu64
@@ -117,7 +134,7 @@ extend_entry(struct tt_query *query, const struct tt_change *change)
 {
 	struct tt_entry *end = &query->entries[query->count];
 
-	if (query->count == 0 || end[-1].seq != change->seq ||
+	if (query->count == 0 || end[-1].seq != change->seq || end[-1].op != change->op ||
 	    end[-1].page + end[-1].count != change->page) {
 		return false;
 	}
@@ -151,29 +168,25 @@ list_changes(struct tt_query *query)
 	return 0;
 }
 
-/* The next version of the cursor's page that belongs in the answer, or NULL. */
-static const struct tt_version *
-next_version(const struct tt_query *query)
+/* The next version of the cursor's page that belongs in the answer. False if there is none. */
+static bool
+next_version(const struct tt_query *query, struct tt_version *version)
 {
 	const struct tt_volume *volume = query->task.volume;
 	const struct tt_cursor *cursor = &query->cursor;
-	const struct tt_version *version;
+	bool is_at = query->kind == TT_QUERY_VERSION_AT;
 	uint32_t id;
 
-	if (query->kind == TT_QUERY_VERSION_AT) {
-		id = tt_versions_find(volume, cursor->page, cursor->until);
-	} else {
+	/* What a clone began with comes first, and may not be among its own versions yet. */
+	*version =
+		tt_versions_get(volume, cursor->page, is_at ? cursor->until : volume->created.seq);
+	if (!is_at && tt_version_seq(version) < cursor->seq) {
 		id = tt_versions_find(volume, cursor->page, cursor->seq - 1);
 		id = id == 0 ? tt_versions_oldest(volume, cursor->page) :
 			       tt_versions_next(volume, cursor->page, id);
+		*version = id == 0 ? *version : *tt_version(volume->history, id);
 	}
-	if (id == 0) {
-		return NULL;
-	}
-	version = tt_version(volume->history, id);
-	return tt_version_seq(version) >= cursor->seq && tt_version_seq(version) <= cursor->until ?
-		       version :
-		       NULL;
+	return tt_version_seq(version) >= cursor->seq && tt_version_seq(version) <= cursor->until;
 }
 
 static int
@@ -184,25 +197,56 @@ list_versions(struct tt_query *query)
 	struct tt_cursor *cursor = &query->cursor;
 
 	for (uint32_t work = 0; cursor->page < extent.page + extent.count; work++) {
-		const struct tt_version *version = next_version(query);
+		struct tt_version version;
 		struct tt_change change = {.page = cursor->page, .count = 1};
 
 		if (work >= volume->history->store.env->slice) {
 			return -EINPROGRESS;
 		}
-		if (version == NULL) {
-			cursor->page = tt_table_next(&volume->pages, cursor->page);
+		if (!next_version(query, &version)) {
+			cursor->page =
+				spdk_max(tt_volume_skip(volume, cursor->page), cursor->page + 1);
 			cursor->seq = cursor->since + 1;
 			continue;
 		}
-		change.seq = tt_version_seq(version);
-		change.time = tt_version_time(volume, version);
-		change.op = tt_version_op(version);
+		change.seq = tt_version_seq(&version);
+		change.time = tt_version_time(volume, &version);
+		change.op = tt_version_op(&version);
 		if (!add_entry(query, &change)) {
 			break;
 		}
 		cursor->seq = change.seq + 1;
 		work += VERSION_WORK;
+	}
+	return 0;
+}
+
+static int
+list_differences(struct tt_query *query)
+{
+	const struct tt_volume *volume = query->task.volume;
+	struct tt_cursor *cursor = &query->cursor;
+	uint64_t end = tt_volume_size_at(volume, cursor->until) >> volume->history->page_shift;
+
+	for (uint32_t work = 0; cursor->page < end; work++) {
+		uint32_t before =
+			has_since(query) ?
+				tt_versions_get(volume, cursor->page, cursor->since).content :
+				TT_ZERO_CONTENT;
+		uint32_t after = tt_versions_get(volume, cursor->page, cursor->until).content;
+		struct tt_change change = {.page = cursor->page,
+					   .count = 1,
+					   .op = after == TT_ZERO_CONTENT ? TT_OP_ZERO :
+									    TT_OP_WRITE};
+
+		if (work >= volume->history->store.env->slice) {
+			return -EINPROGRESS;
+		}
+		if (before != after && !extend_entry(query, &change) &&
+		    !add_entry(query, &change)) {
+			break;
+		}
+		cursor->page = spdk_max(tt_volume_skip(volume, cursor->page), cursor->page + 1);
 	}
 	return 0;
 }
@@ -248,7 +292,9 @@ step(struct tt_task *task)
 		query->has_cursor = false;
 		break;
 	case TT_QUERY_LISTING:
-		if (query->kind != TT_QUERY_READ) {
+		if (is_diff(query)) {
+			rc = list_differences(query);
+		} else if (query->kind != TT_QUERY_READ) {
 			rc = is_by_time(query) ? list_changes(query) : list_versions(query);
 		}
 		break;
@@ -265,6 +311,5 @@ step(struct tt_task *task)
 void
 tt_query_submit(struct tt_query *query)
 {
-	query->task.step = step;
-	tt_task_submit(&query->task);
+	tt_task_submit(&query->task, step);
 }

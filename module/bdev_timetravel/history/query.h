@@ -21,6 +21,10 @@ enum tt_query_kind {
 	TT_QUERY_CHANGES_ALL,
 	/* The bytes of the range at `until`, as data without entries. */
 	TT_QUERY_READ,
+	/* The extents whose contents differ between the two points, and between `until` and zeros.
+	 */
+	TT_QUERY_DIFF,
+	TT_QUERY_DIFF_FROM_ZERO,
 };
 
 /* The period, fixed at the first page of results, and where the next one starts. */

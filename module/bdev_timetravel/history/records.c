@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "history/catalog.h"
 #include "history/history.h"
-
-#define HEAD_EDGE 1U
-#define TAIL_EDGE 2U
+#include "history/page_records.h"
 
 static bool
 takes_seq(uint16_t type)
@@ -41,106 +40,38 @@ advance_time(struct tt_history *history, uint64_t time)
 }
 
 void
-tt_encode_change(struct tt_encoder *out, const struct tt_volume *volume,
-		 const struct tt_extent *extent)
+tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history)
 {
-	tt_put(out, volume->history->next_seq, 6);
-	tt_put(out, volume->history->now, 8);
-	tt_put(out, volume->id, 2);
-	tt_put(out, extent->page, 5);
-	tt_put(out, extent->count, 5);
-	tt_put(out, extent->edges[TT_HEAD] * HEAD_EDGE | extent->edges[TT_TAIL] * TAIL_EDGE, 2);
+	tt_put(out, history->next_seq, 6);
+	tt_put(out, history->now, 8);
 }
 
-/* Returns the volume, or NULL if the record is not the next change of one. */
-static struct tt_volume *
-decode_change(struct tt_history *history, struct tt_decoder *in, struct tt_change *change,
-	      struct tt_extent *extent)
+bool
+tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_volume *volume;
-	uint64_t edges;
+	uint64_t seq = tt_get(in, 6);
 
-	change->seq = tt_get(in, 6);
-	change->time = tt_get(in, 8);
-	change->count = 1;
-	volume = tt_decode_volume(history, in);
-	extent->page = tt_get(in, 5);
-	extent->count = tt_get(in, 5);
-	edges = tt_get(in, 2);
-	extent->edges[TT_HEAD] = edges & HEAD_EDGE;
-	extent->edges[TT_TAIL] = edges & TAIL_EDGE;
-
-	if (volume == NULL || change->seq <= history->seq || edges > (HEAD_EDGE | TAIL_EDGE) ||
-	    extent->count < tt_extent_edge_count(extent) ||
-	    extent->page + extent->count > tt_volume_pages(volume) ||
-	    !advance_time(history, change->time)) {
-		return NULL;
-	}
-	history->seq = change->seq;
-	history->next_seq = spdk_max(history->next_seq, change->seq + 1);
-	tt_clock_note(&history->clock, change->seq, change->time);
-	return volume;
-}
-
-static bool
-apply_write(struct tt_history *history, struct tt_record *record)
-{
-	struct tt_change change = {.op = TT_OP_WRITE};
-	struct tt_extent extent;
-	struct tt_volume *volume = decode_change(history, &record->body, &change, &extent);
-
-	if (volume == NULL || extent.count != record->page_count) {
+	if (seq <= history->seq || !advance_time(history, tt_get(in, 8))) {
 		return false;
 	}
-	tt_volume_begin_change(volume);
-	for (uint32_t i = 0; i < record->page_count; i++) {
-		change.page = extent.page + i;
-		tt_volume_change(volume, &change, tt_placement_get(record->placements, i).content);
-	}
-	tt_volume_end_change(volume);
-	return true;
-}
-
-/* A trim is a rollback to before the first write, short enough to be applied at once. */
-static bool
-apply_range(struct tt_history *history, struct tt_record *record)
-{
-	bool is_rollback = record->type == TT_RECORD_ROLLBACK;
-	struct tt_bulk bulk = {.change.op = is_rollback ? TT_OP_ROLLBACK : TT_OP_ZERO};
-	uint32_t placed = 0;
-
-	bulk.volume = decode_change(history, &record->body, &bulk.change, &bulk.extent);
-	if (bulk.volume == NULL || record->page_count != tt_extent_edge_count(&bulk.extent)) {
-		return false;
-	}
-	for (int edge = 0; edge < TT_EDGES; edge++) {
-		if (bulk.extent.edges[edge]) {
-			bulk.edge_contents[edge] =
-				tt_placement_get(record->placements, placed++).content;
-		}
-	}
-	if (is_rollback) {
-		bulk.to = tt_get(&record->body, 6);
-		return bulk.to < bulk.change.seq && tt_bulk_begin(history, &bulk);
-	}
-	if (bulk.extent.count > TT_MAX_ZERO_PAGES) {
-		return false;
-	}
-	tt_bulk_apply_at_once(&bulk);
+	history->seq = seq;
+	history->next_seq = spdk_max(history->next_seq, seq + 1);
+	tt_clock_note(&history->clock, seq, history->time);
 	return true;
 }
 
 void
 tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
-		 const struct tt_sweep *sweep)
+		 const struct tt_chore *chore)
 {
 	tt_put(out, horizon.seq, 6);
 	tt_put(out, horizon.time, 8);
 	tt_put(out, reap, 2);
-	if (sweep->volume != NULL) {
-		tt_put(out, sweep->volume->id, 2);
-		tt_put(out, sweep->budget, 2);
-		tt_put(out, sweep->end, 5);
+	if (chore->volume != NULL) {
+		tt_put(out, chore->volume->id, 2);
+		tt_put(out, chore->kind, 1);
+		tt_put(out, chore->budget, 2);
+		tt_put(out, chore->end, 5);
 	}
 }
 
@@ -148,17 +79,19 @@ static bool
 apply_expire(struct tt_history *history, struct tt_decoder *in)
 {
 	struct tt_point horizon;
-	struct tt_sweep sweep = {0};
+	struct tt_chore chore = {0};
 	uint32_t reap;
 
 	horizon.seq = tt_get(in, 6);
 	horizon.time = tt_get(in, 8);
 	reap = tt_get(in, 2);
 	if (tt_decoder_left(in) > 0) {
-		sweep.volume = tt_decode_volume(history, in);
-		sweep.budget = tt_get(in, 2);
-		sweep.end = tt_get(in, 5);
-		if (sweep.volume == NULL || sweep.end > tt_volume_pages(sweep.volume)) {
+		chore.volume = tt_decode_volume(history, in);
+		chore.kind = tt_get(in, 1);
+		chore.budget = tt_get(in, 2);
+		chore.end = tt_get(in, 5);
+		if (chore.volume == NULL || chore.kind >= TT_CHORE_KINDS ||
+		    chore.end > tt_volume_pages(chore.volume)) {
 			return false;
 		}
 	}
@@ -167,7 +100,7 @@ apply_expire(struct tt_history *history, struct tt_decoder *in)
 		return false;
 	}
 	history->horizon = horizon;
-	tt_retention_reclaim(history, reap, &sweep);
+	tt_retention_reclaim(history, reap, &chore);
 	return true;
 }
 
@@ -189,9 +122,7 @@ drop_view_pins(struct tt_history *history)
 	struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		for (uint32_t i = volume->pins.count; i-- > 0;) {
-			tt_volume_unpin(volume, i);
-		}
+		tt_volume_unpin_all(volume, TT_PIN_VIEW);
 	}
 }
 
@@ -217,48 +148,22 @@ apply_span(struct tt_history *history, struct tt_decoder *in)
 	return true;
 }
 
-void
-tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume, const struct tt_pin *pin)
+static bool
+apply_policy(struct tt_history *history, struct tt_decoder *in)
 {
-	tt_put(out, volume->id, 2);
-	tt_put(out, pin->point.seq, 6);
-	tt_put(out, pin->point.time, 8);
+	history->capacity.full = false;
+	history->retention.next_look = 0;
+	return tt_policy_decode(&history->policy, in);
 }
 
 static bool
-apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
-{
-	struct tt_volume *volume = tt_decode_volume(history, in);
-	struct tt_pin pin;
-
-	pin.point.seq = tt_get(in, 6);
-	pin.point.time = tt_get(in, 8);
-	if (volume == NULL || pin.point.seq > history->seq || pin.point.time > history->time) {
-		return false;
-	}
-	if (add && volume->pins.count < TT_MAX_PINS) {
-		tt_pins_add(&volume->pins, &pin);
-		history->pin_count++;
-		return true;
-	}
-	if (!add && tt_pins_any(&volume->pins, pin.point.seq, pin.point.seq + 1)) {
-		tt_volume_unpin(volume, tt_pins_seek(&volume->pins, pin.point.seq));
-		return true;
-	}
-	return false;
-}
-
-static bool
-dispatch(struct tt_history *history, struct tt_record *record)
+apply_without_pages(struct tt_history *history, struct tt_record *record)
 {
 	struct tt_decoder *in = &record->body;
 
 	switch (record->type) {
-	case TT_RECORD_WRITE:
-		return apply_write(history, record);
-	case TT_RECORD_ZERO:
-	case TT_RECORD_ROLLBACK:
-		return apply_range(history, record);
+	case TT_RECORD_RANGES:
+		return tt_apply_ranges(history, record);
 	case TT_RECORD_EXPIRE:
 		return apply_expire(history, in);
 	case TT_RECORD_TICK:
@@ -266,18 +171,34 @@ dispatch(struct tt_history *history, struct tt_record *record)
 	case TT_RECORD_SPAN:
 		return apply_span(history, in);
 	case TT_RECORD_POLICY:
-		return tt_policy_decode(&history->policy, in);
-	case TT_RECORD_PIN:
-	case TT_RECORD_UNPIN:
-		return apply_pin(history, in, record->type == TT_RECORD_PIN);
-	default:
+		return apply_policy(history, in);
+	case TT_RECORD_STATE:
+	case TT_RECORD_ERA:
+	case TT_RECORD_VERSIONS:
+	case TT_RECORD_CHANGES:
 		return tt_image_load(history, record);
+	default:
+		return tt_catalog_apply(history, record);
 	}
 }
 
 bool
 tt_record_apply(struct tt_store *store, struct tt_record *record)
 {
-	return (record->page_count == 0 || takes_seq(record->type)) &&
-	       dispatch(tt_history_of(store), record) && tt_decoder_done(&record->body);
+	struct tt_history *history = tt_history_of(store);
+	bool sound;
+
+	switch (record->type) {
+	case TT_RECORD_WRITE:
+		sound = tt_apply_write(history, record);
+		break;
+	case TT_RECORD_ZERO:
+	case TT_RECORD_ROLLBACK:
+	case TT_RECORD_COPY:
+		sound = tt_apply_extent(history, record);
+		break;
+	default:
+		sound = record->page_count == 0 && apply_without_pages(history, record);
+	}
+	return sound && tt_decoder_done(&record->body);
 }

@@ -8,8 +8,6 @@
 #ifndef TT_HISTORY_RECORDS_H
 #define TT_HISTORY_RECORDS_H
 
-#include "history/edges.h"
-#include "history/retention.h"
 #include "history/volume.h"
 #include "store/journal.h"
 
@@ -18,6 +16,10 @@ enum tt_history_record {
 	TT_RECORD_WRITE = TT_RECORD_FIRST_CLIENT,
 	TT_RECORD_ZERO,
 	TT_RECORD_ROLLBACK,
+	TT_RECORD_COPY,
+	TT_RECORD_RANGES,
+	TT_RECORD_ADD_VOLUME,
+	TT_RECORD_RESIZE,
 
 	TT_RECORD_EXPIRE = 32,
 	TT_RECORD_TICK,
@@ -25,6 +27,8 @@ enum tt_history_record {
 	TT_RECORD_POLICY,
 	TT_RECORD_PIN,
 	TT_RECORD_UNPIN,
+	TT_RECORD_ATTRIBUTES,
+	TT_RECORD_DELETE_VOLUME,
 
 	/* In checkpoints only. */
 	TT_RECORD_STATE = 64,
@@ -32,19 +36,21 @@ enum tt_history_record {
 	TT_RECORD_VOLUME,
 	TT_RECORD_VERSIONS,
 	TT_RECORD_CHANGES,
+	TT_RECORD_SIZE,
 };
 
 /* Enough for the body of any record that has no list in it. */
 #define TT_SMALL_BODY 256U
 
 /* Starts the body of a record that takes a seq. It must be appended in the same poll. */
-void tt_encode_change(struct tt_encoder *out, const struct tt_volume *volume,
-		      const struct tt_extent *extent);
+void tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history);
+
+/* Makes that seq and its time history's newest. False if they are not later. */
+bool tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in);
+
 void tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
-		      const struct tt_sweep *sweep);
+		      const struct tt_chore *chore);
 void tt_encode_span(struct tt_encoder *out, const struct tt_span *span, bool is_load);
-void tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume,
-		   const struct tt_pin *pin);
 
 /* Sets the commit's body to what the encoder has written since `body`. */
 static inline void

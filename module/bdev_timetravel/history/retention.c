@@ -6,90 +6,39 @@
 /* One step gives up at most this share of a small store. */
 #define STEP_SHARE 256U
 
-static bool
-has_backlog(const struct tt_volume *volume)
-{
-	const struct tt_changes *changes = &volume->changes;
-
-	return tt_changes_count(changes) > 0 &&
-	       tt_changes_get(changes, changes->first).seq <= volume->history->horizon.seq;
-}
-
 static uint32_t
 reap_volume(struct tt_volume *volume, uint32_t budget)
 {
 	uint32_t work = 0;
 
-	while (work < budget && has_backlog(volume)) {
+	while (work < budget && tt_volume_has_backlog(volume)) {
 		struct tt_change change = tt_changes_get(&volume->changes, volume->changes.first);
 
 		for (uint32_t i = 0; i < change.count; i++) {
 			tt_versions_expire(volume, change.page + i, change.seq);
 		}
-		tt_changes_drop_first(&volume->changes);
-		volume->history->change_count--;
+		tt_volume_drop_change(volume);
 		work += change.count;
 	}
 	return work;
 }
 
-/*
- * Pages without versions cost nothing of the budget: whether one has a head differs between a run
- * and its replay. The record bounds the skipping with an end instead.
- */
-static uint32_t
-sweep_volume(struct tt_volume *volume, uint32_t budget, uint64_t end)
-{
-	uint32_t work = 0;
-
-	while (work < budget && volume->sweep_page < end) {
-		const struct tt_page *head = tt_table_find(&volume->pages, volume->sweep_page);
-
-		if (head == NULL) {
-			volume->sweep_page =
-				spdk_min(tt_table_skip(&volume->pages, volume->sweep_page), end);
-			continue;
-		}
-		work += head->newest == 0 ? 0 : tt_versions_sweep(volume, volume->sweep_page);
-		volume->sweep_page++;
-	}
-	if (volume->sweep_page >= tt_volume_pages(volume)) {
-		volume->sweep_page = 0;
-		volume->sweeps--;
-	}
-	return work;
-}
-
-static void
-pace_sweeps(struct tt_history *history, uint64_t freed_pages)
-{
-	uint64_t rate = history->policy.values[TT_BACKGROUND_MIB_PER_SEC] * TT_MIB;
-	uint64_t *next = &history->retention.next_sweep;
-
-	if (!history->store.replaying) {
-		*next = spdk_max(*next, tt_sub_or_zero(history->now, LOOK_PERIOD)) +
-			(freed_pages << history->page_shift) * TT_SEC / rate;
-	}
-}
-
 void
-tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_sweep *sweep)
+tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_chore *chore)
 {
 	struct tt_volume *volume;
 	uint32_t work = 0;
 
+	history->most_written_pages = 0;
 	TAILQ_FOREACH(volume, &history->volumes, link) {
 		work += reap_volume(volume, tt_sub_or_zero(reap, work));
-	}
-	/* Without a backlog, a page has no more versions before the window than there are pins. */
-	volume = sweep->volume;
-	if (volume != NULL && volume->sweeps > 0 && !has_backlog(volume)) {
-		uint64_t kept = history->store.contents.kept;
-
-		work += sweep_volume(volume, sweep->budget, sweep->end);
-		pace_sweeps(history, kept - history->store.contents.kept);
+		history->most_written_pages =
+			spdk_max(history->most_written_pages, volume->written_pages);
 	}
 	history->store.checkpoint.work += work;
+	if (chore->volume != NULL) {
+		tt_chore_do(chore);
+	}
 	tt_capacity_restore_reserve(history);
 }
 
@@ -102,37 +51,49 @@ tt_retention_floor(const struct tt_history *history)
 				      tt_point_of_time(history, history->now - floor);
 }
 
+static uint64_t
+pages_changed_from(const struct tt_history *history, uint64_t seq)
+{
+	const struct tt_volume *volume;
+	uint64_t pages = 0;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		pages += tt_changes_pages_from(&volume->changes,
+					       tt_changes_seek(&volume->changes, seq, 0));
+	}
+	return pages;
+}
+
+uint64_t
+tt_retention_pages_within_floor(const struct tt_history *history)
+{
+	return pages_changed_from(history, tt_retention_floor(history).seq + 1);
+}
+
+uint64_t
+tt_retention_pages_past_floor(const struct tt_history *history)
+{
+	return pages_changed_from(history, 0) - tt_retention_pages_within_floor(history);
+}
+
 static bool
 any_backlog(const struct tt_history *history)
 {
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (has_backlog(volume)) {
+		if (tt_volume_has_backlog(volume)) {
 			return true;
 		}
 	}
 	return false;
 }
 
-static struct tt_volume *
-volume_to_sweep(const struct tt_history *history)
-{
-	struct tt_volume *volume;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (volume->sweeps > 0) {
-			break;
-		}
-	}
-	return volume;
-}
-
 bool
 tt_retention_can_reclaim(const struct tt_history *history)
 {
-	return history->retention.in_flight > 0 || any_backlog(history) ||
-	       volume_to_sweep(history) != NULL ||
+	return history->retention.horizon.seq > history->horizon.seq || any_backlog(history) ||
+	       tt_chores_will_free(history) ||
 	       tt_retention_floor(history).seq > history->horizon.seq;
 }
 
@@ -210,20 +171,6 @@ next_horizon(const struct tt_history *history, uint32_t give_up)
 	return seq > sent.seq ? tt_point_of_seq(history, seq) : sent;
 }
 
-/* The end of the stretch of pages that can be looked through in a slice. */
-static uint64_t
-sweep_end(const struct tt_volume *volume, uint32_t budget)
-{
-	uint64_t page = volume->sweep_page, end = tt_volume_pages(volume);
-
-	for (uint32_t work = 0; page < end && work < budget; work += 16) {
-		page = tt_table_find(&volume->pages, page) == NULL ?
-			       tt_table_skip(&volume->pages, page) :
-			       page + TT_CHUNK_ENTRIES;
-	}
-	return spdk_min(page, end);
-}
-
 static void
 expiry_done(struct tt_commit *commit, int status)
 {
@@ -233,15 +180,16 @@ expiry_done(struct tt_commit *commit, int status)
 
 	retention->in_flight--;
 	retention->reclaiming -= expiry->reclaims;
+	retention->chore_in_flight &= !expiry->has_chore;
 	/* There may be more to do. A window that only follows the writes can wait its turn. */
-	if (any_backlog(history) || volume_to_sweep(history) != NULL) {
+	if (any_backlog(history) || expiry->has_chore) {
 		retention->next_look = 0;
 	}
 }
 
 static bool
 send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
-	    const struct tt_sweep *sweep)
+	    const struct tt_chore *chore)
 {
 	struct tt_retention *retention = &history->retention;
 	struct tt_expiry *expiry = &retention->expiries[retention->next];
@@ -250,12 +198,13 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 
 	*expiry = (struct tt_expiry){
 		.commit = {.type = TT_RECORD_EXPIRE,
-			   .work = reap + sweep->budget,
+			   .work = reap + chore->budget,
 			   .done = expiry_done},
 		.history = history,
 		.reclaims = reap > 0,
+		.has_chore = chore->volume != NULL,
 	};
-	tt_encode_expire(&out, horizon, reap, sweep);
+	tt_encode_expire(&out, horizon, reap, chore);
 	tt_commit_set_body(&expiry->commit, body, &out);
 	if (!tt_record_try_append(history, &expiry->commit)) {
 		return false;
@@ -263,23 +212,9 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 	retention->next = (retention->next + 1) % TT_EXPIRIES;
 	retention->in_flight++;
 	retention->reclaiming += expiry->reclaims;
+	retention->chore_in_flight |= expiry->has_chore;
 	retention->horizon = horizon;
 	return true;
-}
-
-/* What a pin kept comes back at the background rate, unless the room is needed. */
-static struct tt_sweep
-plan_sweep(struct tt_history *history, uint32_t budget, bool urgent)
-{
-	struct tt_retention *retention = &history->retention;
-	struct tt_volume *volume = volume_to_sweep(history);
-
-	if (volume == NULL || retention->in_flight > 0 ||
-	    (!urgent && history->now < retention->next_sweep)) {
-		return (struct tt_sweep){0};
-	}
-	return (struct tt_sweep){
-		.volume = volume, .budget = budget, .end = sweep_end(volume, budget)};
 }
 
 static bool
@@ -292,25 +227,26 @@ look(struct tt_history *history)
 	uint64_t excess = tt_capacity_excess(history);
 	bool backlog = any_backlog(history);
 	struct tt_point horizon;
-	struct tt_sweep sweep;
+	struct tt_chore chore = {0};
 
 	/* The window may move during a checkpoint, but the versions must stay until it is saved. */
 	if (store->checkpoint.stage == TT_CHECKPOINT_SAVING) {
 		horizon = next_horizon(history, 0);
 		return horizon.seq > retention->horizon.seq && retention->in_flight == 0 &&
-		       send_expiry(history, horizon, 0, &(struct tt_sweep){0});
+		       send_expiry(history, horizon, 0, &chore);
 	}
-	sweep = plan_sweep(history, budget, excess > 0);
+	if (!retention->chore_in_flight) {
+		chore = tt_chore_plan(history, excess > 0);
+	}
 	/* What is already free for the taking goes before any more of the window does. */
-	if (backlog || volume_to_sweep(history) != NULL ||
-	    excess <= (uint64_t)retention->in_flight * step) {
+	if (backlog || excess <= (uint64_t)retention->in_flight * step) {
 		step = 0;
 	}
 	horizon = next_horizon(history, step);
-	if (horizon.seq == retention->horizon.seq && !backlog && sweep.volume == NULL) {
+	if (horizon.seq == retention->horizon.seq && !backlog && chore.volume == NULL) {
 		return false;
 	}
-	return send_expiry(history, horizon, budget, &sweep);
+	return send_expiry(history, horizon, budget, &chore);
 }
 
 bool

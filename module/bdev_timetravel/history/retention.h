@@ -9,24 +9,17 @@
 #ifndef TT_HISTORY_RETENTION_H
 #define TT_HISTORY_RETENTION_H
 
+#include "history/chores.h"
 #include "history/point.h"
 #include "store/journal.h"
 
 #define TT_EXPIRIES 4U
 
-/* A stretch of a pass over a volume, for the versions that only a removed pin had kept. */
-struct tt_sweep {
-	/* NULL for none. */
-	struct tt_volume *volume;
-	/* It stops after so many versions, or at this page. */
-	uint32_t budget;
-	uint64_t end;
-};
-
 struct tt_expiry {
 	struct tt_commit commit;
 	struct tt_history *history;
 	bool reclaims;
+	bool has_chore;
 };
 
 struct tt_retention {
@@ -35,24 +28,29 @@ struct tt_retention {
 	uint32_t next;
 	uint32_t in_flight;
 	uint32_t reclaiming;
+	bool chore_in_flight;
 	/* In the last record sent. */
 	struct tt_point horizon;
-	/* Store times before which there is no need to look again, or to sweep. */
+	/* While there is room, there is no need to look again before this store time. */
 	uint64_t next_look;
-	uint64_t next_sweep;
+
 	uint64_t seq_seen;
 };
 
 bool tt_retention_poll(struct tt_history *history);
 
-/* Applies a record: drops versions for about `reap` changed pages, then sweeps. */
-void tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_sweep *sweep);
+/* Applies a record: drops versions for about `reap` changed pages, then does the chore. */
+void tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_chore *chore);
 
 /* Whether waiting would free anything more. */
 bool tt_retention_can_reclaim(const struct tt_history *history);
 
 /* The newest point that the window may start at. */
 struct tt_point tt_retention_floor(const struct tt_history *history);
+
+/* How many pages the listed changes touch: those that the floor no longer keeps, and the rest. */
+uint64_t tt_retention_pages_past_floor(const struct tt_history *history);
+uint64_t tt_retention_pages_within_floor(const struct tt_history *history);
 
 /* How long until the oldest change passes the floor. False if there is none. */
 bool tt_retention_next_expiry(const struct tt_history *history, uint64_t *wait);

@@ -3,6 +3,7 @@
 #include "history/rollback.h"
 
 #include "history/history.h"
+#include "history/page_records.h"
 
 /* Each edge page is read as it is now, and as it was. */
 #define EDGE_READS (2U * TT_EDGES)
@@ -16,16 +17,20 @@ resolve(struct tt_rollback *rollback)
 	struct tt_point to;
 	int rc;
 
-	rc = tt_point_resolve(volume, &rollback->to, TT_WINDOW_OR_PIN, &to, &rollback->task.error);
+	rc = tt_point_resolve(volume, &rollback->to, TT_OR_PINNED, &to, &rollback->task.error);
 	if (rc != 0) {
 		return rc;
 	}
 	rollback->undo = tt_point_of_seq(history, history->seq);
 	rollback->plan = (struct tt_bulk){
 		.volume = volume,
-		.change.op = TT_OP_ROLLBACK,
+		.source = volume,
+		.pieces = &rollback->piece,
+		.piece_count = 1,
+		/* Stand-ins that no page has, for the count. */
+		.edge_contents = {UINT32_MAX, UINT32_MAX},
 		.extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift),
-		.to = to.seq,
+		.at = to.seq,
 		.dry_run = true,
 	};
 	if (tt_extent_edge_count(&rollback->plan.extent) > 0) {
@@ -54,7 +59,7 @@ read_edges(struct tt_rollback *rollback)
 		page = rollback->buffer + rollback->next_read * page_size;
 		rc = tt_task_read(&rollback->task, &rollback->read,
 				  tt_extent_edge_page(&plan->extent, edge) * page_size, page_size,
-				  is_source ? plan->to : TT_LIVE, page);
+				  is_source ? plan->at : TT_LIVE, page);
 		if (rc != 0) {
 			return rc;
 		}
@@ -66,7 +71,8 @@ read_edges(struct tt_rollback *rollback)
 	}
 	tt_edges_merge(&rollback->merge, &plan->extent, rollback->offset, rollback->length,
 		       page_size);
-	plan->change.page = plan->extent.page;
+	rollback->piece = (struct tt_piece){plan->extent.page, plan->extent.count,
+					    plan->extent.page, TT_OP_ROLLBACK};
 	return 0;
 }
 
@@ -79,7 +85,7 @@ count(struct tt_rollback *rollback)
 		return -EINPROGRESS;
 	}
 	rollback->pages = rollback->plan.changed;
-	return tt_capacity_admit_rollback(history, rollback->pages, &rollback->task.error);
+	return tt_capacity_admit_bulk(history, rollback->pages, true, &rollback->task.error);
 }
 
 static int
@@ -87,8 +93,7 @@ log_rollback(struct tt_rollback *rollback)
 {
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
-	struct tt_commit commit = {
-		.type = TT_RECORD_ROLLBACK,
+	rollback->task.commit = (struct tt_commit){
 		.page_count = tt_extent_edge_count(&rollback->plan.extent),
 		.pages = rollback->merge.pages,
 		.crcs = rollback->merge.crcs,
@@ -99,9 +104,8 @@ log_rollback(struct tt_rollback *rollback)
 		return 0;
 	}
 	tt_encode_change(&out, rollback->task.volume, &rollback->plan.extent);
-	tt_put(&out, rollback->plan.to, 6);
-	tt_commit_set_body(&commit, body, &out);
-	return tt_task_log(&rollback->task, &commit);
+	tt_put(&out, rollback->plan.at, 6);
+	return tt_task_log(&rollback->task, TT_RECORD_ROLLBACK, body, &out);
 }
 
 static int
@@ -114,24 +118,27 @@ step(struct tt_task *task)
 		[TT_ROLLBACK_LOGGING] = log_rollback,
 	};
 	struct tt_rollback *rollback = SPDK_CONTAINEROF(task, struct tt_rollback, task);
-	struct tt_env *env = task->volume->history->store.env;
 	int rc = stages[rollback->stage](rollback);
 
 	if (rc == 0 && rollback->stage != TT_ROLLBACK_LOGGING) {
 		rollback->stage++;
 		return -EINPROGRESS;
 	}
-	if (rc != -EINPROGRESS) {
-		env->free_buffer(env, rollback->buffer);
-		rollback->buffer = NULL;
-	}
 	return rc;
+}
+
+static void
+clean_up(struct tt_task *task)
+{
+	struct tt_env *env = task->history->store.env;
+
+	env->free_buffer(env, SPDK_CONTAINEROF(task, struct tt_rollback, task)->buffer);
 }
 
 void
 tt_rollback_submit(struct tt_rollback *rollback)
 {
-	rollback->task.step = step;
+	rollback->task.clean_up = clean_up;
 	rollback->task.exclusive = !rollback->dry_run;
-	tt_task_submit(&rollback->task);
+	tt_task_submit(&rollback->task, step);
 }

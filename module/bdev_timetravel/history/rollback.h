@@ -31,6 +31,7 @@ struct tt_rollback {
 
 	enum tt_rollback_stage stage;
 	struct tt_bulk plan;
+	struct tt_piece piece;
 	struct tt_merge merge;
 	uint8_t *buffer;
 	uint32_t next_read;

@@ -110,6 +110,7 @@ tt_signposts_remove(struct tt_volume *volume, uint64_t page, uint32_t version)
 	}
 	*link = rest[LEFT] | rest[RIGHT];
 	tt_pool_put(&history->signposts, id);
+	tt_volume_tidy(volume, &volume->signpost_roots, page / TT_SIGNPOST_GROUP);
 }
 
 uint32_t

@@ -9,12 +9,14 @@ allocated_memory(const struct tt_history *history)
 {
 	const struct tt_contents *contents = &history->store.contents;
 	uint64_t bytes = history->versions.nodes.bytes + history->signposts.nodes.bytes +
-			 history->page_table_bytes + contents->entries.bytes +
-			 contents->counts.bytes + contents->large_counts.bytes;
+			 contents->entries.bytes + contents->counts.bytes +
+			 contents->large_counts.bytes;
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		bytes += volume->changes.entries.bytes + volume->changes.anchors.bytes;
+		bytes += tt_table_allocated(&volume->pages) +
+			 tt_table_allocated(&volume->signpost_roots) +
+			 volume->changes.entries.bytes + volume->changes.anchors.bytes;
 	}
 	return bytes;
 }
@@ -24,7 +26,8 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 {
 	struct tt_history *history = volume->history;
 	const struct tt_contents *contents = &history->store.contents;
-	uint64_t floor = tt_retention_floor(history).seq, recent = 0, total;
+	uint64_t floor = tt_retention_floor(history).seq,
+		 recent = tt_retention_pages_within_floor(history), total;
 	uint64_t past = contents->kept - contents->present;
 	uint32_t shift = history->page_shift;
 	const struct tt_volume *other;
@@ -32,8 +35,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 
 	/* Each page changed within the floor keeps one older content. An older pin may keep any. */
 	TAILQ_FOREACH(other, &history->volumes, link) {
-		recent += tt_changes_pages_from(&other->changes,
-						tt_changes_seek(&other->changes, floor + 1, 0));
+
 		pinned |= tt_pins_any(&other->pins, 0, floor);
 	}
 	tt_capacity_plan_checkpoint(history);
@@ -54,4 +56,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 				   << shift,
 		.recent_bytes = recent << shift,
 	};
+	for (uint32_t i = 0; i < volume->pins.count; i++) {
+		stats->snapshots += volume->pins.entries[i].kind == TT_PIN_SNAPSHOT;
+	}
 }

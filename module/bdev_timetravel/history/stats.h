@@ -10,6 +10,7 @@
 struct tt_stats {
 	struct tt_point oldest;
 	struct tt_point newest;
+	uint32_t snapshots;
 	uint64_t versions;
 	/* What the index's tables take of the process, and how that stands against its budget. */
 	uint64_t memory_bytes;

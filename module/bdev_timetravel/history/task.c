@@ -3,25 +3,67 @@
 #include "history/history.h"
 
 void
-tt_task_submit(struct tt_task *task)
+tt_task_submit(struct tt_task *task, int (*step)(struct tt_task *task))
 {
+	task->history = task->volume->history;
+	task->step = step;
 	task->log_stage = TT_LOG_UNSENT;
-	task->log_status = 0;
-	STAILQ_INSERT_TAIL(&task->volume->history->tasks.queue, task, link);
+	task->history->tasks.count++;
+	STAILQ_INSERT_TAIL(&task->history->tasks.queue, task, link);
+}
+
+static void
+finish(struct tt_task *task, int code)
+{
+	task->history->tasks.count--;
+	task->error.code = code;
+	task->done(task);
+}
+
+static void
+flush_done(struct tt_flush *flush, int status)
+{
+	struct tt_task *task = SPDK_CONTAINEROF(flush, struct tt_task, flush);
+
+	if (task->may_go_unlogged || (status == 0 && task->log_stage == TT_LOG_APPLIED)) {
+		finish(task, 0);
+		return;
+	}
+	finish(task,
+	       tt_fail(&task->error, -EIO,
+		       "the store turned read-only, because %s. The change may or may not have been made. Check the device, then use bdev_tt_unload and bdev_tt_load",
+		       task->history->store.failure));
 }
 
 static void
 run(struct tt_tasks *tasks, struct tt_task *task)
 {
-	int rc = task->step(task);
+	int rc = task->log_stage == TT_LOG_UNSENT ? task->step(task) : 0;
 
-	if (rc == -EINPROGRESS) {
+	if (rc == -EINPROGRESS || task->log_stage == TT_LOG_SENT ||
+	    task->history->bulk.volume != NULL) {
 		return;
 	}
 	STAILQ_REMOVE_HEAD(&tasks->queue, link);
 	tasks->stage = TT_TASKS_IDLE;
-	task->error.code = rc;
-	task->done(task);
+	if (task->clean_up != NULL) {
+		task->clean_up(task);
+	}
+	if (task->log_stage == TT_LOG_UNSENT) {
+		finish(task, rc);
+		return;
+	}
+	/* It may have left a chore. */
+	task->history->retention.next_look = 0;
+	task->flush.done = flush_done;
+	tt_journal_flush(&task->history->store, &task->flush);
+}
+
+static bool
+is_ready(const struct tt_task *task)
+{
+	return !(task->exclusive && task->volume->writes > 0) &&
+	       (task->is_ready == NULL || task->is_ready(task));
 }
 
 bool
@@ -35,10 +77,9 @@ tt_tasks_poll(struct tt_history *history)
 	}
 	switch (tasks->stage) {
 	case TT_TASKS_IDLE:
-	case TT_TASKS_DRAINING:
+	case TT_TASKS_WAITING:
 		/* Expiry goes on meanwhile, as the writes may be waiting for it. */
-		tasks->stage = task->exclusive && task->volume->writes > 0 ? TT_TASKS_DRAINING :
-									     TT_TASKS_REFRESHING;
+		tasks->stage = is_ready(task) ? TT_TASKS_REFRESHING : TT_TASKS_WAITING;
 		break;
 	case TT_TASKS_REFRESHING:
 	case TT_TASKS_SETTLING:
@@ -58,59 +99,33 @@ tt_tasks_poll(struct tt_history *history)
 static void
 commit_done(struct tt_commit *commit, int status)
 {
-	struct tt_task *task = SPDK_CONTAINEROF(commit, struct tt_task, commit);
-
-	task->log_status = status;
-	task->log_stage = TT_LOG_APPLIED;
-}
-
-static void
-flush_done(struct tt_flush *flush, int status)
-{
-	struct tt_task *task = SPDK_CONTAINEROF(flush, struct tt_task, flush);
-
-	task->log_status = status;
-	task->log_stage = TT_LOG_FLUSHED;
+	SPDK_CONTAINEROF(commit, struct tt_task, commit)->log_stage =
+		status == 0 ? TT_LOG_APPLIED : TT_LOG_FAILED;
 }
 
 int
-tt_task_log(struct tt_task *task, const struct tt_commit *commit)
+tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body, const struct tt_encoder *out)
 {
-	struct tt_history *history = task->volume->history;
+	struct tt_history *history = task->history;
+	uint64_t seq = history->next_seq;
 
-	if (task->log_stage == TT_LOG_UNSENT && history->store.failed) {
-		return tt_fail(&task->error, -EROFS,
-			       "the store of %s is read-only, because %s. Check the device, then "
-			       "use bdev_tt_unload and bdev_tt_load",
-			       task->volume->name, history->store.failure);
+	if (history->store.failed) {
+		return task->may_go_unlogged ?
+			       0 :
+			       tt_fail(&task->error, -EROFS,
+				       "the store of %s is read-only, because %s. Check the device, then use bdev_tt_unload and bdev_tt_load",
+				       task->volume->name, history->store.failure);
 	}
-	if (task->log_stage == TT_LOG_UNSENT) {
-		uint64_t seq = history->next_seq;
-
-		task->commit = *commit;
-		task->commit.done = commit_done;
-		if (tt_record_try_append(history, &task->commit)) {
-			task->log_stage = TT_LOG_WAITING;
-			task->seq = history->next_seq != seq ? seq : 0;
-		}
-	}
-	if (task->log_stage == TT_LOG_WAITING || history->bulk.volume != NULL) {
+	task->commit.type = type;
+	task->commit.done = commit_done;
+	tt_commit_set_body(&task->commit, body, out);
+	if (!tt_record_try_append(history, &task->commit)) {
 		return -EINPROGRESS;
 	}
-	if (task->log_status != 0) {
-		return tt_fail(
-			&task->error, -EIO,
-			"the store of %s turned read-only, because %s. The change may or may "
-			"not have been made. Check the device, then use bdev_tt_unload and "
-			"bdev_tt_load",
-			task->volume->name, history->store.failure);
-	}
-	if (task->log_stage == TT_LOG_APPLIED) {
-		task->log_stage = TT_LOG_WAITING;
-		task->flush.done = flush_done;
-		tt_journal_flush(&history->store, &task->flush);
-	}
-	return task->log_stage == TT_LOG_FLUSHED ? 0 : -EINPROGRESS;
+	task->log_stage = TT_LOG_SENT;
+	task->time = history->now;
+	task->seq = history->next_seq != seq ? seq : 0;
+	return 0;
 }
 
 static void

@@ -2,7 +2,8 @@
 
 /*
  * An operator's request. Tasks run one at a time, and nothing expires while one runs, so a task can
- * take many polls over a point without pinning it.
+ * take many polls over a point without pinning it. The flush of a task's record is awaited after
+ * its turn, so that requests that come together share one.
  */
 
 #ifndef TT_HISTORY_TASK_H
@@ -16,33 +17,40 @@ struct tt_volume;
 
 enum tt_log_stage {
 	TT_LOG_UNSENT,
-	TT_LOG_WAITING,
+	TT_LOG_SENT,
 	TT_LOG_APPLIED,
-	TT_LOG_FLUSHED,
+	TT_LOG_FAILED,
 };
 
 struct tt_task {
 	struct tt_volume *volume;
-	/* Finish the volume's writes first, and hold new ones. */
-	bool exclusive;
-	/* Called each poll until it returns something other than -EINPROGRESS. */
-	int (*step)(struct tt_task *task);
 	/* Then error.code is 0, or the error says what went wrong. The task may be freed here. */
 	void (*done)(struct tt_task *task);
 	struct tt_error error;
 	/* Set when its record enters the journal, if that takes a seq. */
 	uint64_t seq;
+	uint64_t time;
 
+	/* For each kind of task to set. Finish the volume's writes first, and hold new ones. */
+	bool exclusive;
+	/* If given, it is called when the turn ends, to free what the step has allocated. */
+	void (*clean_up)(struct tt_task *task);
+	/* If given, the task waits for this while background work goes on. */
+	bool (*is_ready)(const struct tt_task *task);
+	/* Succeed even if the store is read-only, or turns so. */
+	bool may_go_unlogged;
+
+	struct tt_history *history;
+	int (*step)(struct tt_task *task);
 	STAILQ_ENTRY(tt_task) link;
 	enum tt_log_stage log_stage;
-	int log_status;
 	struct tt_commit commit;
 	struct tt_flush flush;
 };
 
 enum tt_tasks_stage {
 	TT_TASKS_IDLE,
-	TT_TASKS_DRAINING,
+	TT_TASKS_WAITING,
 	/* Expiry and the clock get one more look, and what they send is awaited. */
 	TT_TASKS_REFRESHING,
 	TT_TASKS_SETTLING,
@@ -52,16 +60,21 @@ enum tt_tasks_stage {
 struct tt_tasks {
 	STAILQ_HEAD(, tt_task) queue;
 	enum tt_tasks_stage stage;
+	/* In the queue, or waiting for their flush. */
+	uint32_t count;
 };
 
-void tt_task_submit(struct tt_task *task);
+/* The step is called each poll until it returns something other than -EINPROGRESS, or has logged.
+ */
+void tt_task_submit(struct tt_task *task, int (*step)(struct tt_task *task));
 bool tt_tasks_poll(struct tt_history *history);
 
 /*
- * Polled with the task's one record, until that is applied and flushed. The commit is read only in
- * the poll that finds room for it.
+ * Ends a task with its one record, whose body the encoder has written; the step returns the result.
+ * If the journal has no room yet, the step is called again. To log pages too, fill in task->commit.
  */
-int tt_task_log(struct tt_task *task, const struct tt_commit *commit);
+int tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body,
+		const struct tt_encoder *out);
 
 struct tt_task_read {
 	struct tt_io io;

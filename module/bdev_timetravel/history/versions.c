@@ -11,6 +11,9 @@ tt_version_time(const struct tt_volume *volume, const struct tt_version *version
 	if (index < volume->changes.end && tt_changes_get(&volume->changes, index).seq == seq) {
 		return tt_changes_get(&volume->changes, index).time;
 	}
+	if (seq == volume->created.seq) {
+		return volume->created.time;
+	}
 	if (seq == volume->history->horizon.seq) {
 		return volume->history->horizon.time;
 	}
@@ -31,6 +34,8 @@ tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp, uint
 	if (head->newest == 0) {
 		volume->written_pages++;
 		history->written_pages++;
+		history->most_written_pages =
+			spdk_max(history->most_written_pages, volume->written_pages);
 	} else {
 		struct tt_version *previous = tt_version(history, head->newest);
 
@@ -104,12 +109,24 @@ tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 	return id;
 }
 
-uint32_t
-tt_versions_content_at(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+struct tt_version
+tt_versions_get(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 {
 	uint32_t id = tt_versions_find(volume, page, seq);
+	struct tt_change birth = {
+		.seq = volume->created.seq, .time = volume->created.time, .op = TT_OP_CLONE};
+	uint32_t content;
 
-	return id == 0 ? TT_ZERO_CONTENT : tt_version(volume->history, id)->content;
+	if (id != 0) {
+		return *tt_version(volume->history, id);
+	}
+	while (id == 0 && tt_volume_inherits(volume, page)) {
+		id = tt_versions_find(volume->origin, page, volume->lineage.point.seq);
+		volume = volume->origin;
+	}
+	content = id == 0 ? TT_ZERO_CONTENT : tt_version(volume->history, id)->content;
+	return (struct tt_version){.stamp = content == TT_ZERO_CONTENT ? 0 : tt_stamp(&birth),
+				   .content = content};
 }
 
 /* The newest version goes only when it is the last one left. */
@@ -131,6 +148,7 @@ drop_after(struct tt_volume *volume, uint64_t page, uint32_t previous)
 		head->newest = 0;
 		volume->written_pages--;
 		history->written_pages--;
+		tt_volume_tidy(volume, &volume->pages, page);
 	}
 	tt_pool_put(&history->versions, id);
 }
@@ -168,7 +186,54 @@ tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq)
 				   newest_of(volume, page) :
 				   tt_versions_find(volume, page, seq_of(volume, id) - 1));
 	}
-	drop_leading_zeros(volume, page, seq);
+	if (!tt_volume_inherits(volume, page)) {
+		drop_leading_zeros(volume, page, seq);
+	}
+}
+
+static void
+prepend(struct tt_volume *volume, uint64_t page, const struct tt_version *first)
+{
+	struct tt_history *history = volume->history;
+	uint32_t newest = newest_of(volume, page), id = tt_pool_get(&history->versions);
+
+	*tt_version(history, id) =
+		(struct tt_version){first->stamp, first->content, after(volume, newest)};
+	tt_version(history, newest)->next = id;
+	tt_content_hold(&history->store, first->content, TT_PAST);
+	tt_signposts_add(volume, page, id);
+}
+
+bool
+tt_versions_inherit(struct tt_volume *volume, uint64_t page)
+{
+	struct tt_history *history = volume->history;
+	struct tt_version first = tt_versions_get(volume, page, volume->created.seq);
+	uint32_t oldest = tt_versions_oldest(volume, page);
+
+	if (first.content != TT_ZERO_CONTENT) {
+		history->promised -= volume->promised > 0;
+		volume->promised -= volume->promised > 0;
+		/* The clone may have overwritten it so long ago that it has expired already. */
+		if (oldest == 0) {
+			tt_versions_append(volume, page, first.stamp, first.content);
+		} else if (seq_of(volume, oldest) > history->horizon.seq ||
+			   tt_pins_any(&volume->pins, 0, seq_of(volume, oldest))) {
+			prepend(volume, page, &first);
+		}
+	}
+	return first.content != TT_ZERO_CONTENT;
+}
+
+bool
+tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page)
+{
+	uint32_t newest = newest_of(volume, page);
+
+	if (newest != 0) {
+		drop_after(volume, page, newest);
+	}
+	return newest != 0;
 }
 
 uint32_t
@@ -178,7 +243,7 @@ tt_versions_sweep(struct tt_volume *volume, uint64_t page)
 	uint32_t newest = newest_of(volume, page), previous = newest, seen = 1;
 
 	if (newest == 0) {
-		return seen;
+		return 0;
 	}
 	for (uint32_t id; (id = after(volume, previous)) != newest &&
 			  seq_of(volume, after(volume, id)) <= horizon;

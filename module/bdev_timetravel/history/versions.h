@@ -61,7 +61,14 @@ uint32_t tt_versions_oldest(const struct tt_volume *volume, uint64_t page);
 uint32_t tt_versions_next(const struct tt_volume *volume, uint64_t page, uint32_t id);
 uint32_t tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq);
 
-uint32_t tt_versions_content_at(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+/* The page's version at a seq, also where a clone still inherits it. Zeroed if there is none. */
+struct tt_version tt_versions_get(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+/* Gives a clone's page the version that it began with. False if that was zero. */
+bool tt_versions_inherit(struct tt_volume *volume, uint64_t page);
+
+/* False if there was none. */
+bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
 
 /* The change that made this page's version at this seq has left the window. */
 void tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);

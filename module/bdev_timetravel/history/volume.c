@@ -32,8 +32,8 @@ tt_volume_check(const struct tt_volume_info *info, uint32_t page_size, struct tt
 }
 
 int
-tt_volume_check_range(const struct tt_volume *volume, uint64_t lba, uint64_t count,
-		      struct tt_error *error)
+tt_volume_check_range(const struct tt_volume *volume, const char *parameter, uint64_t lba,
+		      uint64_t count, struct tt_error *error)
 {
 	uint64_t blocks = volume->size / volume->block_size;
 
@@ -42,10 +42,9 @@ tt_volume_check_range(const struct tt_volume *volume, uint64_t lba, uint64_t cou
 	}
 	if (lba >= blocks || count > blocks - lba) {
 		return tt_fail(error, -EINVAL,
-			       "lba %" PRIu64 " with count %" PRIu64
-			       " is past the end of %s, which "
+			       "%s %" PRIu64 " with count %" PRIu64 " is past the end of %s, which "
 			       "has %" PRIu64 " blocks of %u bytes. Keep lba + count within that",
-			       lba, count, volume->name, blocks, volume->block_size);
+			       parameter, lba, count, volume->name, blocks, volume->block_size);
 	}
 	return 0;
 }
@@ -61,8 +60,9 @@ tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_in
 	memcpy(volume->name, info->name, sizeof(volume->name));
 	volume->uuid = info->uuid;
 	volume->block_size = info->block_size;
-	volume->size = info->size;
+
 	volume->created = created;
+	tt_volume_set_size(volume, created, info->size);
 	tt_table_init(&volume->pages, sizeof(struct tt_page), TT_MAX_PAGES);
 	tt_table_init(&volume->signpost_roots, sizeof(uint32_t), TT_MAX_PAGES / TT_SIGNPOST_GROUP);
 	tt_changes_init(&volume->changes);
@@ -94,10 +94,14 @@ tt_volume_free(struct tt_volume *volume)
 	history->volume_by_id[volume->id] = NULL;
 	TAILQ_REMOVE(&history->volumes, volume, link);
 	history->volume_count--;
+	history->detail_count -= volume->size_count + volume->attributes.count + volume->pins.count;
+	history->page_table_bytes -= volume->pages.bytes + volume->signpost_roots.bytes;
 	tt_table_fini(&volume->pages);
 	tt_table_fini(&volume->signpost_roots);
 	tt_changes_fini(&volume->changes);
 	free(volume->pins.entries);
+	free(volume->sizes);
+	free(volume->attributes.boundaries);
 	free(volume);
 }
 
@@ -125,13 +129,154 @@ tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint3
 	volume->history->change_count += tt_changes_add(&volume->changes, change);
 }
 
-void
-tt_volume_unpin(struct tt_volume *volume, uint32_t index)
+bool
+tt_volume_has_backlog(const struct tt_volume *volume)
 {
-	/* A pin inside the window has kept nothing yet. A pass that has begun must be repeated. */
-	if (volume->pins.entries[index].point.seq < volume->history->horizon.seq) {
-		volume->sweeps = volume->sweep_page == 0 ? 1 : 2;
+	const struct tt_changes *changes = &volume->changes;
+
+	return tt_changes_count(changes) > 0 &&
+	       tt_changes_get(changes, changes->first).seq <= volume->history->horizon.seq;
+}
+
+void
+tt_volume_drop_change(struct tt_volume *volume)
+{
+	tt_changes_drop_first(&volume->changes);
+	volume->history->change_count--;
+}
+
+void
+tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index)
+{
+	uint64_t before = table->bytes;
+	uint32_t few = 4;
+
+	if (!tt_table_is_blank(table, index)) {
+		return;
 	}
-	tt_pins_remove(&volume->pins, index);
-	volume->history->pin_count--;
+	tt_volume_begin_change(volume);
+	tt_table_recycle(table, index);
+	tt_volume_end_change(volume);
+	volume->history->page_table_bytes -= before - table->bytes;
+	if (volume->deleted) {
+		tt_table_free_spares(table, &few);
+	}
+}
+
+uint64_t
+tt_volume_skip(const struct tt_volume *volume, uint64_t page)
+{
+	uint64_t next = UINT64_MAX;
+
+	for (; volume != NULL; volume = volume->origin) {
+		if (tt_table_find(&volume->pages, page) != NULL) {
+			return page;
+		}
+		next = spdk_min(next, tt_table_skip(&volume->pages, page));
+	}
+	return next;
+}
+
+uint32_t
+tt_volume_content(const struct tt_volume *volume, uint64_t page)
+{
+	return tt_volume_inherits(volume, page) ?
+		       tt_versions_get(volume, page, TT_MAX_SEQ).content :
+		       tt_volume_live_content(volume, page);
+}
+
+void
+tt_volume_set_size(struct tt_volume *volume, struct tt_point point, uint64_t size)
+{
+	volume->sizes = tt_must_grow(volume->sizes, volume->size_count, sizeof(*volume->sizes));
+	volume->sizes[volume->size_count++] = (struct tt_size){point, size};
+	volume->size = size;
+	volume->history->detail_count++;
+}
+
+uint64_t
+tt_volume_size_at(const struct tt_volume *volume, uint64_t seq)
+{
+	uint32_t index = volume->size_count - 1;
+
+	while (index > 0 && volume->sizes[index].point.seq > seq) {
+		index--;
+	}
+	return volume->sizes[index].size;
+}
+
+int
+tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *when,
+		      struct tt_point *point, struct tt_error *error)
+{
+	if (volume->pins.count == TT_MAX_PINS) {
+		return tt_fail(error, -ENOSPC,
+			       "%s already has %u snapshots and views. Delete one first",
+			       volume->name, TT_MAX_PINS);
+	}
+	return tt_point_resolve(volume, when, TT_OR_PINNED, point, error);
+}
+
+void
+tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin)
+{
+	tt_pins_add(&volume->pins, pin);
+	volume->history->detail_count++;
+}
+
+/* A pin inside the window has kept nothing yet. A sweep that has begun must be repeated. */
+static void
+note_unpinned(struct tt_volume *volume, uint64_t seq)
+{
+	volume->history->detail_count--;
+	if (seq < volume->history->horizon.seq) {
+		volume->sweeps = volume->chore_pages[TT_CHORE_SWEEP] == 0 ? 1 : 2;
+	}
+}
+
+void
+tt_volume_unpin(struct tt_volume *volume, const struct tt_pin *pin)
+{
+	note_unpinned(volume, pin->point.seq);
+	tt_pins_remove(&volume->pins, pin);
+}
+
+void
+tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind)
+{
+	struct tt_pins *pins = &volume->pins;
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < pins->count; i++) {
+		if (pins->entries[i].kind == kind) {
+			note_unpinned(volume, pins->entries[i].point.seq);
+		} else {
+			pins->entries[kept++] = pins->entries[i];
+		}
+	}
+	pins->count = kept;
+}
+
+void
+tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_t promised)
+{
+	tt_volume_pin(origin,
+		      &(struct tt_pin){.point = volume->lineage.point, .kind = TT_PIN_ORIGIN});
+	volume->origin = origin;
+	volume->promised = promised;
+	volume->history->promised += promised;
+}
+
+void
+tt_volume_leave_origin(struct tt_volume *volume)
+{
+	struct tt_pin pin = {.point = volume->lineage.point, .kind = TT_PIN_ORIGIN};
+
+	if (volume->origin == NULL) {
+		return;
+	}
+	tt_volume_unpin(volume->origin, tt_pins_find(&volume->origin->pins, &pin));
+	volume->history->promised -= volume->promised;
+	volume->promised = 0;
+	__atomic_store_n(&volume->origin, NULL, __ATOMIC_RELEASE);
 }

@@ -5,13 +5,16 @@
 #ifndef TT_HISTORY_VOLUME_H
 #define TT_HISTORY_VOLUME_H
 
+#include "history/attributes.h"
+#include "history/chores.h"
 #include "history/pins.h"
 #include "history/signposts.h"
 #include "history/versions.h"
 
 #include "spdk/uuid.h"
 
-#define TT_MAX_VOLUMES 256U
+#define TT_MAX_VOLUMES 1024U
+#define TT_MAX_SIZES 1024U
 /* With the largest pages. */
 #define TT_MAX_SIZE_MIB (TT_MAX_PAGES * TT_MAX_PAGE_SIZE / TT_MIB)
 
@@ -23,6 +26,18 @@ struct tt_volume_info {
 	uint64_t size;
 };
 
+struct tt_size {
+	struct tt_point point;
+	uint64_t size;
+};
+
+/* What a clone was made from, which it remembers when that is gone. Zeroed for other volumes. */
+struct tt_lineage {
+	char name[TT_NAME_SIZE];
+	struct spdk_uuid uuid;
+	struct tt_point point;
+};
+
 struct tt_volume {
 	struct tt_history *history;
 	uint32_t id;
@@ -31,7 +46,22 @@ struct tt_volume {
 	uint32_t block_size;
 	uint64_t size;
 	struct tt_point created;
+	/* Every size that it has had, from its creation on. */
+	struct tt_size *sizes;
+	uint32_t size_count;
+	struct tt_attributes attributes;
+	/* It has no name any more, and goes once nothing pins it. */
+	bool deleted;
 	TAILQ_ENTRY(tt_volume) link;
+
+	struct tt_lineage lineage;
+	/*
+	 * Until a clone is filled, a page that the fill has not reached starts as the origin's.
+	 * Only the owner can look there, so meanwhile other threads pass their reads on.
+	 */
+	struct tt_volume *origin;
+	/* At most this many versions are still to come from the fill. Their memory is reserved. */
+	uint64_t promised;
 
 	/* Odd while a change is being applied. A live read that sees it move starts again. */
 	uint64_t generation;
@@ -42,10 +72,9 @@ struct tt_volume {
 	uint64_t written_pages;
 
 	struct tt_pins pins;
-	/* Passes still to finish over the pages, for what pins no longer keep, and the next page.
-	 */
+	/* How many sweeps are still to finish, and the next page of each kind of chore. */
 	uint32_t sweeps;
-	uint64_t sweep_page;
+	uint64_t chore_pages[TT_CHORE_KINDS];
 
 	/* Guests' changes that are under way. */
 	uint32_t writes;
@@ -61,8 +90,8 @@ int tt_volume_check(const struct tt_volume_info *info, uint32_t page_size, struc
 int tt_name_check(const char *parameter, const char *name, struct tt_error *error);
 
 /* A range of blocks that a user gave. */
-int tt_volume_check_range(const struct tt_volume *volume, uint64_t lba, uint64_t count,
-			  struct tt_error *error);
+int tt_volume_check_range(const struct tt_volume *volume, const char *parameter, uint64_t lba,
+			  uint64_t count, struct tt_error *error);
 
 struct tt_volume *tt_volume_add(struct tt_history *history, uint32_t id,
 				const struct tt_volume_info *info, struct tt_point created);
@@ -79,7 +108,40 @@ void *tt_volume_ensure(struct tt_volume *volume, struct tt_table *table, uint64_
 /* Gives one page a new version, and lists it as changed. */
 void tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content);
 
-void tt_volume_unpin(struct tt_volume *volume, uint32_t index);
+/* Whether changes that have left the window are still listed, and their versions not expired. */
+bool tt_volume_has_backlog(const struct tt_volume *volume);
+void tt_volume_drop_change(struct tt_volume *volume);
+
+/* After an entry of one of its tables has become zero: gives back the chunk if all of it is. */
+void tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index);
+
+/* The page itself if it may ever have held data; else a later one, before which none has. */
+uint64_t tt_volume_skip(const struct tt_volume *volume, uint64_t page);
+
+/* The page's content now. */
+uint32_t tt_volume_content(const struct tt_volume *volume, uint64_t page);
+
+void tt_volume_set_size(struct tt_volume *volume, struct tt_point point, uint64_t size);
+uint64_t tt_volume_size_at(const struct tt_volume *volume, uint64_t seq);
+
+/* Resolves a point that is about to be pinned, if the volume can take another pin. */
+int tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *when,
+			  struct tt_point *point, struct tt_error *error);
+void tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin);
+void tt_volume_unpin(struct tt_volume *volume, const struct tt_pin *pin);
+void tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind);
+
+/* At the point in its lineage. Leaving does nothing if it has none. */
+void tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_t promised);
+void tt_volume_leave_origin(struct tt_volume *volume);
+
+static inline bool
+tt_volume_inherits(const struct tt_volume *volume, uint64_t page)
+{
+	return volume->origin != NULL && page >= volume->chore_pages[TT_CHORE_FILL];
+}
+
+/* For any thread, but only for a volume without an origin. */
 
 static inline uint32_t
 tt_volume_live_content(const struct tt_volume *volume, uint64_t page)

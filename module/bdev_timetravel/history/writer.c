@@ -1,50 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "history/page_records.h"
+#include "history/write.h"
 
 #define WRITES 256U
 #define BUFFERS 32U
-
-static const uint8_t g_zeros[TT_MAX_PAGE_SIZE];
-
-enum stage {
-	/* Finds the pages of the next step: all of a write, or a stretch of a trim. */
-	STAGE_CLAIM,
-	STAGE_ORDER,
-	STAGE_READ_EDGES,
-	STAGE_MERGE,
-};
-
-struct edge_read {
-	struct tt_io io;
-	struct iovec iov;
-	struct tt_write *write;
-};
-
-struct tt_write {
-	struct tt_history *history;
-	struct tt_io *io;
-	enum stage stage;
-	int status;
-	/* In the free list, or in one of the queues. */
-	TAILQ_ENTRY(tt_write) link;
-
-	/* The bytes of this step, the pages claimed for them, and those of them that change. */
-	uint64_t offset;
-	uint64_t length;
-	struct tt_extent claim;
-	struct tt_extent extent;
-	TAILQ_ENTRY(tt_write) claim_link;
-	struct tt_write *blocker;
-	bool blocks_others;
-
-	struct tt_commit commit;
-	struct tt_flush flush;
-	uint8_t *buffer;
-	uint32_t reads_left;
-	void *pages[TT_MAX_IO_PAGES];
-	struct edge_read reads[TT_EDGES];
-};
 
 int
 tt_writer_init(struct tt_history *history)
@@ -75,13 +35,6 @@ tt_writer_fini(struct tt_writer *writer)
 {
 	tt_buffers_fini(&writer->buffers);
 	free(writer->writes);
-}
-
-static void
-schedule(struct tt_write *write, enum stage stage)
-{
-	write->stage = stage;
-	TAILQ_INSERT_TAIL(&write->history->writer.runnable, write, link);
 }
 
 static void
@@ -132,7 +85,7 @@ release(struct tt_write *write)
 	     other = TAILQ_NEXT(other, claim_link)) {
 		if (other->blocker == write) {
 			other->blocker = NULL;
-			schedule(other, STAGE_ORDER);
+			tt_write_schedule(other, TT_WRITE_ORDER);
 		}
 	}
 	TAILQ_REMOVE(&writer->claims, write, claim_link);
@@ -145,14 +98,14 @@ release(struct tt_write *write)
 		} else {
 			TAILQ_REMOVE(&writer->needing_buffer, other, link);
 			other->buffer = write->buffer;
-			schedule(other, STAGE_READ_EDGES);
+			tt_write_schedule(other, TT_WRITE_READ_EDGES);
 		}
 		write->buffer = NULL;
 	}
 
 	write->offset += write->length;
 	if (write->status == 0 && write->offset < write->io->offset + write->io->length) {
-		schedule(write, STAGE_CLAIM);
+		tt_write_schedule(write, TT_WRITE_CLAIM);
 	} else {
 		finish(write);
 	}
@@ -169,18 +122,27 @@ fail(struct tt_write *write, int status)
 static void
 skip_unwritten(struct tt_write *write, uint64_t end)
 {
-	const struct tt_table *pages = &write->io->volume->pages;
+
 	uint32_t shift = write->history->page_shift;
 
-	for (uint32_t i = 0; i < TT_MAX_ZERO_PAGES; i++) {
-		uint64_t page = write->offset >> shift;
+	for (uint32_t i = 0; i < TT_MAX_STEP_PAGES; i++) {
+		uint64_t next = tt_volume_skip(write->io->volume, write->offset >> shift) << shift;
 
-		if (tt_table_find(pages, page) != NULL ||
-		    tt_table_skip(pages, page) << shift >= end) {
+		if (next <= write->offset || next >= end) {
 			return;
 		}
-		write->offset = tt_table_skip(pages, page) << shift;
+		write->offset = next;
 	}
+}
+
+static uint64_t
+step_end(const struct tt_write *write)
+{
+	uint32_t shift = write->history->page_shift;
+
+	return write->type == TT_RECORD_WRITE ?
+		       write->offset + TT_MAX_IO_SIZE :
+		       ((write->offset >> shift) + TT_MAX_STEP_PAGES) << shift;
 }
 
 static void
@@ -192,8 +154,8 @@ claim(struct tt_write *write)
 
 	if (write->io->type == TT_IO_ZERO) {
 		skip_unwritten(write, end);
-		end = spdk_min(end, ((write->offset >> shift) + TT_MAX_ZERO_PAGES) << shift);
 	}
+	end = spdk_min(end, step_end(write));
 	write->length = end - write->offset;
 	write->extent = write->claim = tt_extent_of(write->offset, write->length, shift);
 	write->blocks_others = false;
@@ -228,7 +190,7 @@ pages_to_zero(const struct tt_write *write)
 	uint32_t count = 0;
 
 	for (uint64_t i = 0; i < write->extent.count; i++) {
-		count += tt_volume_live_content(write->io->volume, write->extent.page + i) != 0;
+		count += tt_volume_content(write->io->volume, write->extent.page + i) != 0;
 	}
 	return count;
 }
@@ -243,93 +205,15 @@ make_ready(struct tt_write *write)
 	}
 }
 
-/* A write is merged in a copy of all its pages; a trim needs only the two edges. */
-static uint8_t *
-edge_buffer(const struct tt_write *write, int edge)
-{
-	uint64_t last = write->io->type == TT_IO_WRITE ? write->claim.count - 1 : 1;
-
-	return write->buffer + (edge == TT_HEAD ? 0 : last * write->history->page_size);
-}
-
-static void
-edge_read_done(struct tt_io *io, int status)
-{
-	struct tt_write *write = SPDK_CONTAINEROF(io, struct edge_read, io)->write;
-
-	if (status != 0) {
-		write->status = status;
-	}
-	if (--write->reads_left == 0) {
-		schedule(write, STAGE_MERGE);
-	}
-}
-
-static void
-read_edges(struct tt_write *write)
-{
-	struct tt_history *history = write->history;
-
-	write->reads_left = tt_extent_edge_count(&write->claim);
-	if (write->reads_left == 0) {
-		schedule(write, STAGE_MERGE);
-	}
-	for (int edge = 0; edge < TT_EDGES; edge++) {
-		struct edge_read *read = &write->reads[edge];
-
-		if (!write->claim.edges[edge]) {
-			continue;
-		}
-		read->write = write;
-		read->iov = (struct iovec){edge_buffer(write, edge), history->page_size};
-		read->io = (struct tt_io){
-			.type = TT_IO_READ,
-			.iov = &read->iov,
-			.iovcnt = 1,
-			.volume = write->io->volume,
-			.offset = tt_extent_edge_page(&write->claim, edge) << history->page_shift,
-			.length = history->page_size,
-			.at = TT_LIVE,
-			.done = edge_read_done,
-		};
-		tt_port_read(&history->port, &read->io);
-	}
-}
-
-static void
-merge(struct tt_write *write)
-{
-	uint32_t page_size = write->history->page_size;
-	struct tt_io *io = write->io;
-
-	if (io->type == TT_IO_ZERO) {
-		struct tt_merge edges = {
-			.current = {edge_buffer(write, TT_HEAD), edge_buffer(write, TT_TAIL)},
-			.source = {g_zeros, g_zeros},
-		};
-
-		tt_edges_merge(&edges, &write->extent, write->offset, write->length, page_size);
-		memcpy(write->pages, edges.pages, sizeof(edges.pages));
-		memcpy(io->crcs, edges.crcs, sizeof(edges.crcs));
-		return;
-	}
-	spdk_copy_iovs_to_buf(write->buffer + io->offset % page_size, io->length, io->iov,
-			      io->iovcnt);
-	for (uint64_t i = 0; i < write->extent.count; i++) {
-		write->pages[i] = write->buffer + i * page_size;
-		io->crcs[i] = tt_crc(write->pages[i], page_size);
-	}
-	write->extent.edges[TT_HEAD] = write->extent.edges[TT_TAIL] = false;
-}
-
 /* Buffers are taken only in order, so whoever holds one never waits for someone without. */
 static void
 get_pages(struct tt_write *write)
 {
 	struct tt_writer *writer = &write->history->writer;
 
-	if (write->io->type == TT_IO_ZERO ? !has_edges(write) :
-					    tt_io_pages(write->io, write->pages)) {
+	if (write->type != TT_RECORD_WRITE ?
+		    !has_edges(write) :
+		    write->io->type == TT_IO_WRITE && tt_io_pages(write->io, write->pages)) {
 		make_ready(write);
 		return;
 	}
@@ -337,7 +221,7 @@ get_pages(struct tt_write *write)
 	if (write->buffer == NULL) {
 		TAILQ_INSERT_TAIL(&writer->needing_buffer, write, link);
 	} else {
-		read_edges(write);
+		tt_stage_read_edges(write);
 	}
 }
 
@@ -348,16 +232,19 @@ run(struct tt_write *write)
 	uint32_t work = write->io->type == TT_IO_ZERO ? 32 : 1;
 
 	switch (write->stage) {
-	case STAGE_CLAIM:
+	case TT_WRITE_CLAIM:
 		claim(write);
 		/* fall through */
-	case STAGE_ORDER:
+	case TT_WRITE_ORDER:
 		if (is_in_order(write)) {
 			get_pages(write);
 		}
 		return work;
-	case STAGE_READ_EDGES:
-		read_edges(write);
+	case TT_WRITE_READ_EDGES:
+		tt_stage_read_edges(write);
+		return work;
+	case TT_WRITE_READ_SOURCE:
+		tt_stage_read_source(write);
 		return work;
 	default:
 		if (write->status != 0) {
@@ -365,7 +252,7 @@ run(struct tt_write *write)
 			return work;
 		}
 		work += write->length / 1024;
-		merge(write);
+		tt_stage_merge(write);
 		make_ready(write);
 		return work;
 	}
@@ -393,6 +280,9 @@ append(struct tt_write *write)
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
 	tt_encode_change(&out, volume, &write->extent);
+	if (write->type == TT_RECORD_COPY) {
+		tt_put(&out, tt_write_source(write) >> history->page_shift, 5);
+	}
 	tt_commit_set_body(commit, body, &out);
 	if (!tt_record_try_append(history, commit)) {
 		return false;
@@ -401,7 +291,7 @@ append(struct tt_write *write)
 	history->capacity.pending_pages += commit->page_count;
 	history->capacity.pending_versions += commit->work;
 	tt_cleaner_charge(&history->store.cleaner, commit->page_count);
-	if (commit->type == TT_RECORD_WRITE) {
+	if (commit->type != TT_RECORD_ZERO) {
 		/* Now, so that the next write's admission counts their memory. */
 		for (int edge = 0; edge < TT_EDGES; edge++) {
 			__builtin_prefetch(tt_volume_ensure(
@@ -421,8 +311,9 @@ admit(struct tt_write *write)
 	bool failed = write->history->store.failed;
 
 	write->commit = (struct tt_commit){
-		.type = is_trim ? TT_RECORD_ZERO : TT_RECORD_WRITE,
-		.page_count = is_trim ? tt_extent_edge_count(&write->extent) : write->extent.count,
+		.type = write->type,
+		.page_count = write->type == TT_RECORD_WRITE ? write->extent.count :
+							       tt_extent_edge_count(&write->extent),
 		.pages = write->pages,
 		.crcs = write->io->crcs,
 		.stream = TT_STREAM_GUEST,
@@ -442,6 +333,53 @@ admit(struct tt_write *write)
 		fail(write, failed ? -EIO : -ENOSPC);
 	}
 	return true;
+}
+
+static uint16_t
+record_type(const struct tt_io *io)
+{
+	bool is_aligned =
+		(io->offset | io->source | io->length) % io->volume->history->page_size == 0;
+
+	if (io->type == TT_IO_ZERO) {
+		return TT_RECORD_ZERO;
+	}
+	return io->type == TT_IO_COPY && is_aligned ? TT_RECORD_COPY : TT_RECORD_WRITE;
+}
+
+static int
+check(const struct tt_write *write)
+{
+	const struct tt_io *io = write->io;
+	struct tt_extent extent = tt_extent_of(io->offset, io->length, write->history->page_shift);
+
+	if (write->history->store.failed) {
+		return -EIO;
+	}
+	if (tt_attributes_any(&io->volume->attributes, extent.page, extent.count, TT_IMMUTABLE)) {
+		return -EROFS;
+	}
+	/* A later step would read what an earlier one wrote. */
+	if (io->type == TT_IO_COPY && io->offset + io->length > step_end(write) &&
+	    io->offset > io->source && io->offset < io->source + io->length) {
+		return -EINVAL;
+	}
+	return 0;
+}
+
+static void
+begin(struct tt_write *write, struct tt_io *io)
+{
+	write->io = io;
+	write->offset = io->offset;
+	write->type = record_type(io);
+	write->status = io->type == TT_IO_FLUSH ? 0 : check(write);
+	io->volume->writes++;
+	if (io->type == TT_IO_FLUSH || write->status != 0) {
+		finish(write);
+	} else {
+		tt_write_schedule(write, TT_WRITE_CLAIM);
+	}
 }
 
 static void
@@ -464,17 +402,7 @@ take_incoming(struct tt_history *history)
 			continue;
 		}
 		TAILQ_REMOVE(&writer->free, write, link);
-		write->io = io;
-		write->offset = io->offset;
-		write->status = 0;
-		io->volume->writes++;
-		if (io->type == TT_IO_FLUSH) {
-			finish(write);
-		} else if (history->store.failed) {
-			complete(write, -EIO);
-		} else {
-			schedule(write, STAGE_CLAIM);
-		}
+		begin(write, io);
 	}
 }
 

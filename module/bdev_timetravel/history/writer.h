@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Takes guests' writes, trims and flushes to the journal, on the owner thread. Whole pages need no
- * ordering beyond their seqs. A change with edges reads before it writes, so it and whatever
- * overlaps it go in the order in which they came.
+ * Takes guests' writes, trims, copies and flushes to the journal, on the owner thread. Whole pages
+ * need no ordering beyond their seqs. A change with edges reads before it writes, so it and
+ * whatever overlaps it go in the order in which they came.
  */
 
 #ifndef TT_HISTORY_WRITER_H

@@ -17,7 +17,7 @@ is_needless(const struct tt_volume *volume, const struct tt_version *version, ui
 	const struct tt_changes *changes = &volume->changes;
 	uint64_t horizon = volume->history->horizon.seq;
 
-	return end <= horizon && volume->sweeps == 0 &&
+	return end <= horizon && !volume->deleted && volume->sweeps == 0 &&
 	       (tt_changes_count(changes) == 0 ||
 		tt_changes_get(changes, changes->first).seq > horizon) &&
 	       !tt_pins_any(&volume->pins, tt_version_seq(version), end);
@@ -113,7 +113,7 @@ audit_segments(const struct tt_store *store, const uint32_t *used)
 	bool quiet = store->journal.in_flight == 0 && !store->failed;
 	uint32_t states[TT_SEGMENT_CHECKPOINT + 1] = {0};
 
-	for (uint32_t i = geometry->first_segment; i < geometry->end_segment; i++) {
+	for (uint32_t i = geometry->first_segment; i < store->segments.end; i++) {
 		const struct tt_segment *segment = tt_segment(&store->segments, i);
 		bool is_empty = segment->state == TT_SEGMENT_FREE ||
 				segment->state == TT_SEGMENT_DYING ||

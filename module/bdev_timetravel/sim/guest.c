@@ -10,13 +10,12 @@
 struct tt_volume *
 tt_sim_pick_volume(struct tt_sim_world *world)
 {
-	struct tt_volume *volume;
+	uint32_t id;
 
 	do {
-		volume = world->machine.history
-				 ->volume_by_id[tt_random_below(world->random, TT_MODEL_VOLUMES)];
-	} while (volume == NULL);
-	return volume;
+		id = tt_random_below(world->random, TT_MODEL_VOLUMES);
+	} while (!world->volumes[id].exists);
+	return world->machine.history->volume_by_id[id];
 }
 
 /* Mostly whole pages, mostly few, and often the same ones, so that requests collide. */
@@ -45,7 +44,7 @@ io_done(struct tt_io *io, int status)
 static struct tt_sim_guest_io *
 free_slot(struct tt_sim_world *world)
 {
-	for (uint32_t i = 0; i < world->queue_depth; i++) {
+	for (uint32_t i = 0; i < world->queue_depth && !world->is_copying; i++) {
 		if (!world->guest[i].busy) {
 			return &world->guest[i];
 		}
@@ -102,6 +101,27 @@ tt_sim_guest_read(struct tt_sim_world *world, struct tt_volume *volume, uint64_t
 	return request != NULL;
 }
 
+static void
+make_copy(struct tt_sim_world *world, struct tt_io *io)
+{
+	uint64_t page_size = io->volume->history->page_size, room = io->volume->size - io->length;
+	bool is_alone = world->operator.action == NULL;
+
+	for (uint32_t i = 0; i < TT_SIM_GUEST_SLOTS; i++) {
+		is_alone &= !world->guest[i].busy;
+	}
+	if (is_alone) {
+		io->source =
+			tt_random_between(world->random, 0, room / TT_SIM_SECTOR) * TT_SIM_SECTOR;
+		world->is_copying = true;
+	} else if ((io->offset | io->length) % page_size == 0) {
+		io->source = tt_random_between(world->random, 0, room / page_size) * page_size;
+	} else {
+		return;
+	}
+	io->type = TT_IO_COPY;
+}
+
 bool
 tt_sim_guest_submit(struct tt_sim_world *world)
 {
@@ -127,6 +147,9 @@ tt_sim_guest_submit(struct tt_sim_world *world)
 				  io.type == TT_IO_ZERO ? 2 * TT_MAX_IO_SIZE : TT_MAX_IO_SIZE,
 				  &io.offset, &io.length);
 	}
+	if (kind < 5) {
+		make_copy(world, &io);
+	}
 	io.fua = io.type == TT_IO_WRITE && tt_one_in(world->random, 40);
 	submit(world, request, &io);
 	return true;
@@ -136,14 +159,17 @@ void
 tt_sim_guest_apply(struct tt_sim_world *world, struct tt_sim_guest_io *request)
 {
 	const struct tt_io *io = &request->io;
-	struct tt_model_image *image =
-		tt_model_change(&world->model, io->seq, world->uptime, request->volume,
-				tt_sim_image(world, request->volume, io->seq)->sectors);
+	const struct tt_model_image *before = tt_sim_image(world, request->volume, io->seq);
+	struct tt_model_image *image = tt_model_change(&world->model, io->seq, world->uptime,
+						       request->volume, before->sectors);
 
 	for (uint32_t i = 0; i < io->length / TT_SIM_SECTOR; i++) {
+		uint32_t tag = io->type == TT_IO_WRITE ? request->first_tag + i : 0;
+
 		image->tags[io->offset / TT_SIM_SECTOR + i] =
-			io->type == TT_IO_WRITE ? request->first_tag + i : 0;
+			io->type == TT_IO_COPY ? before->tags[io->source / TT_SIM_SECTOR + i] : tag;
 	}
+	world->counts[TT_SIM_COPIES] += io->type == TT_IO_COPY;
 	request->in_model = true;
 }
 
@@ -177,7 +203,7 @@ check_success(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 	if (io->type == TT_IO_FLUSH) {
 		world->flushed = spdk_max(world->flushed, request->acknowledged);
 	} else if (io->type == TT_IO_READ || io->seq == 0) {
-		if (io->type == TT_IO_WRITE ||
+		if (io->type == TT_IO_WRITE || io->type == TT_IO_COPY ||
 		    !was_so(world, request, io->type == TT_IO_READ ? request->buffer : zeros)) {
 			tt_sim_fail(world,
 				    "I/O of type %d saw wrong data in volume %u at byte %" PRIu64
@@ -192,19 +218,33 @@ check_success(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 	}
 }
 
-/* The volumes fit in the store, so only the floor, a pin or a bad disk can fill it. */
+/* The first volume fits in the store, so only the floor, a pin, growth or a bad disk can fill it.
+ */
 static bool
 may_be_full(const struct tt_sim_world *world)
 {
 	return world->policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->next_policy.values[TT_MIN_RETENTION_SEC] > 0 ||
-	       world->machine.history->pin_count > 0 || world->machine.disk.errors > 0;
+	       world->machine.history->detail_count > 1 || world->machine.disk.errors > 0;
 }
 
 static void
 check(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 {
-	if (request->status == 0) {
+	const struct tt_io *io = &request->io;
+	const struct tt_sim_volume *known = &world->volumes[request->volume];
+	struct tt_extent extent =
+		tt_extent_of(io->offset, io->length, world->machine.history->page_shift);
+	bool is_settled = known->attributes_changed <= request->time;
+	bool is_fenced =
+		io->type != TT_IO_READ && io->type != TT_IO_FLUSH &&
+		tt_sim_has_attribute(&known->attributes, extent.page, extent.count, TT_IMMUTABLE);
+
+	if (request->status == -EROFS && (is_fenced || !is_settled)) {
+		world->counts[TT_SIM_FENCED_WRITES]++;
+	} else if (request->status == 0 && is_fenced && is_settled) {
+		tt_sim_fail(world, "seq %" PRIu64 " changed an immutable range", io->seq);
+	} else if (request->status == 0) {
 		check_success(world, request);
 	} else if (request->status == -ENOSPC && request->io.seq == 0 && may_be_full(world)) {
 		world->counts[TT_SIM_REFUSED_WRITES]++;
@@ -224,6 +264,7 @@ tt_sim_guest_collect(struct tt_sim_world *world)
 
 		if (request->busy && request->status != -EINPROGRESS) {
 			check(world, request);
+			world->is_copying = false;
 			free(request->buffer);
 			request->busy = false;
 		} else if (request->busy && world->machine.now - request->time > PATIENCE) {
@@ -237,6 +278,7 @@ tt_sim_guest_collect(struct tt_sim_world *world)
 void
 tt_sim_guest_abandon(struct tt_sim_world *world)
 {
+	world->is_copying = false;
 	for (uint32_t i = 0; i < TT_SIM_GUEST_SLOTS; i++) {
 		if (world->guest[i].busy) {
 			free(world->guest[i].buffer);

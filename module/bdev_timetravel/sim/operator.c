@@ -32,15 +32,16 @@ tt_sim_pick_point(struct tt_sim_world *world, const struct tt_volume *volume)
 		return view->pin.point.seq;
 	}
 	if (tt_one_in(world->random, 5)) {
-		return oldest->seq;
+		return tt_point_oldest(volume).seq;
 	}
-	return oldest[tt_random_between(world->random, 0, newest - oldest)].seq;
+	oldest += tt_random_between(world->random, 0, newest - oldest);
+	return spdk_max(oldest->seq, tt_point_oldest(volume).seq);
 }
 
-static struct tt_when
-pick_when(struct tt_sim_world *world)
+struct tt_when
+tt_sim_pick_when(struct tt_sim_world *world, const struct tt_volume *volume)
 {
-	uint64_t seq = tt_sim_pick_point(world, world->operator.task.volume);
+	uint64_t seq = tt_sim_pick_point(world, volume);
 
 	return (struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)seq};
 }
@@ -53,8 +54,10 @@ tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq)
 	bool expired = seq < world->machine.history->horizon.seq &&
 		       !tt_sim_is_pinned(world, operator->volume, seq);
 
-	if (error->code == 0 && expired) {
-		tt_sim_fail(world, "seq %" PRIu64 " was used after it had expired", seq);
+	/* The reserve is good for a rollback of one volume and its undo, and promises nothing else.
+	 */
+	if (error->code == -ENOSPC && (world->rollbacks[0] != 0 || !world->is_plain)) {
+		return false;
 	}
 	if (error->code != 0 && !(error->code == -ERANGE && expired) &&
 	    !((error->code == -EIO || error->code == -EROFS) &&
@@ -75,7 +78,7 @@ start_rollback(struct tt_sim_world *world)
 		tt_sim_pick_range(world, volume, volume->size, &rollback->offset,
 				  &rollback->length);
 	}
-	rollback->to = pick_when(world);
+	rollback->to = tt_sim_pick_when(world, volume);
 	rollback->dry_run = tt_one_in(world->random, 10);
 	tt_rollback_submit(rollback);
 	return true;
@@ -109,10 +112,6 @@ finish_rollback(struct tt_sim_world *world)
 {
 	const struct tt_rollback *rollback = &world->operator.rollback;
 
-	/* The reserve is good for a rollback and its undo. */
-	if (rollback->task.error.code == -ENOSPC && world->rollbacks[0] != 0) {
-		return;
-	}
 	if (tt_sim_task_worked(world, rollback->to.value) && !rollback->dry_run) {
 		world->counts[TT_SIM_ROLLBACKS]++;
 	}
@@ -161,9 +160,20 @@ start_view(struct tt_sim_world *world)
 	struct tt_sim_operator *operator= & world->operator;
 	struct tt_sim_view *view = &world->views[tt_random_below(world->random, TT_SIM_VIEWS)];
 
+	if (!view->open && view->may_exist && world->machine.history->store.failed) {
+		return false;
+	}
 	if (!view->open) {
 		operator->view = view;
-		operator->pinning.at = pick_when(world);
+		operator->pinning.at = tt_sim_pick_when(world, operator->task.volume);
+		if (!world->is_plain && tt_one_in(world->random, 2)) {
+			snprintf(operator->pinning.pin.name, TT_NAME_SIZE, "s%u",
+				 world->next_tag++);
+		}
+		*view = (struct tt_sim_view){.may_exist = true,
+					     .volume = operator->volume,
+					     .pin = operator->pinning.pin };
+		view->pin.point.seq = operator->pinning.at.value;
 		tt_pin_submit(&operator->pinning);
 		return true;
 	}
@@ -171,6 +181,7 @@ start_view(struct tt_sim_world *world)
 		return false;
 	}
 	view->open = false;
+	operator->closed = view;
 	operator->task.volume = world->machine.history->volume_by_id[view->volume];
 	operator->pinning.pin = view->pin;
 	tt_unpin_submit(&operator->pinning);
@@ -185,17 +196,27 @@ finish_view(struct tt_sim_world *world)
 	if (operator->view != NULL && tt_sim_task_worked(world, operator->pinning.at.value)) {
 		*operator->view =(struct tt_sim_view){
 			.open = true,
+			.may_exist = true,
 			.volume = operator->volume,
 			.pin = operator->pinning.pin,
 		};
+		world->counts[TT_SIM_SNAPSHOTS] += operator->pinning.pin.kind == TT_PIN_SNAPSHOT;
+	} else if (operator->closed != NULL && tt_sim_task_worked(world, TT_LIVE)) {
+		operator->closed->may_exist = false;
 	}
 }
 
 static const struct tt_sim_action g_actions[] = {
-	{4, start_rollback, apply_rollback, finish_rollback},
-	{1, start_policy, NULL, finish_policy},
-	{3, start_view, NULL, finish_view},
-	{4, tt_sim_query_start, NULL, tt_sim_query_finish},
+	{4, true, start_rollback, apply_rollback, finish_rollback},
+	{1, true, start_policy, NULL, finish_policy},
+	{4, true, start_view, NULL, finish_view},
+	{4, true, tt_sim_query_start, NULL, tt_sim_query_finish},
+	{1, true, tt_sim_grow_base, NULL, NULL},
+	{3, false, tt_sim_start_new_volume, tt_sim_apply_new_volume, tt_sim_finish_new_volume},
+	{1, false, tt_sim_start_resize, tt_sim_apply_resize, tt_sim_finish_resize},
+	{4, false, tt_sim_start_delete, NULL, tt_sim_finish_delete},
+	{4, false, tt_sim_start_ranges, tt_sim_apply_ranges, tt_sim_finish_ranges},
+	{1, false, tt_sim_start_attributes, NULL, tt_sim_finish_attributes},
 };
 
 static void
@@ -212,7 +233,8 @@ tt_sim_operator_start(struct tt_sim_world *world)
 
 	do {
 		action = &g_actions[tt_random_below(world->random, SPDK_COUNTOF(g_actions))];
-	} while (tt_random_below(world->random, 4) >= action->weight);
+	} while (tt_random_below(world->random, 4) >= action->weight ||
+		 (world->is_plain && !action->is_plain));
 
 	memset(operator, 0, sizeof(*operator));
 	operator->task.volume = tt_sim_pick_volume(world);
@@ -227,7 +249,6 @@ void
 tt_sim_operator_collect(struct tt_sim_world *world)
 {
 	struct tt_sim_operator *operator= & world->operator;
-	bool logged = operator->task.log_stage == TT_LOG_FLUSHED && operator->task.log_status == 0;
 
 	if (operator->action == NULL) {
 		return;
@@ -238,7 +259,7 @@ tt_sim_operator_collect(struct tt_sim_world *world)
 		}
 		return;
 	}
-	if (logged && operator->task.error.code == 0) {
+	if (operator->task.error.code == 0) {
 		world->acknowledged = spdk_max(world->acknowledged, operator->task.seq);
 		world->flushed = spdk_max(world->flushed, operator->task.seq);
 	}
@@ -253,9 +274,6 @@ tt_sim_operator_abandon(struct tt_sim_world *world)
 {
 	struct tt_sim_operator *operator= & world->operator;
 
-	if (operator->action != NULL && operator->action->start == start_rollback) {
-		free(operator->rollback.buffer);
-	}
 	free(operator->data);
 	free(operator->listed);
 	memset(operator, 0, sizeof(*operator));

@@ -10,19 +10,17 @@ tt_sim_query_start(struct tt_sim_world *world)
 	struct tt_sim_operator *operator= & world->operator;
 	struct tt_query *query = &operator->query;
 	const struct tt_volume *volume = query->task.volume;
-	uint64_t oldest = tt_point_oldest(volume).seq;
-	uint64_t one = spdk_max(tt_sim_pick_point(world, volume), oldest);
-	uint64_t other = spdk_max(tt_sim_pick_point(world, volume), oldest);
+	uint64_t one = tt_sim_pick_point(world, volume), other = tt_sim_pick_point(world, volume);
 
-	query->kind = tt_random_below(world->random, TT_QUERY_READ + 1);
+	query->kind = tt_random_below(world->random, TT_QUERY_DIFF_FROM_ZERO + 1);
 	query->since =
 		(struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)spdk_min(one, other)};
 	query->until =
 		(struct tt_when){.kind = TT_WHEN_SEQ, .value = (int64_t)spdk_max(one, other)};
-	tt_sim_pick_range(world, volume, TT_MAX_IO_SIZE, &query->offset, &query->length);
 	query->entries = operator->entries;
 	query->limit = tt_random_between(world->random, 2, TT_SIM_QUERY_LIMIT);
-	if (query->kind != TT_QUERY_CHANGES_IN && query->kind != TT_QUERY_CHANGES_ALL) {
+	if (query->kind < TT_QUERY_CHANGES_IN || query->kind == TT_QUERY_READ) {
+		tt_sim_pick_range(world, volume, TT_MAX_IO_SIZE, &query->offset, &query->length);
 		query->data = operator->data =
 				      tt_must_alloc((size_t)TT_SIM_QUERY_LIMIT *TT_MAX_PAGE_SIZE);
 	}
@@ -41,9 +39,12 @@ check_results(struct tt_sim_world *world)
 		const struct tt_entry *entry = &query->entries[i];
 		const struct tt_model_state *state = tt_model_at(&world->model, entry->seq);
 
-		if (state->seq != entry->seq ||
-		    state->changed != operator->volume || entry->seq <=
-				      query->cursor.since || entry->seq> query->cursor.until) {
+		if (query->kind >= TT_QUERY_DIFF) {
+			/* These have no seq, and are checked as a whole. */
+		} else if (state->seq != entry->seq ||
+			   state->changed != operator->volume ||
+					     entry->seq <= query->cursor.since ||
+					     entry->seq> query->cursor.until) {
 			tt_sim_fail(world, "a query lists seq %" PRIu64 " wrongly", entry->seq);
 		} else if (query->data != NULL &&
 			   !tt_model_matches(tt_sim_image(world, operator->volume,
@@ -116,6 +117,38 @@ check_complete(struct tt_sim_world *world)
 	}
 }
 
+/* An image of `since` with the listed extents taken from `until` must be an image of `until`. */
+static void
+check_diff(struct tt_sim_world *world)
+{
+	const struct tt_sim_operator *operator= & world->operator;
+	const struct tt_query *query = &operator->query;
+	uint32_t sectors = world->machine.history->page_size / TT_SIM_SECTOR;
+	const struct tt_model_image *until =
+		tt_sim_image(world, operator->volume, query->until.value);
+	const struct tt_model_image *since =
+		query->kind == TT_QUERY_DIFF ?
+			tt_sim_image(world, operator->volume, query->since.value) :
+			NULL;
+
+	for (uint64_t page = 0; page < until->sectors / sectors; page++) {
+		uint32_t times = times_listed(operator, 0, page);
+
+		if (times > 1 || (times == 0 && page_differs(since, until, page, sectors)) ||
+		    (times == 1 && since == until)) {
+			tt_sim_fail(world, "a diff is wrong about page %" PRIu64, page);
+		}
+	}
+	for (size_t i = 0; i < operator->listed_count; i++) {
+		const struct tt_entry *entry = &operator->listed[i];
+
+		if (entry->op == TT_OP_ZERO &&
+		    page_differs(NULL, until, entry->page + entry->count - 1, sectors)) {
+			tt_sim_fail(world, "a diff calls page %" PRIu64 " zero", entry->page);
+		}
+	}
+}
+
 /* The earliest point that the call just made had to be able to read. */
 static uint64_t
 needed_point(const struct tt_query *query, bool resumed)
@@ -126,7 +159,8 @@ needed_point(const struct tt_query *query, bool resumed)
 		return query->task.error.code == 0 ? query->entries[0].seq - 1 :
 						     query->cursor.seq - 1;
 	}
-	return query->kind == TT_QUERY_CHANGES_IN || query->kind == TT_QUERY_VERSIONS_IN ?
+	return query->kind == TT_QUERY_DIFF || query->kind == TT_QUERY_CHANGES_IN ||
+			       query->kind == TT_QUERY_VERSIONS_IN ?
 		       query->since.value :
 		       query->until.value;
 }
@@ -162,6 +196,8 @@ tt_sim_query_finish(struct tt_sim_world *world)
 			tt_sim_fail(world, "a read of seq %" PRId64 " is wrong",
 				    query->until.value);
 		}
+	} else if (query->kind >= TT_QUERY_DIFF) {
+		check_diff(world);
 	} else if (query->kind != TT_QUERY_VERSION_AT) {
 		check_complete(world);
 	}

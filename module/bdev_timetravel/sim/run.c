@@ -23,6 +23,17 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_EXPIRIES] = "moves of the window",
 	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
 	[TT_SIM_ROLLBACKS] = "rollbacks",
+	[TT_SIM_SNAPSHOTS] = "snapshots",
+	[TT_SIM_CLONES] = "clones",
+	[TT_SIM_CUTS_WHILE_FILLING] = "stops while a clone was being filled",
+	[TT_SIM_DELETIONS] = "volumes deleted",
+	[TT_SIM_RESIZES] = "resizes",
+	[TT_SIM_BASE_GROWTHS] = "growths of the base",
+	[TT_SIM_RANGE_CHANGES] = "range clones, moves and merges",
+	[TT_SIM_CONFLICTS] = "merges refused for a conflict",
+	[TT_SIM_FENCED_WRITES] = "writes refused as immutable",
+	[TT_SIM_FORGETTINGS] = "loads that zeroed transient ranges",
+	[TT_SIM_COPIES] = "copies by guests",
 	[TT_SIM_QUERIES] = "queries",
 	[TT_SIM_POINTS_CHECKED] = "points read in full",
 	[TT_SIM_PINNED_POINTS_CHECKED] = "of them pinned before the window",
@@ -136,6 +147,10 @@ check_point(struct tt_sim_world *world, struct tt_volume *volume, uint64_t seq)
 {
 	uint64_t size = tt_sim_image(world, volume->id, seq)->sectors * TT_SIM_SECTOR;
 
+	if (seq != TT_LIVE && size != tt_volume_size_at(volume, seq)) {
+		tt_sim_fail(world, "volume %u has the wrong size at seq %" PRIu64, volume->id, seq);
+	}
+
 	for (uint64_t offset = 0; offset < size && tt_sim_is_on(world);) {
 		uint64_t length = spdk_min(size - offset, TT_MAX_IO_SIZE);
 
@@ -194,7 +209,8 @@ work(struct tt_sim_world *world)
 	while (left > 0 && tt_sim_is_on(world) && !world->machine.history->store.failed) {
 		while (left > 0 && !tt_one_in(random, 4) && tt_sim_guest_submit(world)) {
 			left--;
-			if (world->operator.action == NULL && tt_one_in(random, 15)) {
+			if (world->operator.action == NULL && !world->is_copying &&
+			    tt_one_in(random, world->is_plain ? 15 : 5)) {
 				tt_sim_operator_start(world);
 			}
 			if (tt_one_in(random, 60)) {
@@ -293,6 +309,7 @@ stop(struct tt_sim_world *world)
 		check_points(world);
 	}
 	audit(world);
+	world->counts[TT_SIM_CUTS_WHILE_FILLING] += world->machine.history->promised > 0;
 	world->counts[TT_SIM_READ_ONLY] += store->failed;
 	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
 	world->counts[TT_SIM_CLEANED_PAGES] += store->cleaner.moved_pages;
@@ -301,18 +318,25 @@ stop(struct tt_sim_world *world)
 	} else {
 		crash(world, way != 9 || tt_sim_disk_is_cut(&world->machine.disk));
 	}
-	memset(world->views, 0, sizeof(world->views));
 }
 
 static void
 check_recovered(struct tt_sim_world *world)
 {
 	const struct tt_history *history = world->machine.history;
+	uint64_t kept = 0;
 
-	if (history->seq < world->acknowledged ||
-	    tt_model_at(&world->model, history->seq)->seq != history->seq) {
+	for (size_t i = 0; i < world->model.count; i++) {
+		uint64_t seq = world->model.states[i].seq;
+
+		if (seq <= history->seq &&
+		    (seq <= world->recovered || tt_clock_lost(&history->clock, seq) == NULL)) {
+			kept = seq;
+		}
+	}
+	if (kept < tt_model_at(&world->model, world->acknowledged)->seq) {
 		tt_sim_fail(world, "recovery ends at seq %" PRIu64 ", and %" PRIu64 " was promised",
-			    history->seq, world->acknowledged);
+			    kept, world->acknowledged);
 	}
 	if (memcmp(&history->policy, &world->policy, sizeof(world->policy)) != 0 &&
 	    memcmp(&history->policy, &world->next_policy, sizeof(world->policy)) != 0) {
@@ -321,9 +345,13 @@ check_recovered(struct tt_sim_world *world)
 	if (world->failure->code != 0) {
 		return;
 	}
-	world->counts[TT_SIM_LOST_TAILS] += history->seq < world->reported;
-	tt_model_truncate(&world->model, history->seq);
-	world->acknowledged = world->flushed = history->seq;
+	world->counts[TT_SIM_LOST_TAILS] += kept < tt_model_at(&world->model, world->reported)->seq;
+	tt_model_truncate(&world->model, kept);
+	tt_sim_check_volumes(world);
+	if (world->failure->code != 0) {
+		return;
+	}
+	world->acknowledged = world->flushed = world->recovered = history->seq;
 	check_floor(world);
 	world->policy = world->next_policy = history->policy;
 	audit(world);
@@ -379,8 +407,11 @@ create(struct tt_sim_world *world)
 	world->policy = world->next_policy = blueprint.policy;
 	tt_model_change(&world->model, 0, 0, 0, blueprint.volume.size / TT_SIM_SECTOR);
 
-	tt_sim_machine_init(&world->machine, world->options.seed,
-			    tt_geometry_size(&blueprint.geometry));
+	world->is_plain = tt_one_in(&shape, 3);
+	world->volumes[0].exists = world->volumes[0].may_exist = true;
+	world->largest_base = tt_geometry_size(&blueprint.geometry) + TT_MIB;
+	tt_sim_machine_init(&world->machine, world->options.seed, world->largest_base);
+	world->machine.disk.media.size -= TT_MIB;
 	world->machine.verbose = world->options.verbose;
 	if (tt_sim_create(&world->machine, &blueprint) != 0) {
 		tt_sim_fail(world, "the store cannot be created: %s", world->machine.error.message);

@@ -6,14 +6,18 @@
 #define TT_SIM_WORLD_H
 
 #include "history/admin.h"
+#include "history/provision.h"
 #include "history/query.h"
+#include "history/ranges.h"
 #include "history/rollback.h"
 #include "sim/machine.h"
 #include "sim/model.h"
 #include "sim/run.h"
 
 #define TT_SIM_GUEST_SLOTS 24U
-#define TT_SIM_VIEWS 4U
+#define TT_SIM_VIEWS 6U
+/* Only so many of the first pages of a volume get attributes. */
+#define TT_SIM_ATTRIBUTE_PAGES 32U
 #define TT_SIM_QUERY_LIMIT 16U
 
 struct tt_sim_world;
@@ -33,8 +37,25 @@ struct tt_sim_guest_io {
 	uint64_t time;
 };
 
+struct tt_sim_attributes {
+	uint8_t pages[TT_SIM_ATTRIBUTE_PAGES];
+};
+
+/* What has been acknowledged, and what a task that is under way or has failed may have made of it.
+ */
+struct tt_sim_volume {
+	bool exists;
+	bool may_exist;
+	struct tt_sim_attributes attributes;
+	struct tt_sim_attributes next_attributes;
+	/* When they last changed; UINT64_MAX while they do. */
+	uint64_t attributes_changed;
+};
+
+/* A view or a snapshot. */
 struct tt_sim_view {
 	bool open;
+	bool may_exist;
 	uint32_t volume;
 	struct tt_pin pin;
 };
@@ -42,6 +63,7 @@ struct tt_sim_view {
 /* Something that the operator does. */
 struct tt_sim_action {
 	uint32_t weight;
+	bool is_plain;
 	/* False if it makes no sense now. */
 	bool (*start)(struct tt_sim_world *world);
 	/* For one that takes a seq: tells the model, once its record is in the journal. */
@@ -59,12 +81,17 @@ struct tt_sim_operator {
 	uint64_t disk_errors;
 	uint64_t time;
 	struct tt_sim_view *view;
+	struct tt_sim_view *closed;
 	union {
 		struct tt_task task;
 		struct tt_rollback rollback;
 		struct tt_set_policy set_policy;
 		struct tt_pinning pinning;
 		struct tt_query query;
+		struct tt_new_volume new_volume;
+		struct tt_resize resize;
+		struct tt_range_change ranges;
+		struct tt_set_attributes set_attributes;
 	};
 	struct tt_entry entries[TT_SIM_QUERY_LIMIT];
 	uint8_t *data;
@@ -87,13 +114,21 @@ struct tt_sim_world {
 	uint64_t acknowledged;
 	uint64_t flushed;
 	uint64_t reported;
+	/* The newest seq after the last load. */
+	uint64_t recovered;
 	/* The policy that was acknowledged, and the one that may have replaced it. */
 	struct tt_policy policy;
 	struct tt_policy next_policy;
 	uint64_t horizon;
 	uint64_t rollbacks[2];
+	/* One volume and no snapshots, so that a store without a floor must never be full. */
+	bool is_plain;
+	uint64_t largest_base;
+	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
 
 	uint32_t queue_depth;
+	/* An unaligned copy reads before it writes, so the model needs it to be alone. */
+	bool is_copying;
 	struct tt_sim_guest_io guest[TT_SIM_GUEST_SLOTS];
 	struct tt_sim_view views[TT_SIM_VIEWS];
 	struct tt_sim_operator operator;
@@ -140,6 +175,7 @@ void tt_sim_guest_abandon(struct tt_sim_world *world);
 
 /* A seq that can be read now, in the window or pinned. */
 uint64_t tt_sim_pick_point(struct tt_sim_world *world, const struct tt_volume *volume);
+struct tt_when tt_sim_pick_when(struct tt_sim_world *world, const struct tt_volume *volume);
 bool tt_sim_is_pinned(const struct tt_sim_world *world, uint32_t volume, uint64_t seq);
 void tt_sim_operator_start(struct tt_sim_world *world);
 void tt_sim_operator_collect(struct tt_sim_world *world);
@@ -151,5 +187,29 @@ bool tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq);
 
 bool tt_sim_query_start(struct tt_sim_world *world);
 void tt_sim_query_finish(struct tt_sim_world *world);
+
+/* volume_actions.c */
+
+bool tt_sim_start_new_volume(struct tt_sim_world *world);
+void tt_sim_apply_new_volume(struct tt_sim_world *world);
+void tt_sim_finish_new_volume(struct tt_sim_world *world);
+bool tt_sim_start_resize(struct tt_sim_world *world);
+void tt_sim_apply_resize(struct tt_sim_world *world);
+void tt_sim_finish_resize(struct tt_sim_world *world);
+bool tt_sim_start_delete(struct tt_sim_world *world);
+void tt_sim_finish_delete(struct tt_sim_world *world);
+bool tt_sim_grow_base(struct tt_sim_world *world);
+void tt_sim_check_volumes(struct tt_sim_world *world);
+
+/* range_actions.c */
+
+bool tt_sim_start_ranges(struct tt_sim_world *world);
+void tt_sim_apply_ranges(struct tt_sim_world *world);
+void tt_sim_finish_ranges(struct tt_sim_world *world);
+bool tt_sim_has_attribute(const struct tt_sim_attributes *attributes, uint64_t page, uint64_t count,
+			  enum tt_attribute attribute);
+bool tt_sim_start_attributes(struct tt_sim_world *world);
+void tt_sim_finish_attributes(struct tt_sim_world *world);
+void tt_sim_check_attributes(struct tt_sim_world *world, const struct tt_volume *volume);
 
 #endif

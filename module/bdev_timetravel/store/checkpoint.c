@@ -118,6 +118,10 @@ tt_checkpoint_is_due(const struct tt_store *store)
 	if (checkpoint->stage != TT_CHECKPOINT_IDLE || store->failed) {
 		return false;
 	}
+	/* A checkpoint's superblock is also what tells of a base that has grown. */
+	if (tt_segments_possible_end(store) > store->super.geometry.end_segment) {
+		return true;
+	}
 	/* The last two grow with the tables, which keeps the cost per write constant. */
 	return store->super.checkpoints[TT_OLDER].id == 0 || blocks >= ring / 4 ||
 	       committed - checkpoint->oldest_position >= ring * 5 / 8 ||
@@ -278,6 +282,7 @@ publish(struct tt_store *store)
 	refs[TT_OLDER] = refs[TT_NEWER];
 	refs[TT_NEWER] = checkpoint->ref;
 	store->super.flushed = store->journal.committed;
+	store->super.geometry.end_segment = tt_segments_possible_end(store);
 	tt_superblock_write(&store->super_writer, &store->super);
 	checkpoint->stage = TT_CHECKPOINT_PUBLISHING;
 	return true;

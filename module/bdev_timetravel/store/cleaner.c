@@ -14,7 +14,14 @@
 static uint32_t
 segment_count(const struct tt_store *store)
 {
-	return store->super.geometry.end_segment - store->super.geometry.first_segment;
+	return store->segments.end - store->super.geometry.first_segment;
+}
+
+/* For as many segments as the base could ever grow to. */
+static size_t
+victim_bits_size(const struct tt_store *store)
+{
+	return (UINT32_MAX >> store->segments.page_shift) / 8 + 1;
 }
 
 int
@@ -24,10 +31,10 @@ tt_cleaner_init(struct tt_store *store)
 
 	cleaner->max_victims = spdk_max(segment_count(store) / ROUND_SHARE, 4U);
 	cleaner->victims = calloc(cleaner->max_victims, sizeof(struct tt_segment *));
-	cleaner->victim_bits = calloc(store->super.geometry.end_segment / 8 + 1, 1);
+	cleaner->victim_bits = tt_must_map(victim_bits_size(store));
 	cleaner->contents =
 		calloc((size_t)cleaner->max_victims * store->segments.pages_each, sizeof(uint32_t));
-	if (cleaner->victims == NULL || cleaner->victim_bits == NULL || cleaner->contents == NULL) {
+	if (cleaner->victims == NULL || cleaner->contents == NULL) {
 		return -ENOMEM;
 	}
 	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
@@ -48,7 +55,9 @@ tt_cleaner_fini(struct tt_store *store)
 		store->env->free_buffer(store->env, cleaner->batches[i].buffer);
 	}
 	free(cleaner->victims);
-	free(cleaner->victim_bits);
+	if (cleaner->victim_bits != NULL) {
+		munmap(cleaner->victim_bits, victim_bits_size(store));
+	}
 	free(cleaner->contents);
 }
 

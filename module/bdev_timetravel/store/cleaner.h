@@ -68,6 +68,7 @@ struct tt_cleaner {
 
 int tt_cleaner_init(struct tt_store *store);
 void tt_cleaner_fini(struct tt_store *store);
+
 bool tt_cleaner_poll(struct tt_store *store);
 
 /* Whether guests should wait for the cleaner to catch up. */

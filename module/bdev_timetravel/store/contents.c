@@ -146,14 +146,15 @@ tt_content_release(struct tt_store *store, uint32_t id, enum tt_tense tense)
 	}
 }
 
-/* The content may have expired while its copy was on the way; then the copy is what is dropped. */
+/* The content may have expired while its copy was on the way; then the copy is what is dropped.
+ * Its counts cannot tell: a bulk change places its edges long before a version holds them. */
 static void
 move(struct tt_store *store, struct tt_placement placement)
 {
 	struct tt_contents *contents = &store->contents;
 	uint32_t dropped = placement.location;
 
-	if (is_kept(contents, placement.content)) {
+	if (tt_content_exists(contents, placement.content)) {
 		dropped = tt_content(contents, placement.content)->location;
 		set_entry(contents, placement.content, placement.location, placement.crc);
 	}

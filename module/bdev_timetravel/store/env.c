@@ -43,6 +43,17 @@ tt_must_alloc(size_t size)
 }
 
 void *
+tt_must_map(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	/* One huge page would make the tables of many volumes resident at once. */
+	madvise(or_abort(memory == MAP_FAILED ? NULL : memory), size, MADV_NOHUGEPAGE);
+	return memory;
+}
+
+void *
 tt_must_grow(void *array, size_t count, size_t size)
 {
 	/* The room doubles whenever the count reaches a power of two. */

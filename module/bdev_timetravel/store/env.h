@@ -106,6 +106,9 @@ void tt_log(struct tt_env *env, enum spdk_log_level level, const char *format, .
  */
 void *tt_must_alloc(size_t size);
 
+/* The same for memory that stays mostly untouched, and so costs nothing. Free it with munmap(). */
+void *tt_must_map(size_t size);
+
 /* The same for an array of `count` elements: makes room for one more. */
 void *tt_must_grow(void *array, size_t count, size_t size);
 

@@ -13,6 +13,7 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 	*segments =
 		(struct tt_segments){.pages_each = geometry->segment_size / geometry->page_size};
 	segments->page_shift = spdk_u32log2(segments->pages_each);
+	segments->end = geometry->end_segment;
 	tt_table_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
 	for (uint32_t i = 0; i < TT_MAX_CHANNELS; i++) {
 		TAILQ_INIT(&segments->channels[i].free);
@@ -29,8 +30,7 @@ tt_location_is_valid(const struct tt_store *store, uint32_t location)
 {
 	uint32_t index = location >> store->segments.page_shift;
 
-	return index >= store->super.geometry.first_segment &&
-	       index < store->super.geometry.end_segment;
+	return index >= store->super.geometry.first_segment && index < store->segments.end;
 }
 
 static struct tt_channel *
@@ -100,7 +100,7 @@ tt_segments_capacity(const struct tt_store *store)
 	const struct tt_geometry *geometry = &store->super.geometry;
 	uint32_t set_aside = geometry->channels + TT_STREAM_GUEST + CLEANING_RESERVE;
 
-	return tt_sub_or_zero(geometry->end_segment - geometry->first_segment, set_aside) *
+	return tt_sub_or_zero(store->segments.end - geometry->first_segment, set_aside) *
 	       store->segments.pages_each;
 }
 
@@ -283,12 +283,42 @@ tt_segments_release(struct tt_store *store, uint32_t location)
 	}
 }
 
+uint32_t
+tt_segments_possible_end(const struct tt_store *store)
+{
+	uint64_t whole = store->env->media->size / store->super.geometry.segment_size;
+
+	return spdk_max(spdk_min(whole, UINT32_MAX >> store->segments.page_shift),
+			store->super.geometry.end_segment);
+}
+
+/* No record may name one of these until both superblocks have the new end. */
+static bool
+add_grown(struct tt_store *store)
+{
+	struct tt_segments *segments = &store->segments;
+	uint32_t end = spdk_min(store->super.geometry.end_segment,
+				(uint64_t)segments->end + store->env->slice);
+
+	if (segments->end == end || store->checkpoint.stage == TT_CHECKPOINT_PUBLISHING) {
+		return false;
+	}
+
+	for (; segments->end < end; segments->end++) {
+		struct tt_segment *segment = tt_table_ensure(&segments->table, segments->end);
+
+		segment->index = segments->end;
+		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+	}
+	return true;
+}
+
 bool
 tt_segments_poll(struct tt_store *store)
 {
 	struct tt_segment *segment, *next;
 	uint32_t budget = store->env->slice;
-	bool progress = false;
+	bool progress = add_grown(store);
 
 	TAILQ_FOREACH_SAFE(segment, &store->segments.dying, link, next) {
 		if (segment->emptied_at > store->journal.durable_mark || budget-- == 0) {

@@ -83,6 +83,8 @@ struct tt_segments {
 	struct tt_segment_list dying;
 	uint32_t free_count;
 	uint32_t dying_count;
+	/* Segments from here to the geometry's end are new, and not in use yet. */
+	uint32_t end;
 };
 
 void tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometry);
@@ -127,7 +129,10 @@ struct tt_segment *tt_segments_take(struct tt_store *store);
 void tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 			  enum tt_segment_state state);
 
-/* Frees the dying segments whose time has come. */
+/* Where the segments would end if they took all of the base, which may have grown. */
+uint32_t tt_segments_possible_end(const struct tt_store *store);
+
+/* Frees the dying segments whose time has come, and those that the superblock has gained. */
 bool tt_segments_poll(struct tt_store *store);
 
 /* Loading: charge each content's page, then sort each segment. */

@@ -11,15 +11,23 @@
 #include "store/env.h"
 
 #define TT_CHUNK_ENTRIES UINT64_C(512)
-#define TT_DIRECTORY_CHUNKS UINT64_C(4096)
+#define TT_DIRECTORY_CHUNKS UINT64_C(1024)
 #define TT_DIRECTORY_ENTRIES (TT_CHUNK_ENTRIES * TT_DIRECTORY_CHUNKS)
+
+struct tt_spares {
+	void **blocks;
+	size_t count;
+};
 
 struct tt_table {
 	uint8_t ***directories;
 	uint64_t capacity;
 	uint32_t entry_size;
-	/* Allocated for chunks and directories. */
+	/* Of the chunks and directories that are in use. */
 	uint64_t bytes;
+	/* Zeroed, and kept for reuse, since another thread may still be looking at one. */
+	struct tt_spares spare_chunks;
+	struct tt_spares spare_directories;
 };
 
 void tt_table_init(struct tt_table *table, uint32_t entry_size, uint64_t capacity);
@@ -32,6 +40,21 @@ void *tt_table_grow(struct tt_table *table, uint64_t index);
 
 /* For a table used as a queue: frees the chunk that ends at this index. */
 void tt_table_release(struct tt_table *table, uint64_t index);
+
+/* Whether this entry's whole chunk is zero. Entries must be a multiple of four bytes. */
+bool tt_table_is_blank(const struct tt_table *table, uint64_t index);
+
+/*
+ * Takes a blank chunk out of the table. A thread that has already found it may later see another
+ * index's entries in it, so that thread must be told to look again.
+ */
+void tt_table_recycle(struct tt_table *table, uint64_t index);
+
+/* Frees up to *budget of what was recycled. No other thread may be looking. */
+void tt_table_free_spares(struct tt_table *table, uint32_t *budget);
+
+/* With what was recycled. */
+uint64_t tt_table_allocated(const struct tt_table *table);
 
 /* Skips one absent chunk or directory: no entry exists from index to before the result. */
 uint64_t tt_table_skip(const struct tt_table *table, uint64_t index);

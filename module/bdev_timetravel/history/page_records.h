@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The records that change pages. Each takes a seq, and must be appended in the poll that encodes
+ * it. */
+
+#ifndef TT_HISTORY_PAGE_RECORDS_H
+#define TT_HISTORY_PAGE_RECORDS_H
+
+#include "history/bulk.h"
+#include "store/record.h"
+
+/* The whole body of a write or a trim, and the start of a rollback's or a copy's. */
+void tt_encode_change(struct tt_encoder *out, const struct tt_volume *volume,
+		      const struct tt_extent *extent);
+
+#define TT_MAX_RANGES_BODY 4096U
+
+void tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk);
+
+bool tt_apply_write(struct tt_history *history, struct tt_record *record);
+
+/* A trim, a copy or a rollback. */
+bool tt_apply_extent(struct tt_history *history, struct tt_record *record);
+
+bool tt_apply_ranges(struct tt_history *history, struct tt_record *record);
+
+#endif

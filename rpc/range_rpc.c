@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The tt_range_* RPCs. Users give blocks; the engine takes whole pages. */
+
+#include "params.h"
+#include "reply.h"
+
+#include "history/ranges.h"
+
+struct range_call {
+	struct tt_range_change change;
+	struct spdk_jsonrpc_request *request;
+};
+
+static int
+check_aligned(const struct tt_volume *volume, const char *parameter, uint64_t blocks,
+	      struct tt_error *error)
+{
+	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+
+	if (blocks % page_blocks != 0) {
+		return tt_fail(
+			error, -EINVAL,
+			"%s %" PRIu64
+			" is not page-aligned: in %s the alignment is %u blocks (%u bytes). Give a multiple of that",
+			parameter, blocks, volume->name, page_blocks, volume->history->page_size);
+	}
+	return 0;
+}
+
+static int
+to_pages(const struct tt_volume *volume, const char *parameter, uint64_t lba, uint64_t count,
+	 uint64_t *page, uint64_t *pages, struct tt_error *error)
+{
+	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+
+	if (tt_volume_check_range(volume, parameter, lba, count, error) != 0 ||
+	    check_aligned(volume, parameter, lba, error) != 0 ||
+	    check_aligned(volume, "count", count, error) != 0) {
+		return error->code;
+	}
+	*page = lba / page_blocks;
+	*pages = count / page_blocks;
+	return 0;
+}
+
+static int
+add_range(struct tt_range_change *change, const char *source_parameter, uint64_t source,
+	  uint64_t target, uint64_t count)
+{
+	const struct tt_volume *volume = change->task.volume;
+	const struct tt_volume *from = change->source != NULL ? change->source : volume;
+	struct tt_range *range = &change->ranges[change->range_count++];
+	struct tt_error *error = &change->task.error;
+	uint64_t pages;
+
+	if (to_pages(volume, "dst_lba", target, count, &range->target, &range->count, error) != 0) {
+		return error->code;
+	}
+	/* The count is in the blocks of the volume that changes, and each address in its own. */
+	return to_pages(from, source_parameter, source,
+			count * volume->block_size / from->block_size, &range->source, &pages,
+			error);
+}
+
+static int
+decode_ranges(struct tt_range_change *change, const struct spdk_json_val *list)
+{
+	const struct spdk_json_val *element;
+
+	TT_RPC_FOREACH(element, list) {
+		uint64_t source = 0, target = 0, count = 0;
+		const struct tt_param specs[] = {
+			{"src_lba", TT_PARAM_U64, &source, .required = true},
+			{"dst_lba", TT_PARAM_U64, &target, .required = true},
+			{"count", TT_PARAM_U64, &count, .required = true},
+		};
+
+		if (tt_rpc_decode_object(element, specs, SPDK_COUNTOF(specs),
+					 &change->task.error) != 0 ||
+		    add_range(change, "src_lba", source, target, count) != 0) {
+			return change->task.error.code;
+		}
+	}
+	return 0;
+}
+
+static void
+ranges_changed(struct tt_task *task)
+{
+	struct range_call *call = SPDK_CONTAINEROF(task, struct range_call, change.task);
+
+	tt_rpc_send_point(call->request, task, (struct tt_point){task->seq, task->time});
+	free(call);
+}
+
+static void
+begin(struct range_call *call, struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
+      enum tt_range_kind kind)
+{
+	call->request = request;
+	call->change.kind = kind;
+	call->change.task = (struct tt_task){.volume = disk->volume, .done = ranges_changed};
+}
+
+static void
+submit_unless_failed(struct range_call *call)
+{
+	if (call->change.task.error.code != 0) {
+		ranges_changed(&call->change.task);
+	} else {
+		tt_range_change_submit(&call->change);
+	}
+}
+
+static void
+clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
+	      enum tt_range_kind kind)
+{
+	struct range_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_disk *disk = NULL, *source = NULL;
+	const struct spdk_json_val *ranges = NULL;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"ranges", TT_PARAM_ARRAY, &ranges, .required = true, .least = 1,
+		 .most = TT_MAX_RANGES},
+		{"source", TT_PARAM_VOLUME, .value = &source},
+		{"at", TT_PARAM_POINT, .value = &call->change.when},
+	};
+
+	if (!tt_rpc_decode(request, params, specs,
+			   kind == TT_RANGE_CLONE ? SPDK_COUNTOF(specs) : 2)) {
+		free(call);
+		return;
+	}
+	begin(call, request, disk, kind);
+	if (source != NULL && source->device != disk->device) {
+		tt_fail(&call->change.task.error, -EXDEV,
+			"source '%s' is in another store than %s. Give a volume of the same store",
+			source->name, disk->name);
+	} else {
+		call->change.source = source != NULL ? source->volume : NULL;
+		decode_ranges(&call->change, ranges);
+	}
+	submit_unless_failed(call);
+}
+
+static void
+rpc_tt_range_clone(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	clone_or_move(request, params, TT_RANGE_CLONE);
+}
+SPDK_RPC_REGISTER("tt_range_clone", rpc_tt_range_clone, SPDK_RPC_RUNTIME)
+
+static void
+rpc_tt_range_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	clone_or_move(request, params, TT_RANGE_MOVE);
+}
+SPDK_RPC_REGISTER("tt_range_move", rpc_tt_range_move, SPDK_RPC_RUNTIME)
+
+static int
+decode_conflict(struct tt_range_change *change, const char *text)
+{
+	static const char *const names[] = {
+		[TT_CONFLICT_FAIL] = "fail",
+		[TT_CONFLICT_FIRST] = "first",
+		[TT_CONFLICT_NEWEST] = "newest",
+	};
+	char shown[TT_PRINTABLE_SIZE];
+
+	for (size_t i = 0; i < SPDK_COUNTOF(names); i++) {
+		if (strcasecmp(text, names[i]) == 0) {
+			change->on_conflict = i;
+			return 0;
+		}
+	}
+	return tt_fail(&change->task.error, -EINVAL, "conflict '%s' is not fail, first or newest",
+		       tt_printable(shown, text));
+}
+
+static void
+rpc_tt_range_merge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct range_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_range_change *change = &call->change;
+	const struct spdk_json_val *sources = NULL, *element;
+	struct tt_disk *disk = NULL;
+	uint64_t source = 0, target = 0, count = 0;
+	char conflict[TT_TEXT_SIZE] = "fail";
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"sources", TT_PARAM_ARRAY, &sources, .required = true, .least = 1,
+		 .most = TT_MAX_MERGE_SOURCES},
+		{"dst_lba", TT_PARAM_U64, &target, .required = true},
+		{"count", TT_PARAM_U64, &count, .required = true},
+		{"base", TT_PARAM_POINT, &change->when, .required = true},
+		{"conflict", TT_PARAM_TEXT, .value = conflict},
+	};
+	const struct tt_param source_spec = {"sources", TT_PARAM_U64, .value = &source};
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		free(call);
+		return;
+	}
+	begin(call, request, disk, TT_RANGE_MERGE);
+	decode_conflict(change, conflict);
+	TT_RPC_FOREACH(element, sources) {
+		if (change->task.error.code == 0 &&
+		    tt_rpc_decode_value(&source_spec, element, &change->task.error) == 0) {
+			add_range(change, "sources", source, target, count);
+		}
+	}
+	submit_unless_failed(call);
+}
+SPDK_RPC_REGISTER("tt_range_merge", rpc_tt_range_merge, SPDK_RPC_RUNTIME)
+
+struct attribute_call {
+	struct tt_set_attributes set;
+	struct spdk_jsonrpc_request *request;
+};
+
+static void
+attributes_set(struct tt_task *task)
+{
+	struct attribute_call *call = SPDK_CONTAINEROF(task, struct attribute_call, set.task);
+
+	tt_rpc_send_outcome(call->request, &task->error);
+	free(call);
+}
+
+static void
+rpc_tt_range_set_attr(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct tt_disk *disk = NULL;
+	uint64_t lba = 0, count = 0;
+	int immutable = -1, persistent = -1;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"lba", TT_PARAM_U64, &lba, .required = true},
+		{"count", TT_PARAM_U64, &count, .required = true},
+		{"immutable", TT_PARAM_CHOICE, .value = &immutable},
+		{"persistent", TT_PARAM_CHOICE, .value = &persistent},
+	};
+	struct tt_attribute_change *change;
+	struct attribute_call *call;
+	struct tt_task *task;
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		return;
+	}
+	call = tt_must_alloc(sizeof(*call));
+	call->request = request;
+	task = &call->set.task;
+	*task = (struct tt_task){.volume = disk->volume, .done = attributes_set};
+	change = &call->set.change;
+	change->set =
+		(immutable == true ? TT_IMMUTABLE : 0) | (persistent == false ? TT_TRANSIENT : 0);
+	change->clear =
+		(immutable == false ? TT_IMMUTABLE : 0) | (persistent == true ? TT_TRANSIENT : 0);
+	if (immutable < 0 && persistent < 0) {
+		tt_fail(&task->error, -EINVAL,
+			"immutable and persistent are both missing. Give one");
+	}
+	if (task->error.code != 0 || to_pages(disk->volume, "lba", lba, count, &change->page,
+					      &change->count, &task->error) != 0) {
+		attributes_set(task);
+	} else {
+		tt_set_attributes_submit(&call->set);
+	}
+}
+SPDK_RPC_REGISTER("tt_range_set_attr", rpc_tt_range_set_attr, SPDK_RPC_RUNTIME)
