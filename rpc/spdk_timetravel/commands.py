@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from .lists import parse_byte_ranges
+from .lists import parse_block_ranges, parse_byte_ranges, parse_lbas
 from .points import parse_point
 from .quantities import (
     parse_bytes,
@@ -65,11 +65,12 @@ DURATION = Value("DURATION", parse_seconds)
 MIB = Value("SIZE", parse_mib)
 BYTES = Value("BYTES", parse_bytes)
 COUNT = Value("N", parse_count)
+LBA = Value("LBA", parse_integer)
 
 NAME = Param("name", BDEV, "the volume", positional=True)
 BASE = Param("base_bdev_name", BDEV, "the bdev that holds the store", "-b", required=True)
 RANGE = (
-    Param("lba", Value("LBA", parse_integer), "first block", "-l", required=True),
+    Param("lba", LBA, "first block", "-l", required=True),
     Param("count", COUNT, "number of blocks", "-c", required=True),
 )
 AT = Param("at", POINT, "the point to look at (default: now)", "-a")
@@ -84,6 +85,14 @@ ROLLBACK = (
 ROLLBACK_DETAILS = (
     "No data is copied and no history is lost. To undo it, roll back to the seq that the reply "
     "gives under 'undo'."
+)
+SNAPSHOT = Param("snapshot", Value("SNAPSHOT", str), "name of the snapshot", positional=True)
+RANGES = Param(
+    "ranges",
+    Value("SRC_LBA:DST_LBA:COUNT,...", parse_block_ranges, is_list=True),
+    "up to 120 ranges, in blocks and aligned to pages; may be repeated",
+    "-r",
+    required=True,
 )
 
 POLICY = (
@@ -107,7 +116,7 @@ POLICY = (
     Param(
         "background_mib_per_sec",
         Value("RATE", parse_mib_per_sec),
-        "pace at which a deleted view's space comes back (initially 1GiB/s)",
+        "pace at which the space of what was deleted comes back (initially 1GiB/s)",
     ),
 )
 
@@ -172,6 +181,39 @@ COMMANDS = (
         ),
         example="before --source tt0 --at '10 min ago'",
         details="The point cannot expire until bdev_tt_delete removes the view.",
+    ),
+    Command(
+        "bdev_tt_clone",
+        "Make a writable volume from any point of another",
+        (
+            replace(NAME, help="name of the new volume"),
+            Param("source", BDEV, "the volume to clone", "-s", required=True),
+            replace(AT, help="the point to start from (default: now)"),
+        ),
+        example="test --source tt0 --at snap:golden",
+        details="It copies no data, is usable at once, and outlives its source.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_add_volume",
+        "Add an empty volume to a store",
+        (
+            replace(NAME, help="name of the new volume"),
+            Param("store", BDEV, "any volume of the store", required=True),
+            Param("size_mib", MIB, "size of the volume", "-s", required=True),
+            Param("block_size", BYTES, "512 or 4096 (default: that of --store)"),
+        ),
+        example="tt1 --store tt0 --size-mib 200GiB",
+        details="A store's volumes share its space and policy, and a seq is one instant of all.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_resize",
+        "Grow a volume, even while it is in use",
+        (NAME, Param("size_mib", MIB, "the new size", "-s", required=True)),
+        example="tt0 --size-mib 2TiB",
+        details="The new space reads as zeroes. A volume cannot shrink.",
+        slow=True,
     ),
     Command(
         "bdev_tt_set_policy",
@@ -250,6 +292,103 @@ COMMANDS = (
         (NAME, *RANGE, AT),
         example="tt0 --lba 0 --count 8 --at -1h",
         details="For more than that, open a view with bdev_tt_view.",
+    ),
+    Command(
+        "tt_diff",
+        "List the extents that differ between two points",
+        (
+            NAME,
+            Param("since", POINT, "the earlier point (default: an all-zero disk)"),
+            Param("until", POINT, "the later point (default: now)"),
+        ),
+        example="tt0 --since snap:monday --until snap:tuesday",
+        details="An extent marked 'zero' reads as zeroes at the later point.",
+        paged=True,
+    ),
+    Command(
+        "tt_snapshot_create",
+        "Name a point of a volume, and keep it until the snapshot is deleted",
+        (NAME, SNAPSHOT, replace(AT, help="any point in the window (default: now)")),
+        example="tt0 before-upgrade --at '10 min ago'",
+        details="Wherever a point is wanted, snap:NAME then means this one.",
+        slow=True,
+    ),
+    Command(
+        "tt_snapshot_delete",
+        "Delete a snapshot",
+        (NAME, SNAPSHOT),
+        example="tt0 before-upgrade",
+        details="Its space comes back in the background. Its clones are not affected.",
+        slow=True,
+    ),
+    Command(
+        "tt_snapshot_list",
+        "List a volume's snapshots, oldest first, with its origin and its clones",
+        (NAME, Param("space", Switch.FLAG, "add at most how much deleting each would free")),
+        example="tt0 --space",
+        details="'timekits snapshots' draws the whole tree.",
+        paged=True,
+        slow=True,
+    ),
+    Command(
+        "tt_range_clone",
+        "Make ranges of a volume read as others do, or did, without copying data",
+        (
+            replace(NAME, help="the volume to change"),
+            RANGES,
+            Param("source", BDEV, "another volume of the store to take them from", "-s"),
+            replace(AT, help="the point to take them from (default: now)"),
+        ),
+        example="tt0 --ranges 0:4096:256,1024:8192:8 --at -1h",
+        details="All the ranges change in one atomic step.",
+        slow=True,
+    ),
+    Command(
+        "tt_range_move",
+        "Move ranges within a volume, without copying data",
+        (NAME, RANGES),
+        example="tt0 --ranges 4096:0:8,4104:512:8",
+        details="All the ranges move in one atomic step, and their sources then read as zeroes.",
+        slow=True,
+    ),
+    Command(
+        "tt_range_merge",
+        "Merge what changed in several ranges of a volume into one",
+        (
+            NAME,
+            Param(
+                "sources",
+                Value("LBA,...", parse_lbas, is_list=True),
+                "first blocks of up to 16 ranges; may be repeated",
+                "-s",
+                required=True,
+            ),
+            Param("dst_lba", LBA, "first block of the result", "-d", required=True),
+            Param("count", COUNT, "number of blocks in each range", "-c", required=True),
+            Param("base", POINT, "the point that changes are counted from", "-b", required=True),
+            Param(
+                "conflict",
+                Value("{fail,first,newest}", str.lower),
+                "for a page that several sources changed differently (default: fail)",
+            ),
+        ),
+        example="tt0 --sources 1024,2048 --dst-lba 0 --count 1024 --base snap:fork",
+        details="A page that one source changed is taken from it, and one that none changed "
+        "from the first.",
+        slow=True,
+    ),
+    Command(
+        "tt_range_set_attr",
+        "Protect a range from changes, or have it forgotten at a restart",
+        (
+            NAME,
+            *RANGE,
+            Param("immutable", Switch.ON_OFF, "fail writes, trims and range calls; not rollbacks"),
+            Param("persistent", Switch.ON_OFF, "--no-persistent: read zeroes after a restart"),
+        ),
+        example="tt0 --lba 0 --count 2048 --immutable",
+        details="A flag that is not given stays as it is. bdev_tt_get_stats lists the attributes.",
+        slow=True,
     ),
     Command(
         "tt_sparse_copy",

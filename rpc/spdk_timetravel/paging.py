@@ -41,6 +41,7 @@ def print_list(call: Call, params: dict[str, Any]) -> None:
     if page is None:
         return
     print("\n  ]" if separator else "]", end="")
-    if "next_cursor" in page:
-        print(f',\n  "next_cursor": {json.dumps(page["next_cursor"])}', end="")
+    for name, value in page.items():
+        if name != "entries":
+            print(f",\n  {json.dumps(name)}: {json.dumps(value)}", end="")
     print("\n}")

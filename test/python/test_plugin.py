@@ -68,6 +68,25 @@ def test_the_example_in_each_help_works(command, capsys):
         ),
         ("tt_read --at -10m tt0 -l 0 -c 8", {"lba": 0, "count": 8, "at": "-10m"}),
         ("tt_rollback_all tt0 --to=-3D --dry-run", {"to": "-3d", "dry_run": True}),
+        (
+            "tt_range_move -r 0:0x10:8,8:32:1 tt0 --ranges 64:128:2",
+            {
+                "ranges": [
+                    {"src_lba": 0, "dst_lba": 16, "count": 8},
+                    {"src_lba": 8, "dst_lba": 32, "count": 1},
+                    {"src_lba": 64, "dst_lba": 128, "count": 2},
+                ]
+            },
+        ),
+        (
+            "tt_range_merge tt0 -s 8,16 -d 0 -c 8 --base -1h --conflict Newest",
+            {"sources": [8, 16], "dst_lba": 0, "count": 8, "base": "-1h", "conflict": "newest"},
+        ),
+        (
+            "tt_range_set_attr tt0 -l 0 -c 8 --no-persistent",
+            {"lba": 0, "count": 8, "persistent": False},
+        ),
+        ("tt_snapshot_create tt0 Monday --at -3d", {"snapshot": "Monday", "at": "-3d"}),
     ],
 )
 def test_only_what_was_given_is_sent(line, params):
@@ -97,6 +116,27 @@ def test_cursors_are_followed_even_through_an_empty_page(capsys):
     assert json.loads(capsys.readouterr().out) == page(1, 2, 3)
     assert [params.get("cursor") for _, params in client.requests] == [None, "a", "b"]
     assert all(params["since"] == "-1h" for _, params in client.requests)
+
+
+def test_the_other_members_of_a_list_reply_are_printed_too(capsys):
+    rest = {"origin": {"volume": "tt0", "seq": 1}, "clones": []}
+    run("tt_snapshot_list tt1", page(1, cursor="a") | rest, page(2) | rest)
+    assert json.loads(capsys.readouterr().out) == page(1, 2) | rest
+
+
+@pytest.mark.parametrize(
+    ("ranges", "reason"),
+    [
+        ("0:8", "'0:8' is not SRC_LBA:DST_LBA:COUNT"),
+        ("0:8:1,", "'' is not SRC_LBA:DST_LBA:COUNT"),
+        ("0:8:0", "0 is too few"),
+        ("0:x:1", "'x' is not a whole number"),
+    ],
+)
+def test_a_malformed_range_is_named(ranges, reason, capsys):
+    with pytest.raises(SystemExit):
+        run(f"tt_range_clone tt0 --ranges {ranges}")
+    assert f"--ranges: {reason}" in capsys.readouterr().err
 
 
 def test_an_empty_list_is_valid_json(capsys):
