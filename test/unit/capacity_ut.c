@@ -159,6 +159,54 @@ a_thin_volume_that_fills_its_store_can_be_trimmed(void)
 }
 
 static void
+scattered_writes_give_their_page_tables_back(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	uint64_t counts[2] = {0};
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 4;
+	blueprint.volume.size = TT_MIB << 26;
+	set_up(&blueprint);
+	for (uint64_t round = 0; round < 2; round++) {
+		while (write_pages((2 * counts[round] + round) * TT_DIRECTORY_ENTRIES, 1, 1) == 0) {
+			counts[round]++;
+		}
+		CU_ASSERT_EQUAL(trim_pages(0, tt_volume_pages(volume())), 0);
+	}
+	CU_ASSERT(counts[0] > 100 && counts[1] > counts[0] * 9 / 10);
+	tear_down();
+}
+
+static int
+hold_expiry(struct tt_task *task)
+{
+	return -EINPROGRESS;
+}
+
+static void
+a_full_store_fails_writes_while_expiry_is_held(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	struct tt_task task = {0};
+	uint64_t start;
+
+	set_up(&blueprint);
+	write_pages(0, 1, 1);
+	let_pass(DAY);
+	flood(1);
+	prepare_task(&task);
+	tt_task_submit(&task, hold_expiry);
+	let_pass(TT_SEC);
+	let_pass(2 * DAY);
+	CU_ASSERT(tt_retention_can_reclaim(g_machine.history));
+	start = g_machine.now;
+	CU_ASSERT_EQUAL(write_pages(0, 1, 1), -ENOSPC);
+	CU_ASSERT(g_machine.now - start < TT_SEC);
+	tear_down();
+}
+
+static void
 a_closed_view_gives_its_space_back(void)
 {
 	struct tt_blueprint blueprint = small_store();
@@ -195,6 +243,8 @@ main(void)
 		TEST(the_memory_budget_keeps_a_rollback_and_its_undo),
 		TEST(without_a_floor_history_makes_way_only_as_needed),
 		TEST(a_thin_volume_that_fills_its_store_can_be_trimmed),
+		TEST(scattered_writes_give_their_page_tables_back),
+		TEST(a_full_store_fails_writes_while_expiry_is_held),
 		TEST(a_closed_view_gives_its_space_back),
 		CU_TEST_INFO_NULL,
 	};

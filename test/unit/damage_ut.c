@@ -194,6 +194,51 @@ a_failing_base_turns_the_store_read_only(void)
 	}
 }
 
+static uint64_t
+mark_that_survives_a_cut(void)
+{
+	const uint8_t *durable = g_machine.disk.durable;
+	const void *copies[] = {durable, durable + TT_SUPERBLOCK_STRIDE};
+	struct tt_frame_header header;
+	struct tt_superblock found;
+	uint64_t position, mark;
+
+	CU_ASSERT_EQUAL_FATAL(tt_superblock_choose(&found, copies, &g_error), 0);
+	position = mark = found.flushed;
+	while (tt_frame_parse(durable + tt_frame_offset(&found.geometry, position), &found,
+			      position, &header)) {
+		mark = spdk_max(mark, header.flushed);
+		position += tt_frame_blocks(&header);
+	}
+	return mark;
+}
+
+/* Else recovery would check a page that has been overwritten, and take its write for a torn tail.
+ */
+static void
+space_is_reused_only_behind_a_flushed_mark(void)
+{
+	const struct tt_store *store;
+	uint64_t needed = 0;
+
+	set_up_writes();
+	store = &g_machine.history->store;
+	for (uint32_t i = 0; i < 1500; i++) {
+		CU_ASSERT_EQUAL_FATAL(write_pages(i % 64 * UINT64_C(16), 16, i), 0);
+		for (uint32_t index = super()->geometry.first_segment; index < store->segments.end;
+		     index++) {
+			const struct tt_segment *segment = tt_segment(&store->segments, index);
+
+			if (segment->state != TT_SEGMENT_DYING && segment->emptied_at > 0) {
+				needed = spdk_max(needed, segment->emptied_at);
+			}
+		}
+		CU_ASSERT_FATAL(needed <= mark_that_survives_a_cut());
+	}
+	CU_ASSERT(needed > 0);
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -204,6 +249,7 @@ main(void)
 		TEST(a_dropped_tail_is_never_revived),
 		TEST(two_damaged_copies_refuse_the_load),
 		TEST(a_newer_format_or_a_shorter_base_refuses_the_load),
+		TEST(space_is_reused_only_behind_a_flushed_mark),
 		TEST(a_failed_write_is_retried_elsewhere),
 		TEST(a_failing_base_turns_the_store_read_only),
 		CU_TEST_INFO_NULL,

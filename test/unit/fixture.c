@@ -6,6 +6,7 @@
 
 struct tt_sim_machine g_machine;
 struct tt_error g_error;
+struct tt_volume *g_volume;
 
 static int g_status;
 static uint32_t g_buffer[TT_MAX_IO_SIZE / sizeof(uint32_t)] __attribute__((aligned(64)));
@@ -35,7 +36,7 @@ tear_down(void)
 struct tt_volume *
 volume(void)
 {
-	return TAILQ_FIRST(&g_machine.history->volumes);
+	return g_volume != NULL ? g_volume : TAILQ_FIRST(&g_machine.history->volumes);
 }
 
 uint64_t
@@ -59,6 +60,7 @@ let_pass(uint64_t time)
 int
 restart(bool cut_power)
 {
+	g_volume = NULL;
 	tt_sim_crash(&g_machine, cut_power);
 	return tt_sim_load(&g_machine);
 }
@@ -82,21 +84,34 @@ io_done(struct tt_io *io, int status)
 }
 
 static int
+submit_and_await(struct tt_io *io)
+{
+	io->volume = volume();
+	io->done = io_done;
+	g_status = -EINPROGRESS;
+	tt_port_submit(&g_machine.port, io);
+	return await();
+}
+
+int
+copy_bytes(uint64_t source, uint64_t offset, uint64_t length)
+{
+	return submit_and_await(&(struct tt_io){
+		.type = TT_IO_COPY, .offset = offset, .length = length, .source = source});
+}
+
+static int
 run_io(enum tt_io_type type, uint64_t page, uint64_t count, uint64_t seq)
 {
 	struct iovec iov = {g_buffer, count * PAGE};
 	struct tt_io io = {.type = type,
 			   .iov = &iov,
 			   .iovcnt = 1,
-			   .volume = volume(),
 			   .offset = page * PAGE,
 			   .length = count * PAGE,
-			   .at = seq,
-			   .done = io_done};
+			   .at = seq};
 
-	g_status = -EINPROGRESS;
-	tt_port_submit(&g_machine.port, &io);
-	return await();
+	return submit_and_await(&io);
 }
 
 int

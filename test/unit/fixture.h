@@ -19,6 +19,8 @@
 extern struct tt_sim_machine g_machine;
 /* Of the last task. */
 extern struct tt_error g_error;
+/* If set, the calls below go to this volume instead of the first, until the next restart. */
+extern struct tt_volume *g_volume;
 
 /* 16 MiB of segments, a volume of 1,024 pages, and a floor of three days. */
 struct tt_blueprint small_store(void);
@@ -33,6 +35,7 @@ int restart(bool cut_power);
 /* Each page is filled with one value. These return the status of the I/O. */
 int write_pages(uint64_t page, uint32_t count, uint32_t value);
 int trim_pages(uint64_t page, uint64_t count);
+int copy_bytes(uint64_t source, uint64_t offset, uint64_t length);
 int flush(void);
 int64_t read_page(uint64_t page, uint64_t seq);
 
