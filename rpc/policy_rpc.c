@@ -101,7 +101,7 @@ write_usage(struct spdk_json_write_ctx *w, const struct tt_history *history,
 	spdk_json_write_named_uint64(w, "memory_bytes", stats->memory_bytes);
 	spdk_json_write_named_uint64(w, "memory_used_bytes", stats->memory_used);
 	spdk_json_write_named_uint64(w, "memory_limit_bytes", stats->memory_limit);
-	spdk_json_write_named_bool(w, "full", history->capacity.full);
+	spdk_json_write_named_bool(w, "full", stats->full);
 
 	spdk_json_write_named_object_begin(w, "space");
 	spdk_json_write_named_uint64(w, "total_bytes", stats->total_bytes);

@@ -69,7 +69,12 @@ a_flood_cannot_shorten_the_window(void)
 	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
 
 	/* Time alone cures it. */
-	let_pass(3 * DAY);
+	flood(1);
+	tt_stats_get(volume(), &stats);
+	CU_ASSERT_TRUE(stats.full);
+	let_pass(3 * DAY + TT_SEC);
+	tt_stats_get(volume(), &stats);
+	CU_ASSERT_FALSE(stats.full);
 	fill_volume(3);
 	tear_down();
 }

@@ -45,6 +45,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 		.oldest = tt_point_oldest(volume),
 		.newest = tt_point_of_seq(history, history->seq),
 		.versions = history->versions.used,
+		.full = history->capacity.full && tt_capacity_excess(history) > 0,
 		.memory_bytes = allocated_memory(history),
 		.memory_used = tt_capacity_memory_used(history),
 		.memory_limit = tt_capacity_memory_limit(history),

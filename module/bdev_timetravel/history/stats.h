@@ -12,6 +12,8 @@ struct tt_stats {
 	struct tt_point newest;
 	uint32_t snapshots;
 	uint64_t versions;
+	/* A write was refused, and no real room has been made since. */
+	bool full;
 	/* What the index's tables take of the process, and how that stands against its budget. */
 	uint64_t memory_bytes;
 	uint64_t memory_used;
