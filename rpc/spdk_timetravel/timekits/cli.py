@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The command line: picks a subcommand, and prints its report or its error."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..plugin import accept_ages
+from . import options
+from .client import Client
+from .commands import export, import_, snapshots, status
+from .display import printable, tell
+from .errors import Failure
+from .interrupts import Interrupted
+
+_COMMANDS = {"status": status, "snapshots": snapshots, "import": import_, "export": export}
+_SPDK_SOCKET = "/var/tmp/spdk.sock"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="timekits", description="Look after time-travel volumes.")
+    _add_common_options(parser)
+    parser.set_defaults(socket=_SPDK_SOCKET, json=False)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        summary, _, details = (module.__doc__ or "").partition("\n")
+        subparser = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary}.\n{details}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(subparser)
+        _add_common_options(subparser)
+        accept_ages(subparser)
+        subparser.epilog = options.notes(subparser)
+        subparser.set_defaults(run=module.run)
+    return parser
+
+
+def _add_common_options(parser: argparse.ArgumentParser) -> None:
+    """They go before or after the command, so its parser must have no defaults to override with."""
+    parser.add_argument(
+        "-s",
+        "--socket",
+        default=argparse.SUPPRESS,
+        help=f"the target's RPC socket (default: {_SPDK_SOCKET})",
+    )
+    parser.add_argument(
+        "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(arguments)
+    try:
+        report = args.run(Client(os.path.abspath(args.socket)), args)
+        lines = [json.dumps(report.data, indent=2)] if args.json else map(printable, report.lines)
+        print(*lines, sep="\n", flush=True)
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Failure as failure:
+        tell(str(failure))
+        return 1
+    except OSError as error:
+        tell(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    except (Interrupted, KeyboardInterrupt) as interrupt:
+        tell("interrupted")
+        return 128 + (interrupt.number if isinstance(interrupt, Interrupted) else signal.SIGINT)
+    return 0

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Calls a target through SPDK's own client, with the target's messages as the errors."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..paging import pages
+from . import interrupts
+from .errors import Failure, Refusal
+
+Json = dict[str, Any]
+
+_METHOD_NOT_FOUND = -32601
+# SPDK's client cannot be told to wait for ever, and some calls take as long as a volume is large.
+_TIMEOUT_SEC = 7 * 86400.0
+
+
+class Client:
+    def __init__(self, socket_path: str) -> None:
+        # Imported here, so that the rest of the package can be used without SPDK on the path.
+        from spdk.rpc.client import JSONRPCClient, JSONRPCException
+
+        self._errors = (JSONRPCException, OSError)
+        self._lost = False
+        try:
+            self._connection = JSONRPCClient(socket_path, timeout=_TIMEOUT_SEC)
+        except JSONRPCException as error:
+            cause = error.__context__
+            reason = getattr(cause, "strerror", None) or "there is no such socket"
+            raise Failure(
+                f"cannot reach a target at {socket_path}: {reason}. Give its RPC socket with -s"
+            ) from None
+
+    def call(self, method: str, /, **params: object) -> Any:
+        """Leaves out the parameters that are None. A deferred Ctrl-C takes effect here."""
+        interrupts.check()
+        return self.call_despite_interrupts(method, **params)
+
+    def call_despite_interrupts(self, method: str, /, **params: object) -> Any:
+        given = {name: value for name, value in params.items() if value is not None}
+        reply = self._exchange(method, given)
+        if "error" not in reply:
+            return reply["result"]
+        if reply["error"]["code"] == _METHOD_NOT_FOUND:
+            raise Failure(f"the target has no method {method}. It must be a tt_tgt of this version")
+        raise Refusal(reply["error"]["code"], reply["error"]["message"])
+
+    def pages(self, method: str, /, **params: object) -> Iterator[Json]:
+        return pages(lambda page_params: self.call(method, **page_params), params)
+
+    def entries(self, method: str, /, **params: object) -> Iterator[Json]:
+        for page in self.pages(method, **params):
+            yield from page["entries"]
+
+    def stats(self, volume: str) -> Json:
+        stats: Json = self.call("bdev_tt_get_stats", name=volume)
+        return stats
+
+    def _exchange(self, method: str, params: Json) -> Any:
+        try:
+            json.dumps(params, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            # The target would hang up on the request.
+            raise Failure("the target takes only names and paths that are valid UTF-8") from None
+        if not self._lost:
+            try:
+                # Not its call(), which buries the target's message in a dump of the request.
+                self._connection.send(method, params)
+                return self._connection.recv()
+            except self._errors:
+                self._lost = True
+        raise Failure(f"the target did not answer {method}. See whether it is still running")

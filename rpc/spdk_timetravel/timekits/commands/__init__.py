@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""One module per subcommand. Each has add_arguments(parser) and run(client, args).
+
+The first line of a module's docstring is its summary in --help, and the rest its description.
+"""

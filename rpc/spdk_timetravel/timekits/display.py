@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Text for people. Names come from others, so all of it passes through printable()."""
+
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from .client import Json
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a subcommand found or did: `data` for --json, and otherwise `lines`."""
+
+    data: Json
+    lines: Sequence[str]
+
+
+def printable(text: str) -> str:
+    """Spells out what a terminal would act on: control characters, direction marks and the like."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def tell(text: str) -> None:
+    print(f"timekits: {printable(text)}", file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    tell(f"warning: {text}")
+
+
+def size(count: float) -> str:
+    units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    while round(count, 1) >= 1024 and len(units) > 1:
+        count /= 1024
+        units.pop(0)
+    return f"{count:.1f}".removesuffix(".0") + f" {units[0]}"
+
+
+def duration(seconds: float) -> str:
+    """In its largest unit and the next, such as 3d 4h."""
+    minutes, secs = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (secs, "s")]
+    while parts and parts[0][0] == 0:
+        parts.pop(0)
+    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or "0s"
+
+
+def local_time(rfc3339: str) -> str:
+    return f"{datetime.fromisoformat(rfc3339).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def _width(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+        if not unicodedata.combining(char)
+    )

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Kinds of options that subcommands share."""
+
+import argparse
+from functools import partial
+from typing import Any
+
+from ..commands import POINT
+from ..plugin import VALUE_HELP, parse_argument
+
+
+def add_point(parser: argparse._ActionsContainer, *names: str, **settings: Any) -> None:
+    parser.add_argument(
+        *names, type=partial(parse_argument, POINT.parse), metavar=POINT.metavar, **settings
+    )
+
+
+def notes(parser: argparse.ArgumentParser) -> str:
+    """Explains the kinds of values that the parser takes, for the end of its --help."""
+    usage = parser.format_usage()
+    return "\n\n".join(text for kind, text in VALUE_HELP.items() if kind.metavar in usage)
