@@ -16,7 +16,6 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 $(BUILD)/sanitize/% $(BUILD)/test/%: VARIANT_FLAGS := $(SANITIZERS)
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
-sanitized_objects = $(patsubst %.c,$(BUILD)/sanitize/obj/%.o,$(1))
 
 # -MD rather than -MMD, since SPDK's headers count as system headers and can still change.
 define compile
@@ -40,6 +39,9 @@ $(BUILD)/obj/%.o: %.c $(COMPILE_INPUTS)
 $(BUILD)/sanitize/obj/%.o: %.c $(COMPILE_INPUTS)
 	$(call compile,$<)
 
+$(BUILD)/test/obj/%.o: %.c $(COMPILE_INPUTS)
+	$(call compile,-DTT_CHUNK_SHIFT=3 $<)
+
 # SPDK's own programs. Their sources may not exist yet when make starts, so they are not named as
 # prerequisites here; the .d files name them afterwards. Their warnings are not ours to fix.
 $(OUT)/obj/spdk/%.o: WARNINGS := -w
@@ -60,5 +62,6 @@ $(PROGRAMS): $(call objects,$(MODULE_SOURCES)) $(LINK_INPUTS)
 all: $(PROGRAMS) $(OUT)/spdk-root
 
 # Each .d file adds what its object included. The empty rule lets a source that one names be gone.
--include $(shell find $(BUILD)/obj $(BUILD)/sanitize/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(BUILD)/sanitize/obj $(BUILD)/test/obj \
+	-name '*.d' 2>/dev/null)
 %.c: ;

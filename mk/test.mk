@@ -18,11 +18,12 @@ cunit_support = $(filter-out %_ut.c,$(wildcard test/$(1)/*.c)) $(ENGINE_SOURCES)
 
 define cunit_suite
 test-$(1): $(call cunit_programs,$(1))
-$(call cunit_programs,$(1)): $(BUILD)/%: $(BUILD)/sanitize/obj/%.o \
-		$(call sanitized_objects,$(call cunit_support,$(1))) $(LINK_INPUTS)
+$(call cunit_programs,$(1)): $(BUILD)/%: $(2)/%.o \
+		$(patsubst %.c,$(2)/%.o,$(call cunit_support,$(1))) $(LINK_INPUTS)
 	$$(call link,$$(SPDK_UTIL_LIBS) -lcunit)
 endef
-$(foreach suite,$(CUNIT_SUITES),$(eval $(call cunit_suite,$(suite))))
+$(eval $(call cunit_suite,unit,$(BUILD)/sanitize/obj))
+$(eval $(call cunit_suite,sim,$(BUILD)/test/obj))
 
 export UBSAN_OPTIONS ?= print_stacktrace=1
 

@@ -118,23 +118,6 @@ fail(struct tt_write *write, int status)
 	release(write);
 }
 
-/* A long trim leaps over what was never written. It keeps its end, so that a short one is whole. */
-static void
-skip_unwritten(struct tt_write *write, uint64_t end)
-{
-
-	uint32_t shift = write->history->page_shift;
-
-	for (uint32_t i = 0; i < TT_MAX_STEP_PAGES; i++) {
-		uint64_t next = tt_volume_skip(write->io->volume, write->offset >> shift) << shift;
-
-		if (next <= write->offset || next >= end) {
-			return;
-		}
-		write->offset = next;
-	}
-}
-
 static uint64_t
 step_end(const struct tt_write *write)
 {
@@ -143,6 +126,24 @@ step_end(const struct tt_write *write)
 	return write->type == TT_RECORD_WRITE ?
 		       write->offset + TT_MAX_IO_SIZE :
 		       ((write->offset >> shift) + TT_MAX_STEP_PAGES) << shift;
+}
+
+/* A long trim leaps over what was never written. One that fits in a step stays whole, and atomic.
+ */
+static void
+skip_unwritten(struct tt_write *write, uint64_t end)
+{
+
+	uint32_t shift = write->history->page_shift;
+
+	for (uint32_t i = 0; i < TT_MAX_STEP_PAGES && end > step_end(write); i++) {
+		uint64_t next = tt_volume_skip(write->io->volume, write->offset >> shift) << shift;
+
+		if (next <= write->offset || next >= end) {
+			return;
+		}
+		write->offset = next;
+	}
 }
 
 static void

@@ -53,7 +53,7 @@ tt_sim_finish_new_volume(struct tt_sim_world *world)
 	}
 }
 
-/* Past the end of a chunk of heads, so that the passes over pages have several to go through. */
+/* Sometimes by far more than will be written. */
 bool
 tt_sim_start_resize(struct tt_sim_world *world)
 {

@@ -10,7 +10,11 @@
 
 #include "store/env.h"
 
-#define TT_CHUNK_ENTRIES UINT64_C(512)
+/* Random histories are built with small chunks, so that their small volumes are sparse too. */
+#ifndef TT_CHUNK_SHIFT
+#define TT_CHUNK_SHIFT 9
+#endif
+#define TT_CHUNK_ENTRIES (UINT64_C(1) << TT_CHUNK_SHIFT)
 #define TT_DIRECTORY_CHUNKS UINT64_C(1024)
 #define TT_DIRECTORY_ENTRIES (TT_CHUNK_ENTRIES * TT_DIRECTORY_CHUNKS)
 
