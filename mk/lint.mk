@@ -3,7 +3,7 @@
 
 FILES := .ci/run $(shell find $(wildcard app module rpc scripts test) -type f)
 C_FILES := $(filter %.c %.h,$(FILES))
-PYTHON_FILES := $(filter %.py,$(FILES))
+PYTHON_FILES := $(filter %.py scripts/timekits,$(FILES))
 SHELL_FILES := $(filter %.sh .ci/run,$(FILES))
 
 # The folder is named after the pins, so that checkouts with different pins can share the cache.

@@ -130,18 +130,14 @@ disk_removed(void *request, int status)
 static bool
 has_other_volumes(const struct tt_disk *disk)
 {
-	const struct tt_volume *volume;
 	const struct tt_disk *other;
-	uint32_t staying = 0;
 
-	/* One that was added a moment ago has no bdev yet, and must count too. */
-	TAILQ_FOREACH(volume, &disk->volume->history->volumes, link) {
-		staying += !volume->deleted;
-	}
 	TAILQ_FOREACH(other, &disk->device->disks, link) {
-		staying -= other->destroy && other->pinning.task.log_stage != TT_LOG_APPLIED;
+		if (other != disk && !tt_disk_is_view(other) && !other->destroy) {
+			return true;
+		}
 	}
-	return staying > 1;
+	return false;
 }
 
 static int
@@ -154,6 +150,12 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			error, -EPERM,
 			"name '%s' is a volume. Give destroy to erase it and all its history, "
 			"or use bdev_tt_unload to keep it on the base",
+			disk->name);
+	}
+	if (disk->device->in_the_making[disk->volume->id] > 0) {
+		return tt_fail(
+			error, -EBUSY,
+			"name '%s' is in use: a view or a volume is being made from it. Try again after that",
 			disk->name);
 	}
 	if (disk->volume->history->store.failed && has_other_volumes(disk)) {

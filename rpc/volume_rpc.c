@@ -11,18 +11,15 @@ struct volume_call {
 	struct spdk_jsonrpc_request *request;
 	struct tt_device *device;
 	struct tt_new_volume new_volume;
+	struct tt_task undo;
 };
 
 static void
-volume_added(struct tt_task *task)
+reply(struct volume_call *call)
 {
-	struct volume_call *call = SPDK_CONTAINEROF(task, struct volume_call, new_volume.task);
+	const struct tt_task *task = &call->new_volume.task;
 
-	/* If the store is being unloaded, its next load brings the volume along. */
-	if (task->error.code == 0 && call->device->stage == TT_DEVICE_RUNNING) {
-		tt_disk_add_volume(call->device, task->history->volume_by_id[call->new_volume.id],
-				   &task->error);
-	}
+	call->device->in_the_making[task->volume->id]--;
 	if (task->error.code != 0) {
 		tt_rpc_send_error(call->request, &task->error);
 	} else {
@@ -32,11 +29,37 @@ volume_added(struct tt_task *task)
 }
 
 static void
+undone(struct tt_task *task)
+{
+	reply(SPDK_CONTAINEROF(task, struct volume_call, undo));
+}
+
+/* If the store is being unloaded, its next load brings the volume along. */
+static void
+volume_added(struct tt_task *task)
+{
+	struct volume_call *call = SPDK_CONTAINEROF(task, struct volume_call, new_volume.task);
+
+	if (task->error.code == 0 && call->device->stage == TT_DEVICE_RUNNING) {
+		struct tt_volume *volume = task->history->volume_by_id[call->new_volume.id];
+
+		/* Another bdev may have taken the name meanwhile. */
+		if (tt_disk_add_volume(call->device, volume, &task->error) != 0) {
+			call->undo = (struct tt_task){.volume = volume, .done = undone};
+			tt_delete_volume_submit(&call->undo);
+			return;
+		}
+	}
+	reply(call);
+}
+
+static void
 add_volume(struct volume_call *call, struct spdk_jsonrpc_request *request,
 	   const struct tt_disk *beside)
 {
 	call->request = request;
 	call->device = beside->device;
+	call->device->in_the_making[beside->volume->id]++;
 	spdk_uuid_generate(&call->new_volume.info.uuid);
 	call->new_volume.task = (struct tt_task){.volume = beside->volume, .done = volume_added};
 	tt_new_volume_submit(&call->new_volume);

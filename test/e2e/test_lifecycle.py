@@ -129,3 +129,13 @@ def test_a_store_that_a_guest_wrote_into_a_volume_is_not_loaded(lab: Lab) -> Non
     volume.target.call("bdev_tt_view", name="past", source=volume.name, at="now")
     volume.target.call("bdev_wait_for_examine")
     assert bdev_names(volume.target) == {volume.base.name, volume.name, "past"}
+
+
+def test_no_other_module_examines_what_a_guest_wrote(volume: Volume) -> None:
+    volume.target.call("bdev_tt_add_volume", name="guest", store=volume.name, size_mib=64)
+    volume.target.call("bdev_lvol_create_lvstore", bdev_name="guest", lvs_name="planted")
+    volume.stop()
+    volume.start()
+    volume.target.call("bdev_tt_view", name="past", source="guest")
+    assert volume.target.call("bdev_lvol_get_lvstores") == []
+    assert not volume.target.call("bdev_tt_get_stats", name="guest")["exported"]

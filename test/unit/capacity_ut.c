@@ -4,6 +4,7 @@
 
 #include "fixture.h"
 
+#include "history/provision.h"
 #include "history/stats.h"
 
 #define STRIDE 16U
@@ -183,6 +184,47 @@ scattered_writes_give_their_page_tables_back(void)
 	tear_down();
 }
 
+static void
+a_flood_of_copies_leaves_room_to_boot(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 1U << 20);
+	const uint64_t length = 16 * TT_MIB;
+
+	set_up(&blueprint);
+	for (uint64_t page = 0; page < length / PAGE; page += STRIDE) {
+		write_pages(page, STRIDE, 1);
+	}
+	for (uint64_t offset = length; copy_bytes(0, offset, length) == 0; offset += length) {
+	}
+	CU_ASSERT_EQUAL(roll_back_all(1), 0);
+	CU_ASSERT_EQUAL(flood(1), blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
+	tear_down();
+}
+
+static void
+page_tables_count_against_the_budget_whoever_makes_them(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 256, 1U << 20);
+	struct tt_new_volume clone = {.info.name = "clone", .is_clone = true};
+	struct tt_range_change ranges = {.ranges = {{0, 1U << 19, 1U << 19}}, .range_count = 1};
+	const uint64_t stride = TT_CHUNK_ENTRIES * PAGE;
+
+	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 2;
+	set_up(&blueprint);
+	for (uint64_t i = 1; i < 1000; i++) {
+		CU_ASSERT_EQUAL(copy_bytes(0, i * stride, PAGE), 0);
+	}
+	CU_ASSERT_EQUAL(tt_capacity_memory_used(g_machine.history), 0);
+	for (uint64_t i = 0; i < 300; i++) {
+		CU_ASSERT_EQUAL(write_pages(i * TT_CHUNK_ENTRIES, 1, 1), 0);
+	}
+	CU_ASSERT_EQUAL(RUN_TASK(tt_new_volume_submit, &clone), -ENOSPC);
+	CU_ASSERT_EQUAL(RUN_TASK(tt_range_change_submit, &ranges), -ENOSPC);
+	ASSERT_MENTIONS(g_error.message, "max_memory_mib");
+	CU_ASSERT_EQUAL(roll_back_all(0), 0);
+	tear_down();
+}
+
 static int
 hold_expiry(struct tt_task *task)
 {
@@ -250,6 +292,8 @@ main(void)
 		TEST(a_thin_volume_that_fills_its_store_can_be_trimmed),
 		TEST(scattered_writes_give_their_page_tables_back),
 		TEST(a_full_store_fails_writes_while_expiry_is_held),
+		TEST(a_flood_of_copies_leaves_room_to_boot),
+		TEST(page_tables_count_against_the_budget_whoever_makes_them),
 		TEST(a_closed_view_gives_its_space_back),
 		CU_TEST_INFO_NULL,
 	};

@@ -59,6 +59,8 @@ struct tt_device {
 	struct tt_error error;
 	STAILQ_HEAD(, tt_waiter) waiters;
 	TAILQ_HEAD(, tt_disk) disks;
+	/* By volume id: the views, clones and other volumes that are being made from it. */
+	uint32_t in_the_making[TT_MAX_VOLUMES];
 	/* Channels with finished requests to hand back at the end of this poll. */
 	SLIST_HEAD(, tt_store_channel) returning;
 	TAILQ_ENTRY(tt_device) link;

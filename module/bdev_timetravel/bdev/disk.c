@@ -293,11 +293,11 @@ view_pinned(struct tt_task *task)
 	bool expired = task->error.code == -ERANGE && request->allow_expired &&
 		       pinning->at.kind == TT_WHEN_SEQ &&
 		       (uint64_t)pinning->at.value <= task->volume->history->seq;
-	struct tt_error gone;
+
 	struct tt_disk *disk;
 
-	if (request->device->stage != TT_DEVICE_RUNNING ||
-	    (expired && tt_disk_find("source", task->volume->name, &gone) == NULL)) {
+	request->device->in_the_making[task->volume->id]--;
+	if (request->device->stage != TT_DEVICE_RUNNING) {
 		/* The next load drops its pin. */
 		tt_fail(&task->error, -ENODEV, "the source of '%s' is being removed",
 			request->name);
@@ -323,6 +323,7 @@ tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request)
 		spdk_uuid_generate(&request->uuid);
 	}
 	request->device = source->device;
+	source->device->in_the_making[source->volume->id]++;
 	request->pinning.task = (struct tt_task){.volume = source->volume, .done = view_pinned};
 	tt_pin_submit(&request->pinning);
 }

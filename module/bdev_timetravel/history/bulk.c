@@ -64,11 +64,19 @@ do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 	if (content == tt_volume_content(bulk->volume, change.page)) {
 		return false;
 	}
-	if (!bulk->dry_run) {
+	if (bulk->dry_run) {
+		bulk->growth.versions++;
+		bulk->growth.table_bytes +=
+			tt_table_cost(&bulk->volume->pages, change.page, bulk->counted - 1);
+		bulk->counted = change.page + 1;
+	} else {
+		struct tt_history *history = bulk->volume->history;
+
 		tt_volume_change(bulk->volume, &change, content);
-		bulk->volume->history->store.checkpoint.work++;
+		history->store.checkpoint.work++;
+		history->capacity.reserved.versions -=
+			bulk == &history->bulk && history->capacity.reserved.versions > 0;
 	}
-	bulk->changed++;
 	return true;
 }
 
@@ -165,6 +173,7 @@ tt_bulk_poll(struct tt_history *history)
 	if (tt_bulk_step(bulk, 2 * history->store.env->slice)) {
 		tt_volume_end_change(bulk->volume);
 		bulk->volume = NULL;
+		history->capacity.reserved = (struct tt_growth){0};
 		if (bulk->pieces[0].op == TT_OP_ROLLBACK) {
 			tt_capacity_release_reserve(history);
 		}

@@ -9,6 +9,7 @@
 #ifndef TT_HISTORY_BULK_H
 #define TT_HISTORY_BULK_H
 
+#include "history/capacity.h"
 #include "history/changes.h"
 #include "history/edges.h"
 
@@ -67,7 +68,9 @@ struct tt_bulk {
 
 	uint32_t piece;
 	uint64_t offset;
-	uint64_t changed;
+	struct tt_growth growth;
+	/* The last page that the dry run counted tables for, plus one. */
+	uint64_t counted;
 };
 
 /* Does a slice. True when no page is left. */

@@ -31,12 +31,18 @@ recovery_pages(const struct tt_history *history)
 	return history->policy.values[TT_RECOVERY_MIB] * TT_MIB >> history->page_shift;
 }
 
+static uint64_t
+promised_versions(const struct tt_history *history)
+{
+	return history->promised + history->capacity.reserved.versions;
+}
+
 static uint32_t
 checkpoint_segments(const struct tt_history *history, uint64_t more_versions)
 {
 	return tt_checkpoint_segments(&history->store,
 				      tt_image_bound(history, history->capacity.pending_versions +
-								      history->promised +
+								      promised_versions(history) +
 								      more_versions));
 }
 
@@ -63,10 +69,21 @@ all_pages(const struct tt_history *history)
 	return content_pages(history, history->store.checkpoint.planned_segments);
 }
 
+/*
+ * A rollback enlarges the checkpoints, and the gap up to RELEASED_PERCENT absorbs that for pages
+ * that take space of their own. Pages that share a content, after copies, need more set aside.
+ */
 static uint64_t
 normal_page_limit(const struct tt_history *history)
 {
-	uint64_t all = all_pages(history);
+	uint64_t written = history->most_written_pages;
+	uint64_t shared = tt_sub_or_zero(written, history->store.contents.kept);
+	uint64_t all =
+		shared == 0 ?
+			all_pages(history) :
+			content_pages(history,
+				      checkpoint_segments(history,
+							  RESERVED_ROLLBACKS * (written + shared)));
 
 	return tt_sub_or_zero(all * NORMAL_PERCENT / 100,
 			      recovery_pages(history) + all / TRIM_SHARE);
@@ -88,7 +105,9 @@ tt_capacity_memory_used(const struct tt_history *history)
 	       (uint64_t)history->signposts.used * TT_SIGNPOST_BYTES +
 	       history->change_count * TT_CHANGE_BYTES +
 	       history->store.contents.kept * TT_CONTENT_BYTES + history->page_table_bytes +
-	       history->capacity.pending_versions * WRITE_BYTES + history->promised * VERSION_BYTES;
+	       history->capacity.pending_versions * WRITE_BYTES +
+	       promised_versions(history) * VERSION_BYTES + history->promised_table_bytes +
+	       history->capacity.reserved.table_bytes;
 }
 
 /* The budget, unless version ids would run out first. */
@@ -262,16 +281,19 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 }
 
 int
-tt_capacity_admit_bulk(struct tt_history *history, uint64_t versions, bool is_rollback,
+tt_capacity_admit_bulk(struct tt_history *history, struct tt_growth growth, bool is_rollback,
 		       struct tt_error *error)
 {
+	uint64_t versions = growth.versions;
 	uint64_t needed = versions + (is_rollback ? 0 : history->most_written_pages);
-	uint64_t memory = tt_capacity_memory_used(history) + needed * VERSION_BYTES;
-	uint64_t room = content_pages(history, checkpoint_segments(history, needed));
+	uint64_t memory, room;
 
+	history->capacity.reserved = (struct tt_growth){0};
 	if (versions == 0) {
 		return 0;
 	}
+	memory = tt_capacity_memory_used(history) + needed * VERSION_BYTES + growth.table_bytes;
+	room = content_pages(history, checkpoint_segments(history, needed));
 	if (memory > all_memory(history)) {
 		return tt_fail(error, -ENOSPC,
 			       "changing %" PRIu64 " pages needs more index memory than "
@@ -288,6 +310,7 @@ tt_capacity_admit_bulk(struct tt_history *history, uint64_t versions, bool is_ro
 			" more pages. Grow it, delete snapshots, or lower min_retention_sec with bdev_tt_set_policy; bdev_tt_view still reads any point",
 			versions);
 	}
+	history->capacity.reserved = growth;
 	return 0;
 }
 

@@ -20,10 +20,18 @@ struct tt_allowance {
 	uint64_t memory;
 };
 
+/* What a change adds to the index. */
+struct tt_growth {
+	uint64_t versions;
+	uint64_t table_bytes;
+};
+
 struct tt_capacity {
 	/* Of the changes that are in the journal and not yet applied. */
 	uint64_t pending_pages;
 	uint64_t pending_versions;
+	/* What the task that is running has been admitted, and has not used yet. */
+	struct tt_growth reserved;
 	/* A write waits for a segment that cleaning alone cannot free. */
 	bool starved;
 	/* The store time since which writes have waited for expiry, or 0. */
@@ -43,8 +51,9 @@ enum tt_verdict {
 enum tt_verdict tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions,
 				  bool is_trim);
 
-/* For an operator's change. A rollback may use all of the reserve, and anything else half. */
-int tt_capacity_admit_bulk(struct tt_history *history, uint64_t versions, bool is_rollback,
+/* For an operator's change. A rollback may use all of the reserve, and anything else half.
+ * The memory is its own until its task's turn ends. */
+int tt_capacity_admit_bulk(struct tt_history *history, struct tt_growth growth, bool is_rollback,
 			   struct tt_error *error);
 
 /* Roughly how many pages of history should expire to keep room for guests. */

@@ -94,7 +94,7 @@ apply_add_volume(struct tt_history *history, struct tt_decoder *in)
 	}
 	memcpy(volume->lineage.name, origin->name, sizeof(origin->name));
 	volume->lineage.uuid = origin->uuid;
-	tt_volume_set_origin(volume, origin, origin->written_pages + origin->promised);
+	tt_volume_set_origin(volume, origin, tt_volume_clone_growth(origin).versions);
 	return true;
 }
 

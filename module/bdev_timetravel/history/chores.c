@@ -143,7 +143,7 @@ demolish(const struct tt_chore *chore)
 		tt_volume_drop_change(volume);
 	}
 	if (do_pages(chore, dropped / CHANGES_PER_WORK)) {
-		tt_volume_free(volume);
+		tt_volume_remove(volume);
 	}
 }
 

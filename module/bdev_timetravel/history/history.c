@@ -36,6 +36,14 @@ poll_reads(struct tt_history *history)
 	return work > 0;
 }
 
+static bool
+free_remains(struct tt_history *history)
+{
+	uint32_t budget = history->store.env->slice / 4 + 1;
+
+	return !tt_volumes_free(history, &budget);
+}
+
 /* Guests come last, so that they cannot take all of the journal from the work they depend on. */
 bool
 tt_history_poll(struct tt_history *history)
@@ -46,6 +54,7 @@ tt_history_poll(struct tt_history *history)
 	progress |= tt_timekeeper_poll(history);
 	progress |= tt_image_poll(history);
 	progress |= tt_retention_poll(history);
+	progress |= free_remains(history);
 	progress |= tt_tasks_poll(history);
 	progress |= poll_reads(history);
 	progress |= tt_writer_poll(history);

@@ -37,6 +37,8 @@ struct tt_history {
 	struct tt_allowance allowance;
 	TAILQ_HEAD(, tt_volume) volumes;
 	struct tt_volume *volume_by_id[TT_MAX_VOLUMES];
+	/* Demolished, and being freed in slices. */
+	TAILQ_HEAD(, tt_volume) remains;
 	struct tt_pool versions;
 	struct tt_pool signposts;
 	struct tt_bulk bulk;
@@ -49,6 +51,7 @@ struct tt_history {
 	uint64_t written_pages;
 	uint64_t most_written_pages;
 	uint64_t promised;
+	uint64_t promised_table_bytes;
 	uint64_t change_count;
 	uint64_t page_table_bytes;
 

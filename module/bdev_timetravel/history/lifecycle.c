@@ -59,6 +59,7 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	history->policy = tt_policy_default(geometry, life->env->host_memory);
 	history->next_seq = 1;
 	TAILQ_INIT(&history->volumes);
+	TAILQ_INIT(&history->remains);
 	STAILQ_INIT(&history->tasks.queue);
 	STAILQ_INIT(&history->reads);
 	STAILQ_INIT(&history->reads_after_bulk);
@@ -72,6 +73,20 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 		return tt_fail(error, -ENOMEM, TT_NO_BUFFERS);
 	}
 	return 0;
+}
+
+/* Frees up to so many chunks of the large tables. True when they are all gone. */
+static bool
+shrink(struct tt_history *history, uint32_t budget)
+{
+	while (!TAILQ_EMPTY(&history->volumes)) {
+		tt_volume_remove(TAILQ_FIRST(&history->volumes));
+	}
+	return tt_volumes_free(history, &budget) &&
+	       tt_table_shrink(&history->versions.nodes, &budget) &&
+	       tt_table_shrink(&history->signposts.nodes, &budget) &&
+	       tt_table_shrink(&history->store.contents.entries, &budget) &&
+	       tt_table_shrink(&history->store.contents.counts, &budget);
 }
 
 static void
@@ -88,9 +103,7 @@ free_history(struct tt_lifecycle *life)
 	    STAILQ_FIRST(&history->tasks.queue)->clean_up != NULL) {
 		STAILQ_FIRST(&history->tasks.queue)->clean_up(STAILQ_FIRST(&history->tasks.queue));
 	}
-	while (!TAILQ_EMPTY(&history->volumes)) {
-		tt_volume_free(TAILQ_FIRST(&history->volumes));
-	}
+	shrink(history, UINT32_MAX);
 	tt_port_fini(&history->port);
 	tt_writer_fini(&history->writer);
 	tt_table_fini(&history->versions.nodes);
@@ -127,6 +140,7 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 {
 	struct tt_history *history = life->history;
 	int rc = tt_recovery_poll(&life->recovery, error);
+	struct tt_volume *volume;
 
 	if (life->recovery.checkpoint_is_damaged && life->slot == TT_NEWER &&
 	    life->super.checkpoints[TT_OLDER].id != 0) {
@@ -147,6 +161,9 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 	}
 	if (history->clock.span_count == 0 || history->volume_count == 0) {
 		return tt_fail(error, -EILSEQ, "its store has no volume. " TT_DAMAGE_ADVICE);
+	}
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		tt_volume_promise_tables(volume);
 	}
 	history->retention.horizon = history->horizon;
 	tt_capacity_plan_checkpoint(history);
@@ -231,23 +248,6 @@ tt_lifecycle_open(struct tt_lifecycle *life, struct tt_error *error)
 	return -EINPROGRESS;
 }
 
-static bool
-shrink(struct tt_history *history)
-{
-	uint32_t budget = history->store.env->slice / 4 + 1;
-	struct tt_volume *volume;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (!tt_volume_shrink(volume, &budget)) {
-			return false;
-		}
-	}
-	return tt_table_shrink(&history->versions.nodes, &budget) &&
-	       tt_table_shrink(&history->signposts.nodes, &budget) &&
-	       tt_table_shrink(&history->store.contents.entries, &budget) &&
-	       tt_table_shrink(&history->store.contents.counts, &budget);
-}
-
 /* The last record saves store time, so that a clean stop loses none. */
 static bool
 wind_down(struct tt_history *history)
@@ -279,7 +279,7 @@ tt_lifecycle_close(struct tt_lifecycle *life)
 		}
 		return -EINPROGRESS;
 	default:
-		if (life->history != NULL && !shrink(life->history)) {
+		if (life->history != NULL && !shrink(life->history, life->env->slice / 4 + 1)) {
 			return -EINPROGRESS;
 		}
 		free_history(life);

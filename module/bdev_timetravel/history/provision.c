@@ -67,8 +67,8 @@ check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 	if (rc != 0 || !request->is_clone) {
 		return rc;
 	}
-	return tt_capacity_admit_bulk(task->history, source->written_pages + source->promised,
-				      false, &task->error);
+	return tt_capacity_admit_bulk(task->history, tt_volume_clone_growth(source), false,
+				      &task->error);
 }
 
 static int
@@ -105,6 +105,8 @@ resize(struct tt_task *task)
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
 	if (size == volume->size) {
+		/* The call that made it so may still be waiting for its flush. */
+		task->log_stage = TT_LOG_APPLIED;
 		return 0;
 	}
 	if (size < volume->size || size > most) {

@@ -205,11 +205,11 @@ count_and_log(struct tt_range_change *request)
 	if (!tt_bulk_step(&request->plan, 2 * task->history->store.env->slice)) {
 		return -EINPROGRESS;
 	}
-	if (is_forget && request->plan.changed == 0) {
+	if (is_forget && request->plan.growth.versions == 0) {
 		return 0;
 	}
-	if (!is_forget && tt_capacity_admit_bulk(task->history, request->plan.changed, false,
-						 &task->error) != 0) {
+	if (!is_forget &&
+	    tt_capacity_admit_bulk(task->history, request->plan.growth, false, &task->error) != 0) {
 		return task->error.code;
 	}
 	tt_encode_ranges(&out, &request->plan);

@@ -84,8 +84,8 @@ count(struct tt_rollback *rollback)
 	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
 		return -EINPROGRESS;
 	}
-	rollback->pages = rollback->plan.changed;
-	return tt_capacity_admit_bulk(history, rollback->pages, true, &rollback->task.error);
+	rollback->pages = rollback->plan.growth.versions;
+	return tt_capacity_admit_bulk(history, rollback->plan.growth, true, &rollback->task.error);
 }
 
 static int

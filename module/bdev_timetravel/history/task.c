@@ -46,6 +46,7 @@ run(struct tt_tasks *tasks, struct tt_task *task)
 	}
 	STAILQ_REMOVE_HEAD(&tasks->queue, link);
 	tasks->stage = TT_TASKS_IDLE;
+	task->history->capacity.reserved = (struct tt_growth){0};
 	if (task->clean_up != NULL) {
 		task->clean_up(task);
 	}

@@ -73,36 +73,44 @@ tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_in
 	return volume;
 }
 
-bool
-tt_volume_shrink(struct tt_volume *volume, uint32_t *budget)
-{
-	uint64_t before = volume->pages.bytes + volume->signpost_roots.bytes;
-	bool empty = tt_table_shrink(&volume->pages, budget) &&
-		     tt_table_shrink(&volume->signpost_roots, budget) &&
-		     tt_table_shrink(&volume->changes.entries, budget);
-
-	volume->history->page_table_bytes -=
-		before - volume->pages.bytes - volume->signpost_roots.bytes;
-	return empty;
-}
-
 void
-tt_volume_free(struct tt_volume *volume)
+tt_volume_remove(struct tt_volume *volume)
 {
 	struct tt_history *history = volume->history;
 
 	history->volume_by_id[volume->id] = NULL;
 	TAILQ_REMOVE(&history->volumes, volume, link);
+	TAILQ_INSERT_TAIL(&history->remains, volume, link);
 	history->volume_count--;
 	history->detail_count -= volume->size_count + volume->attributes.count + volume->pins.count;
 	history->page_table_bytes -= volume->pages.bytes + volume->signpost_roots.bytes;
-	tt_table_fini(&volume->pages);
-	tt_table_fini(&volume->signpost_roots);
-	tt_changes_fini(&volume->changes);
-	free(volume->pins.entries);
-	free(volume->sizes);
-	free(volume->attributes.boundaries);
-	free(volume);
+}
+
+/* Unmapping a volume's tables costs about as much as freeing this many chunks. */
+#define VOLUME_WORK 32U
+
+bool
+tt_volumes_free(struct tt_history *history, uint32_t *budget)
+{
+	struct tt_volume *volume, *next;
+
+	TAILQ_FOREACH_SAFE(volume, &history->remains, link, next) {
+		if (*budget == 0 || !tt_table_shrink(&volume->pages, budget) ||
+		    !tt_table_shrink(&volume->signpost_roots, budget) ||
+		    !tt_table_shrink(&volume->changes.entries, budget)) {
+			return false;
+		}
+		*budget = tt_sub_or_zero(*budget, VOLUME_WORK);
+		TAILQ_REMOVE(&history->remains, volume, link);
+		tt_table_fini(&volume->pages);
+		tt_table_fini(&volume->signpost_roots);
+		tt_changes_fini(&volume->changes);
+		free(volume->pins.entries);
+		free(volume->sizes);
+		free(volume->attributes.boundaries);
+		free(volume);
+	}
+	return true;
 }
 
 uint64_t
@@ -149,18 +157,14 @@ void
 tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index)
 {
 	uint64_t before = table->bytes;
-	uint32_t few = 4;
 
-	if (!tt_table_is_blank(table, index)) {
+	if (tt_table_find(table, index) == NULL || !tt_table_is_blank(table, index)) {
 		return;
 	}
 	tt_volume_begin_change(volume);
 	tt_table_recycle(table, index);
 	tt_volume_end_change(volume);
 	volume->history->page_table_bytes -= before - table->bytes;
-	if (volume->deleted) {
-		tt_table_free_spares(table, &few);
-	}
 }
 
 uint64_t
@@ -257,6 +261,26 @@ tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind)
 	pins->count = kept;
 }
 
+struct tt_growth
+tt_volume_clone_growth(const struct tt_volume *volume)
+{
+	return (struct tt_growth){
+		.versions = volume->written_pages + volume->promised,
+		.table_bytes = volume->pages.bytes + volume->signpost_roots.bytes +
+			       volume->promised_table_bytes,
+	};
+}
+
+void
+tt_volume_promise_tables(struct tt_volume *volume)
+{
+	uint64_t bytes =
+		volume->origin != NULL ? tt_volume_clone_growth(volume->origin).table_bytes : 0;
+
+	volume->history->promised_table_bytes += bytes - volume->promised_table_bytes;
+	volume->promised_table_bytes = bytes;
+}
+
 void
 tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_t promised)
 {
@@ -265,6 +289,7 @@ tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_
 	volume->origin = origin;
 	volume->promised = promised;
 	volume->history->promised += promised;
+	tt_volume_promise_tables(volume);
 }
 
 void
@@ -279,4 +304,5 @@ tt_volume_leave_origin(struct tt_volume *volume)
 	volume->history->promised -= volume->promised;
 	volume->promised = 0;
 	__atomic_store_n(&volume->origin, NULL, __ATOMIC_RELEASE);
+	tt_volume_promise_tables(volume);
 }

@@ -6,6 +6,7 @@
 #define TT_HISTORY_VOLUME_H
 
 #include "history/attributes.h"
+#include "history/capacity.h"
 #include "history/chores.h"
 #include "history/pins.h"
 #include "history/signposts.h"
@@ -60,8 +61,10 @@ struct tt_volume {
 	 * Only the owner can look there, so meanwhile other threads pass their reads on.
 	 */
 	struct tt_volume *origin;
-	/* At most this many versions are still to come from the fill. Their memory is reserved. */
+	/* At most this many versions and tables are still to come from the fill. They are reserved.
+	 */
 	uint64_t promised;
+	uint64_t promised_table_bytes;
 
 	/* Odd while a change is being applied. A live read that sees it move starts again. */
 	uint64_t generation;
@@ -96,9 +99,11 @@ int tt_volume_check_range(const struct tt_volume *volume, const char *parameter,
 struct tt_volume *tt_volume_add(struct tt_history *history, uint32_t id,
 				const struct tt_volume_info *info, struct tt_point created);
 
-/* Frees some of its tables. True once tt_volume_free() would be quick. */
-bool tt_volume_shrink(struct tt_volume *volume, uint32_t *budget);
-void tt_volume_free(struct tt_volume *volume);
+/* Takes it out of the store. Its memory goes with tt_volumes_free(). */
+void tt_volume_remove(struct tt_volume *volume);
+
+/* Frees up to *budget chunks of the volumes that were removed. True once none is left. */
+bool tt_volumes_free(struct tt_history *history, uint32_t *budget);
 
 uint64_t tt_volume_pages(const struct tt_volume *volume);
 
@@ -130,6 +135,12 @@ int tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *
 void tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin);
 void tt_volume_unpin(struct tt_volume *volume, const struct tt_pin *pin);
 void tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind);
+
+/* The most that filling a clone of it adds. */
+struct tt_growth tt_volume_clone_growth(const struct tt_volume *volume);
+
+/* Reserves the tables of an unfilled clone. A load repeats this once the origin's are known. */
+void tt_volume_promise_tables(struct tt_volume *volume);
 
 /* At the point in its lineage. Leaving does nothing if it has none. */
 void tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_t promised);

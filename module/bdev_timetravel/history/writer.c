@@ -267,6 +267,11 @@ commit_done(struct tt_commit *commit, int status)
 
 	capacity->pending_pages -= commit->page_count;
 	capacity->pending_versions -= commit->work;
+	/* A copy of zeros onto zeros leaves the heads that were made for it empty. */
+	for (int edge = 0; write->type == TT_RECORD_COPY && edge < TT_EDGES; edge++) {
+		tt_volume_tidy(write->io->volume, &write->io->volume->pages,
+			       tt_extent_edge_page(&write->extent, edge));
+	}
 	write->status = status;
 	release(write);
 }

@@ -33,8 +33,8 @@ free_directory(struct tt_table *table, uint8_t ***directory)
 	table->bytes -= DIRECTORY_BYTES;
 }
 
-void
-tt_table_free_spares(struct tt_table *table, uint32_t *budget)
+static void
+free_spares(struct tt_table *table, uint32_t *budget)
 {
 	struct tt_spares *kinds[] = {&table->spare_chunks, &table->spare_directories};
 
@@ -48,7 +48,7 @@ tt_table_free_spares(struct tt_table *table, uint32_t *budget)
 bool
 tt_table_shrink(struct tt_table *table, uint32_t *budget)
 {
-	tt_table_free_spares(table, budget);
+	free_spares(table, budget);
 	for (uint64_t d = 0; table->bytes > 0 && d < directory_count(table); d++) {
 		uint8_t **directory = table->directories[d];
 
@@ -130,6 +130,19 @@ tt_table_recycle(struct tt_table *table, uint64_t index)
 	put(&table->spare_directories, *directory);
 	__atomic_store_n(directory, NULL, __ATOMIC_RELEASE);
 	table->bytes -= DIRECTORY_BYTES;
+}
+
+uint64_t
+tt_table_cost(const struct tt_table *table, uint64_t index, uint64_t other)
+{
+	bool has_directory = table->directories[index / TT_DIRECTORY_ENTRIES] != NULL ||
+			     index / TT_DIRECTORY_ENTRIES == other / TT_DIRECTORY_ENTRIES;
+
+	if (tt_table_find(table, index) != NULL ||
+	    index / TT_CHUNK_ENTRIES == other / TT_CHUNK_ENTRIES) {
+		return 0;
+	}
+	return TT_CHUNK_ENTRIES * table->entry_size + (has_directory ? 0 : DIRECTORY_BYTES);
 }
 
 uint64_t

@@ -54,8 +54,8 @@ bool tt_table_is_blank(const struct tt_table *table, uint64_t index);
  */
 void tt_table_recycle(struct tt_table *table, uint64_t index);
 
-/* Frees up to *budget of what was recycled. No other thread may be looking. */
-void tt_table_free_spares(struct tt_table *table, uint32_t *budget);
+/* The bytes that this entry would add, if the one at `other` had just been made. */
+uint64_t tt_table_cost(const struct tt_table *table, uint64_t index, uint64_t other);
 
 /* With what was recycled. */
 uint64_t tt_table_allocated(const struct tt_table *table);
