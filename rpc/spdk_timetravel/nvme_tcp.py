@@ -17,6 +17,7 @@ from typing import Self
 INVALID_NAMESPACE = 0x0B
 LBA_OUT_OF_RANGE = 0x80
 CAPACITY_EXCEEDED = 0x81
+READ_ONLY_RANGE = 0x182
 
 QUEUE_DEPTH = 32
 
@@ -25,6 +26,7 @@ _LAST_PDU, _IMPLIED_SUCCESS = 0x04, 0x08
 _SGL_IN_CAPSULE, _SGL_TRANSPORT = 0x01, 0x5A
 
 _FLUSH, _WRITE, _READ, _WRITE_ZEROES, _DATASET_MANAGEMENT = 0x00, 0x01, 0x02, 0x08, 0x09
+_COPY = 0x19
 _IDENTIFY, _FABRICS = 0x06, 0x7F
 _PROPERTY_SET, _CONNECT, _PROPERTY_GET = 0x00, 0x01, 0x04
 _REGISTER_CC, _REGISTER_CSTS = 0x14, 0x1C
@@ -32,6 +34,7 @@ _FUA, _DEALLOCATE = 1 << 30, 1 << 2
 
 _MAX_TRANSFER = 128 * 1024
 _MAX_ZEROES_BLOCKS = 1 << 16
+_MAX_COPY_BLOCKS = 0xFFFF
 _CONNECT_DATA_SIZE = 1024
 
 
@@ -43,6 +46,7 @@ class NvmeError(Exception):
             INVALID_NAMESPACE: " (Invalid Namespace)",
             LBA_OUT_OF_RANGE: " (LBA Out of Range)",
             CAPACITY_EXCEEDED: " (Capacity Exceeded)",
+            READ_ONLY_RANGE: " (Attempted Write to Read Only Range)",
         }
         super().__init__(f"{what} failed with NVMe status {status:#05x}{names.get(status, '')}")
         self.status = status
@@ -225,6 +229,14 @@ class NvmeHost:
         for done in range(0, count, _MAX_ZEROES_BLOCKS):
             size = min(_MAX_ZEROES_BLOCKS, count - done)
             self._start_range("write-zeroes", _WRITE_ZEROES, lba + done, size).wait()
+
+    def copy(self, src_lba: int, dst_lba: int, count: int) -> None:
+        """Sends one Copy command. It is never split, since the parts would not be one change."""
+        what = f"copy of {count} blocks from {src_lba} to {dst_lba}"
+        if not 1 <= count <= _MAX_COPY_BLOCKS:
+            raise ValueError(f"{what}: one command takes 1 to {_MAX_COPY_BLOCKS} blocks")
+        source = struct.pack("<8xQH14x", src_lba, count - 1)
+        self._io.submit(what, _COPY, 1, struct.pack("<Q", dst_lba), source).wait()
 
     def _blocks_in(self, data: bytes) -> int:
         if len(data) % self.block_size:

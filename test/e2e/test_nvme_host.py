@@ -40,6 +40,17 @@ def test_commands_reach_the_right_bytes(lab: Lab, block_size: int) -> None:
     assert target.stop() == -signal.SIGKILL
 
 
+def test_copy_reaches_the_right_bytes(lab: Lab) -> None:
+    target, base = lab.start(), FileBase(lab, 512, size_mib=1)
+    base.attach(target)
+    data = os.urandom(10 * 512)
+    with target.export(base.name).connect() as host:
+        host.write(0, data)
+        host.copy(2, 100, 3)
+    expected = data.ljust(100 * 512, b"\0") + data[2 * 512 : 5 * 512]
+    assert_same(base.path.read_bytes(), expected.ljust(MIB, b"\0"), "the file")
+
+
 def test_the_nvme_base_outlives_a_killed_target(lab: Lab) -> None:
     base, data = NvmeBase(lab), os.urandom(MIB)
     first = lab.start()
