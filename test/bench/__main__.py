@@ -7,13 +7,16 @@ import sys
 import time
 from pathlib import Path
 
-from bench import memory, throughput
+from bench import creation, depth, memory, moves, throughput
 from bench.report import Sample, hardware, table
 from harness.lab import Lab
 
 PARTS = {
     "throughput": throughput.measure,
     "memory": memory.measure,
+    "creation": creation.measure,
+    "depth": depth.measure,
+    "moves": moves.measure,
 }
 
 

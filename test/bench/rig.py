@@ -3,6 +3,7 @@
 
 import math
 import os
+import time
 from typing import Any
 
 from harness.bases import FileBase
@@ -52,6 +53,11 @@ def iops(lab: Lab, base: FileBase, bdev: str, workload: str, depth: int = 32) ->
 
 def stats(target: Target, volume: str = VOLUME) -> Any:
     return target.call("bdev_tt_get_stats", name=volume)
+
+
+def wait_until_settled(target: Target, volume: str) -> None:
+    while stats(target, volume)["background_work"]:
+        time.sleep(0.01)
 
 
 def write_pages(bdevperf: Target, volume: str, pages: int) -> None:
