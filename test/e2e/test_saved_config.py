@@ -2,11 +2,13 @@
 """A target started from what save_config wrote."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from harness.checks import assert_same, bdev_names
+from harness.siblings import add_volume, clone
 from harness.volume import Volume
 from spdk_timetravel.nvme_tcp import NvmeError
 
@@ -61,3 +63,29 @@ def test_a_view_that_expired_meanwhile_fails_its_reads_but_not_the_start(volume:
         host.read(0, 1)
     target.unexport("past")
     assert target.call("bdev_tt_delete", name="past") is True
+
+
+def test_clones_added_volumes_and_a_snapshots_view_come_back(volume: Volume) -> None:
+    gold = volume.overwrite()
+    volume.call("tt_snapshot_create", snapshot="gold")
+    volume.target.call("bdev_tt_view", name="past", source=volume.name, at="snap:gold")
+    view_export = volume.target.export("past")
+    disks = [volume, clone(volume, "copy", gold, "snap:gold"), add_volume(volume, "other", 1)]
+    for disk in disks:
+        disk.write(5, 50)
+    volume.call("bdev_tt_set_policy", min_retention_sec=0, history=False)
+    volume.wait_for_expiry(volume.mark())
+    config = save_config(volume)
+    # Calls that the store remembers would fail, or do harm, if the configuration repeated them.
+    methods = re.findall(r'"method": "((?:bdev_)?tt_\w+)"', config.read_text())
+    assert methods == ["bdev_tt_load", "bdev_tt_view"]
+    volume.kill()
+
+    target = volume.lab.start(args=["--json", str(config)])
+    for disk in disks:
+        with disk.export.connect() as host:
+            assert_same(host.read(0, host.blocks), disk.model, disk.name)
+    with view_export.connect() as host:
+        assert_same(host.read(0, host.blocks), gold.data, "the view")
+    (snapshot,) = target.entries("tt_snapshot_list", name=volume.name)
+    assert (snapshot["snapshot"], snapshot["clones"]) == ("gold", ["copy"])
