@@ -11,7 +11,8 @@
 
 #include <sys/random.h>
 
-/* About 50 microseconds of cache misses, so that a poll in which every part works stays short. */
+/* A tenth of a millisecond or two of cache misses, so that a poll in which every part works stays
+ * short. */
 #define SLICE 512U
 
 static int64_t

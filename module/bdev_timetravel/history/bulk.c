@@ -51,6 +51,7 @@ new_content(struct tt_bulk *bulk, const struct tt_piece *piece)
 	if (bulk->three_way.count > 0) {
 		return three_way_content(bulk);
 	}
+	tt_versions_prefetch(bulk->source, piece->source_page + bulk->offset, bulk->at);
 	return tt_versions_get(bulk->source, piece->source_page + bulk->offset, bulk->at).content;
 }
 

@@ -80,7 +80,7 @@ tt_chore_plan(struct tt_history *history, bool urgent)
 		if (kind != TT_CHORE_KINDS && (may_free || kind == TT_CHORE_FILL) &&
 		    distance < nearest) {
 			chore = (struct tt_chore){volume, kind,
-						  .budget = history->store.env->slice};
+						  .budget = history->store.env->slice / 2};
 			nearest = distance;
 		}
 	}
@@ -97,10 +97,13 @@ do_page(const struct tt_chore *chore, uint64_t page, bool *done)
 	struct tt_volume *volume = chore->volume;
 
 	*done = true;
+
 	switch (chore->kind) {
 	case TT_CHORE_SWEEP:
+		tt_versions_prefetch(volume, page, volume->history->horizon.seq);
 		return tt_versions_sweep(volume, page);
 	case TT_CHORE_FILL:
+		tt_versions_prefetch(volume->origin, page, volume->lineage.point.seq);
 		return tt_versions_inherit(volume, page) ? FILL_WORK : 0;
 	default:
 		*done = !tt_versions_drop_oldest(volume, page);

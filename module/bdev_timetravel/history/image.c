@@ -186,6 +186,7 @@ save_versions(struct tt_history *history, struct tt_encoder *out)
 	while (image->page < tt_volume_pages(volume) && empty < MAX_EMPTY_PAGES &&
 	       tt_encoder_room(out) >= PAGE_HEADER_SIZE + VERSION_SIZE) {
 		if (image->version == 0) {
+			tt_versions_prefetch(volume, image->page, TT_MAX_SEQ);
 			image->version =
 				if_in_cut(history, tt_versions_oldest(volume, image->page));
 		}

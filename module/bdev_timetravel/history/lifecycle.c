@@ -61,6 +61,7 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	TAILQ_INIT(&history->volumes);
 	TAILQ_INIT(&history->remains);
 	STAILQ_INIT(&history->tasks.queue);
+	STAILQ_INIT(&history->tasks.unflushed);
 	STAILQ_INIT(&history->reads);
 	STAILQ_INIT(&history->reads_after_bulk);
 	tt_pool_init(&history->versions, sizeof(struct tt_version));

@@ -5,6 +5,22 @@
 #define LOOK_PERIOD (10 * TT_MSEC)
 /* One step gives up at most this share of a small store. */
 #define STEP_SHARE 256U
+/* In random memory accesses, for each page that expires. */
+#define PAGE_WORK 2U
+
+/* A change's first page stands for the rest, whose versions were made next to it. */
+static void
+prefetch_batch(const struct tt_volume *volume)
+{
+	const struct tt_changes *changes = &volume->changes;
+	uint32_t count = spdk_min(tt_changes_count(changes), TT_EXPIRY_BATCH);
+	uint64_t pages[TT_EXPIRY_BATCH];
+
+	for (uint32_t i = 0; i < count; i++) {
+		pages[i] = tt_changes_get(changes, changes->first + i).page;
+	}
+	tt_versions_prefetch_oldest(volume, pages, count);
+}
 
 static uint32_t
 reap_volume(struct tt_volume *volume, uint32_t budget)
@@ -14,6 +30,9 @@ reap_volume(struct tt_volume *volume, uint32_t budget)
 	while (work < budget && tt_volume_has_backlog(volume)) {
 		struct tt_change change = tt_changes_get(&volume->changes, volume->changes.first);
 
+		if (volume->changes.first % TT_EXPIRY_BATCH == 0) {
+			prefetch_batch(volume);
+		}
 		for (uint32_t i = 0; i < change.count; i++) {
 			tt_versions_expire(volume, change.page + i, change.seq);
 		}
@@ -198,7 +217,7 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 
 	*expiry = (struct tt_expiry){
 		.commit = {.type = TT_RECORD_EXPIRE,
-			   .work = reap + chore->budget,
+			   .work = reap * PAGE_WORK + chore->budget,
 			   .done = expiry_done},
 		.history = history,
 		.reclaims = reap > 0,
@@ -222,7 +241,7 @@ look(struct tt_history *history)
 {
 	struct tt_retention *retention = &history->retention;
 	const struct tt_store *store = &history->store;
-	uint32_t budget = store->env->slice;
+	uint32_t budget = store->env->slice / PAGE_WORK;
 	uint32_t step = spdk_min(budget, tt_segments_capacity(store) / STEP_SHARE + 1);
 	uint64_t excess = tt_capacity_excess(history);
 	bool backlog = any_backlog(history);

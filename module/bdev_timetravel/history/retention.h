@@ -13,7 +13,7 @@
 #include "history/point.h"
 #include "store/journal.h"
 
-#define TT_EXPIRIES 4U
+#define TT_EXPIRIES 8U
 
 struct tt_expiry {
 	struct tt_commit commit;

@@ -2,6 +2,8 @@
 
 #include "history/history.h"
 
+#define MAX_FLUSH_DELAY (5 * TT_MSEC)
+
 void
 tt_task_submit(struct tt_task *task, int (*step)(struct tt_task *task))
 {
@@ -56,8 +58,25 @@ run(struct tt_tasks *tasks, struct tt_task *task)
 	}
 	/* It may have left a chore. */
 	task->history->retention.next_look = 0;
-	task->flush.done = flush_done;
-	tt_journal_flush(&task->history->store, &task->flush);
+	if (STAILQ_EMPTY(&tasks->unflushed)) {
+		tasks->flush_by = task->history->now + MAX_FLUSH_DELAY;
+	}
+	STAILQ_INSERT_TAIL(&tasks->unflushed, task, link);
+}
+
+/* A base's flush may block the thread, so it waits a little for the tasks that are queued. */
+static void
+ask_for_flush(struct tt_history *history)
+{
+	struct tt_tasks *tasks = &history->tasks;
+	struct tt_task *task;
+
+	while ((task = STAILQ_FIRST(&tasks->unflushed)) != NULL &&
+	       (STAILQ_EMPTY(&tasks->queue) || history->now >= tasks->flush_by)) {
+		STAILQ_REMOVE_HEAD(&tasks->unflushed, link);
+		task->flush.done = flush_done;
+		tt_journal_flush(&history->store, &task->flush);
+	}
 }
 
 static bool
@@ -94,6 +113,7 @@ tt_tasks_poll(struct tt_history *history)
 	case TT_TASKS_RUNNING:
 		run(tasks, task);
 	}
+	ask_for_flush(history);
 	return true;
 }
 

@@ -59,6 +59,9 @@ enum tt_tasks_stage {
 
 struct tt_tasks {
 	STAILQ_HEAD(, tt_task) queue;
+	/* Those whose turn is over, and the store time by which their flush must be asked for. */
+	STAILQ_HEAD(, tt_task) unflushed;
+	uint64_t flush_by;
 	enum tt_tasks_stage stage;
 	/* In the queue, or waiting for their flush. */
 	uint32_t count;

@@ -2,6 +2,9 @@
 
 #include "history/history.h"
 
+#define PREFETCH_PAGES spdk_min(TT_CHUNK_ENTRIES, 32U)
+#define PREFETCH_DEPTH TT_SIGNPOST_SPACING
+
 uint64_t
 tt_version_time(const struct tt_volume *volume, const struct tt_version *version)
 {
@@ -95,18 +98,66 @@ tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 	if (seq_of(volume, id) > seq) {
 		return 0;
 	}
-	if (seq_of(volume, after(volume, id)) > seq) {
-		return id;
-	}
-	signpost = tt_signposts_find(volume, page, seq);
-	if (signpost != 0) {
-		id = signpost;
-	}
 	/* The newest version is past the seq, so this stops before going round. */
-	while (seq_of(volume, after(volume, id)) <= seq) {
-		id = after(volume, id);
+	for (uint32_t steps = 1; seq_of(volume, after(volume, id)) <= seq; steps++) {
+		/* In a short list, walking is quicker than finding a signpost. */
+		signpost =
+			steps == TT_SIGNPOST_SPACING / 2 ? tt_signposts_find(volume, page, seq) : 0;
+		id = signpost != 0 ? signpost : after(volume, id);
 	}
 	return id;
+}
+
+void
+tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	const struct tt_page *heads =
+		page % PREFETCH_PAGES == 0 ? tt_table_find(&volume->pages, page) : NULL;
+	const struct tt_version *versions[PREFETCH_PAGES];
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; heads != NULL && i < PREFETCH_PAGES; i++) {
+		if (heads[i].newest != 0) {
+			versions[count] = tt_version(volume->history, heads[i].newest);
+			__builtin_prefetch(versions[count++]);
+		}
+	}
+	/* Each starts at its newest version, and goes round while that brings it closer to the seq.
+	 */
+	for (uint32_t depth = 0, left; count > 0 && depth < PREFETCH_DEPTH; depth++, count = left) {
+		left = 0;
+		for (uint32_t i = 0; i < count; i++) {
+			bool is_past = tt_version_seq(versions[i]) > seq;
+
+			if (depth == 0 ? is_past || seq == TT_MAX_SEQ : !is_past) {
+				versions[left] = tt_version(volume->history, versions[i]->next);
+				__builtin_prefetch(versions[left++]);
+			}
+		}
+	}
+}
+
+void
+tt_versions_prefetch_oldest(const struct tt_volume *volume, const uint64_t *pages, uint32_t count)
+{
+	const struct tt_history *history = volume->history;
+	uint32_t ids[TT_EXPIRY_BATCH];
+
+	for (uint32_t i = 0; i < count; i++) {
+		ids[i] = newest_of(volume, pages[i]);
+	}
+	/* The newest, the oldest, and the one that ends that. */
+	for (int step = 0; step < 3; step++) {
+		for (uint32_t i = 0; i < count; i++) {
+			const struct tt_version *version =
+				ids[i] != 0 ? tt_version(history, ids[i]) : NULL;
+
+			if (version != NULL && step == 1) {
+				tt_content_prefetch(&history->store.contents, version->content);
+			}
+			ids[i] = version != NULL ? version->next : 0;
+		}
+	}
 }
 
 struct tt_version

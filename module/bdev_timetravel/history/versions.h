@@ -61,6 +61,12 @@ uint32_t tt_versions_oldest(const struct tt_volume *volume, uint64_t page);
 uint32_t tt_versions_next(const struct tt_volume *volume, uint64_t page, uint32_t id);
 uint32_t tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq);
 
+/*
+ * Called for each page of a pass that is about to look at versions up to a seq. A list is one cache
+ * miss after another, but the lists of neighbouring pages can be fetched side by side.
+ */
+void tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+
 /* The page's version at a seq, also where a clone still inherits it. Zeroed if there is none. */
 struct tt_version tt_versions_get(const struct tt_volume *volume, uint64_t page, uint64_t seq);
 
@@ -69,6 +75,11 @@ bool tt_versions_inherit(struct tt_volume *volume, uint64_t page);
 
 /* False if there was none. */
 bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
+
+/* The same for pages anywhere, whose oldest versions are about to expire. */
+#define TT_EXPIRY_BATCH 16U
+void tt_versions_prefetch_oldest(const struct tt_volume *volume, const uint64_t *pages,
+				 uint32_t count);
 
 /* The change that made this page's version at this seq has left the window. */
 void tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);

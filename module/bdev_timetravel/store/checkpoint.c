@@ -7,7 +7,7 @@
 #define MIN_JOURNAL_BYTES (32 * TT_MIB)
 #define MIN_WORK (UINT64_C(1) << 20)
 /* Random memory accesses in saving one record. */
-#define RECORD_WORK 128U
+#define RECORD_WORK 256U
 
 int
 tt_checkpoint_init(struct tt_store *store)
@@ -257,7 +257,7 @@ save(struct tt_store *store)
 					     tt_piece_size(&store->super.geometry));
 		checkpoint->out.next += TT_PIECE_HEADER_SIZE;
 	}
-	for (; work < 2 * store->env->slice; work += RECORD_WORK) {
+	for (; work < store->env->slice; work += RECORD_WORK) {
 		if (checkpoint->complete ||
 		    tt_encoder_room(&checkpoint->out) < TT_MAX_CHECKPOINT_RECORD) {
 			return write_piece(store, slot) || work > 0;

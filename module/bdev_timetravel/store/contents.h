@@ -53,6 +53,13 @@ tt_content(const struct tt_contents *contents, uint32_t id)
 	return tt_table_at(&contents->entries, id);
 }
 
+static inline void
+tt_content_prefetch(const struct tt_contents *contents, uint32_t id)
+{
+	__builtin_prefetch(tt_table_find(&contents->entries, id));
+	__builtin_prefetch(tt_table_find(&contents->counts, id));
+}
+
 /* An unused id, for a page that is about to be written. */
 uint32_t tt_contents_reserve(struct tt_contents *contents);
 
