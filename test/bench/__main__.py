@@ -7,13 +7,14 @@ import sys
 import time
 from pathlib import Path
 
-from bench import creation, depth, memory, moves, throughput
+from bench import creation, depth, memory, moves, scale, throughput
 from bench.report import Sample, hardware, table
 from harness.lab import Lab
 
 PARTS = {
     "throughput": throughput.measure,
     "memory": memory.measure,
+    "scale": scale.measure,
     "creation": creation.measure,
     "depth": depth.measure,
     "moves": moves.measure,

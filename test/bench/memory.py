@@ -4,15 +4,16 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bench.report import Sample
-from bench.rig import PAGE, VOLUME, start_bdevperf, stats, write_pages
-from harness.lab import MIB, Lab
+from bench.rig import VOLUME, null_store, start_bdevperf, stats, write_pages
+from harness.lab import Lab
 from spdk_timetravel.target import Target
 
-VERSIONS = 1_000_000
+VERSIONS = 2_000_000
 VOLUME_MIB = 1024
-BASE_MIB = 16384
+BASE_MIB = 32768
 # The map of the present, which any log-structured disk needs, is budgeted apart.
 BYTES_PER_WRITTEN_PAGE = 8
 
@@ -23,20 +24,23 @@ def resident_bytes(target: Target) -> int:
     return int(match[1]) * 1024
 
 
+def beyond_the_map(total: int, now: Any) -> int:
+    return total - BYTES_PER_WRITTEN_PAGE * int(now["written_pages"])
+
+
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
         with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
-            # Nothing is read back, and the index is the same on any base: this one needs no disk.
-            bdevperf.call(
-                "bdev_null_create", name="null", block_size=PAGE, num_blocks=BASE_MIB * MIB // PAGE
-            )
-            bdevperf.call("bdev_wait_for_examine")
-            bdevperf.call("bdev_tt_create", name=VOLUME, base_bdev_name="null", size_mib=VOLUME_MIB)
-            before = resident_bytes(bdevperf)
+            null_store(bdevperf, BASE_MIB, VOLUME_MIB)
+            # The first half also touches SPDK's fixed pools, which are not the index's.
+            write_pages(bdevperf, VOLUME, VERSIONS // 2)
+            half = stats(bdevperf)
+            before = beyond_the_map(resident_bytes(bdevperf), half)
             write_pages(bdevperf, VOLUME, VERSIONS)
-            grown, now = resident_bytes(bdevperf) - before, stats(bdevperf)
+            now = stats(bdevperf)
+            grown = beyond_the_map(resident_bytes(bdevperf), now) - before
 
-        for source, total in [("`memory_bytes`", now["memory_bytes"]), ("resident growth", grown)]:
-            each = (total - BYTES_PER_WRITTEN_PAGE * now["written_pages"]) / now["versions"]
-            figure = f"Memory per version, at {VERSIONS:,} versions: {source}"
-            yield Sample(figure, each, "bytes", "40 or less")
+        counted = beyond_the_map(now["memory_bytes"], now) / now["versions"]
+        resident = grown / (now["versions"] - half["versions"])
+        yield Sample("Memory per version: `memory_bytes`", counted, "bytes", "40 or less")
+        yield Sample("Memory per version: growth of the process", resident, "bytes", "40 or less")

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A large index: how long a rollback takes, and how long the engine ever holds its reactor."""
+
+import time
+from collections.abc import Iterator
+
+from bench.report import Sample
+from bench.rig import VOLUME, null_store, run_job, start_bdevperf, stats, wait_until_settled
+from harness.lab import Lab
+
+VERSIONS = 10_000_000
+VOLUME_MIB = 4096
+BASE_MIB = 131072
+
+
+def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
+    for _ in range(rounds):
+        with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
+            null_store(bdevperf, BASE_MIB, VOLUME_MIB)
+            while stats(bdevperf)["versions"] < VERSIONS:
+                run_job(bdevperf, 1)
+            middle = f"seq:{VERSIONS // 2}"
+            started = time.perf_counter()
+            bdevperf.call("tt_rollback_all", name=VOLUME, to=middle, force=True)
+            rollback = time.perf_counter() - started
+            bdevperf.call("bdev_tt_clone", name="clone", source=VOLUME, at=middle)
+            wait_until_settled(bdevperf, VOLUME)
+            longest = stats(bdevperf)["longest_poll_us"] / 1000
+
+        yield Sample(f"Roll back 4 GiB, at {VERSIONS:,} versions", rollback, "s", "under 1")
+        yield Sample("Longest poll, up to that and through a clone", longest, "ms", "under 1")
