@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from bench.report import Sample
-from bench.rig import VOLUME, null_store, start_bdevperf, stats, write_pages
+from bench.rig import VOLUME, add_versions, null_store, start_bdevperf
 from harness.lab import Lab
 from spdk_timetravel.target import Target
 
-VERSIONS = 2_000_000
+VERSIONS = 8_000_000
 VOLUME_MIB = 1024
-BASE_MIB = 32768
+BASE_MIB = 131072
 # The map of the present, which any log-structured disk needs, is budgeted apart.
 BYTES_PER_WRITTEN_PAGE = 8
 
 
 def resident_bytes(target: Target) -> int:
-    match = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{target.pid}/status").read_text())
+    """Without SPDK's fixed pools, which are shared memory, and become resident bit by bit."""
+    match = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{target.pid}/status").read_text())
     assert match
     return int(match[1]) * 1024
 
@@ -32,15 +33,13 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
         with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
             null_store(bdevperf, BASE_MIB, VOLUME_MIB)
-            # The first half also touches SPDK's fixed pools, which are not the index's.
-            write_pages(bdevperf, VOLUME, VERSIONS // 2)
-            half = stats(bdevperf)
+            # The first half also pays for the page heads and the store's own pools.
+            half = add_versions(bdevperf, VERSIONS // 2)
             before = beyond_the_map(resident_bytes(bdevperf), half)
-            write_pages(bdevperf, VOLUME, VERSIONS)
-            now = stats(bdevperf)
+            now = add_versions(bdevperf, VERSIONS // 2)
             grown = beyond_the_map(resident_bytes(bdevperf), now) - before
 
         counted = beyond_the_map(now["memory_bytes"], now) / now["versions"]
         resident = grown / (now["versions"] - half["versions"])
         yield Sample("Memory per version: `memory_bytes`", counted, "bytes", "40 or less")
-        yield Sample("Memory per version: growth of the process", resident, "bytes", "40 or less")
+        yield Sample("Memory per version: growth of the heap", resident, "bytes", "40 or less")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from bench.report import Sample
-from bench.rig import VOLUME, null_store, run_job, start_bdevperf, stats, wait_until_settled
+from bench.rig import VOLUME, add_versions, null_store, start_bdevperf, stats, wait_until_settled
 from harness.lab import Lab
 
 VERSIONS = 10_000_000
@@ -17,8 +17,7 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
         with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
             null_store(bdevperf, BASE_MIB, VOLUME_MIB)
-            while stats(bdevperf)["versions"] < VERSIONS:
-                run_job(bdevperf, 1)
+            add_versions(bdevperf, VERSIONS)
             middle = f"seq:{VERSIONS // 2}"
             started = time.perf_counter()
             bdevperf.call("tt_rollback_all", name=VOLUME, to=middle, force=True)
