@@ -28,7 +28,9 @@ class Timekits:
         self.volume = volume
 
     def start(self, *words, **streams):
-        command = [sys.executable, SCRIPT, "-s", self.volume.target.socket_path, *words]
+        # A test run in the background inherits an ignored SIGINT, which timekits would respect.
+        command = ["env", "--default-signal", sys.executable, SCRIPT]
+        command += ["-s", self.volume.target.socket_path, *words]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
         process = subprocess.Popen(command, cwd=self.volume.lab.folder, text=True, **streams)
         self.volume.lab.cleanup.callback(process.kill)
