@@ -223,23 +223,25 @@ tt_sim_finish_attributes(struct tt_sim_world *world)
 	}
 }
 
-/* The load zeroed them under a seq of its choosing, which may even have expired since. */
+/* The load zeroed them under a seq of its choosing, of which no version may be left. */
 static void
 forget_transient_pages(struct tt_sim_world *world, const struct tt_volume *volume)
 {
 	const struct tt_sim_attributes *attributes = &world->volumes[volume->id].attributes;
-	const struct tt_changes *changes = &volume->changes;
+
 	const struct tt_model_state *last = tt_model_at(&world->model, TT_MAX_SEQ);
-	uint64_t seq =
-		tt_changes_count(changes) > 0 ? tt_changes_get(changes, changes->end - 1).seq : 0;
-	bool changed = seq > last->seq;
+	uint64_t seq = 0;
+	bool changed = false;
 	struct tt_model_image *image;
 
 	for (uint64_t page = 0; page < TT_SIM_ATTRIBUTE_PAGES; page++) {
+		struct tt_version newest = tt_versions_get(volume, page, TT_MAX_SEQ);
+
+		seq = spdk_max(seq, tt_version_seq(&newest));
 		changed |= (attributes->pages[page] & TT_TRANSIENT) &&
 			   !pages_match(world, last->images[volume->id], page, NULL, 0);
 	}
-	if (!changed) {
+	if (!changed && seq <= last->seq) {
 		return;
 	}
 	image = tt_model_change(&world->model, spdk_max(seq, last->seq + 1), 0, volume->id,
