@@ -96,7 +96,7 @@ load_state(struct tt_history *history, struct tt_decoder *in)
 static void
 begin_volume(struct tt_image *image, struct tt_volume *volume)
 {
-	image->volume = volume != NULL && volume->in_checkpoint ? volume : NULL;
+	image->volume = volume != NULL && volume->created.seq <= image->seq ? volume : NULL;
 	image->page = 0;
 	image->version = 0;
 	image->change = volume != NULL ? volume->changes.first : 0;
@@ -120,7 +120,6 @@ tt_image_poll(struct tt_history *history)
 	save_state(history, &out);
 	TAILQ_FOREACH(volume, &history->volumes, link) {
 		tt_catalog_save(volume, &out);
-		volume->in_checkpoint = true;
 		volume->saved_changes_end = volume->changes.end;
 	}
 	image->small_left = tt_decoder(image->small, out.next - image->small);

@@ -81,10 +81,8 @@ struct tt_volume {
 
 	/* Guests' changes that are under way. */
 	uint32_t writes;
-	/* Where the checkpoint's cut lies in the changes; and whether the volume is in it at all.
-	 */
+	/* Where the checkpoint's cut lies in the changes. */
 	uint64_t saved_changes_end;
-	bool in_checkpoint;
 };
 
 int tt_volume_check(const struct tt_volume_info *info, uint32_t page_size, struct tt_error *error);

@@ -30,10 +30,8 @@ counts_of(const struct tt_contents *contents, uint32_t id)
 }
 
 static bool
-is_kept(const struct tt_contents *contents, uint32_t id)
+is_kept(const uint8_t *counts)
 {
-	const uint8_t *counts = counts_of(contents, id);
-
 	return counts[TT_PRESENT] != 0 || counts[TT_PAST] != 0;
 }
 
@@ -106,7 +104,7 @@ tt_content_hold(struct tt_store *store, uint32_t id, enum tt_tense tense)
 		((uint32_t *)tt_table_ensure(&contents->large_counts, id))[tense]++;
 		return;
 	}
-	contents->kept += counts[TT_PRESENT] == 0 && counts[TT_PAST] == 0;
+	contents->kept += !is_kept(counts);
 	contents->present += tense == TT_PRESENT && counts[TT_PRESENT] == 0;
 	counts[tense]++;
 }
@@ -132,7 +130,7 @@ tt_content_release(struct tt_store *store, uint32_t id, enum tt_tense tense)
 	assert(counts[tense] > 0);
 	counts[tense]--;
 	contents->present -= tense == TT_PRESENT && counts[TT_PRESENT] == 0;
-	if (counts[TT_PRESENT] != 0 || counts[TT_PAST] != 0) {
+	if (is_kept(counts)) {
 		return;
 	}
 	contents->kept--;
@@ -181,7 +179,7 @@ tt_contents_place(struct tt_store *store, const struct tt_record *record)
 		}
 		if (record->type == TT_RECORD_MOVE) {
 			move(store, placement);
-		} else if (is_kept(contents, placement.content)) {
+		} else if (is_kept(counts_of(contents, placement.content))) {
 			return false;
 		} else {
 			set_entry(contents, placement.content, placement.location, placement.crc);
@@ -220,7 +218,7 @@ tt_contents_load(struct tt_contents *contents, struct tt_decoder *in)
 bool
 tt_content_settle(struct tt_store *store, uint32_t id)
 {
-	if (!is_kept(&store->contents, id)) {
+	if (!is_kept(counts_of(&store->contents, id))) {
 		free_id(&store->contents, id);
 		return true;
 	}
