@@ -2,13 +2,14 @@
 # Compiles the sources, plainly or under the sanitizers, and links the programs.
 
 MODULE := module/bdev_timetravel
-ENGINE_SOURCES := $(wildcard $(MODULE)/store/*.c $(MODULE)/history/*.c)
+ENGINE_SOURCES := $(wildcard $(patsubst %,$(MODULE)/%/*.c,store history delta))
 MODULE_SOURCES := $(ENGINE_SOURCES) $(wildcard $(MODULE)/bdev/*.c rpc/*.c)
 SIM_SOURCES := $(wildcard $(MODULE)/sim/*.c)
 
 # CFLAGS and LDFLAGS are the user's. NDEBUG is never set: asserts stay on.
 CFLAGS ?= -O2 -g
-LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -isystem $(SPDK)/build/include
+LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -isystem $(SPDK)/build/include \
+	-isystem /usr/include/liblzf
 # SPDK's callbacks have fixed signatures, so unused parameters are normal.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -29,7 +29,7 @@ SPDK_ARCHIVES := $(wildcard $(SPDK)/build/lib/*.a)
 spdk_libs = $(shell PKG_CONFIG_PATH=$(SPDK)/build/lib/pkgconfig:$$PKG_CONFIG_PATH \
 	pkg-config --libs $(1))
 
-SPDK_SYSTEM_LIBS = $(call spdk_libs,--static spdk_syslibs)
+SPDK_SYSTEM_LIBS = $(call spdk_libs,--static spdk_syslibs) -llzf
 
 # Subsystems and modules register from constructors that nothing refers to, hence whole archives.
 SPDK_APP_LIBS = -Wl,--whole-archive,-Bstatic \

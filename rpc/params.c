@@ -154,6 +154,13 @@ decode_setting(struct tt_policy_change *change, const struct spdk_json_val *key,
 			continue;
 		}
 		change->given[i] = true;
+		if (info->names != NULL) {
+			char text[TT_TEXT_SIZE];
+
+			spec = (struct tt_param){info->name, TT_PARAM_TEXT, .value = text};
+			rc = tt_rpc_decode_value(&spec, key + 1, error);
+			return rc != 0 ? rc : tt_setting_parse(info->name, text, change, error);
+		}
 		if (!info->is_flag) {
 			return decode_number(&spec, key + 1, &change->values[i], error);
 		}

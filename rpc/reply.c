@@ -136,10 +136,14 @@ tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *polic
 {
 	spdk_json_write_object_begin(w);
 	for (size_t i = 0; i < TT_SETTINGS; i++) {
-		if (g_tt_settings[i].is_flag) {
-			spdk_json_write_named_bool(w, g_tt_settings[i].name, policy->values[i]);
+		const struct tt_setting_info *info = &g_tt_settings[i];
+
+		if (info->is_flag) {
+			spdk_json_write_named_bool(w, info->name, policy->values[i]);
+		} else if (info->names != NULL) {
+			spdk_json_write_named_string(w, info->name, info->names[policy->values[i]]);
 		} else {
-			spdk_json_write_named_uint64(w, g_tt_settings[i].name, policy->values[i]);
+			spdk_json_write_named_uint64(w, info->name, policy->values[i]);
 		}
 	}
 	spdk_json_write_object_end(w);

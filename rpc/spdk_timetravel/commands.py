@@ -118,6 +118,13 @@ POLICY = (
         Value("RATE", parse_mib_per_sec),
         "pace at which the space of what was deleted comes back (initially 1GiB/s)",
     ),
+    Param("delta", Switch.ON_OFF, "pack history into deltas (initially on)"),
+    Param(
+        "gc_overhead_pct",
+        Value("PERCENT", parse_integer),
+        "give up history past the floor when cleaning adds more to a write's cost (initially 20)",
+    ),
+    Param("wear_leveling", Switch.ON_OFF, "move cold data, for raw flash (initially off)"),
 )
 
 # The options that every paged command has. The plugin acts on them itself.

@@ -13,6 +13,9 @@ const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
 	[TT_BACKGROUND_MIB_PER_SEC] = {.name = "background_mib_per_sec",
 				       .least = 1,
 				       .most = 1U << 20},
+	[TT_DELTA] = {.name = "delta", .most = 1, .is_flag = true},
+	[TT_GC_OVERHEAD_PCT] = {.name = "gc_overhead_pct", .least = 1, .most = 100000},
+	[TT_WEAR_LEVELING] = {.name = "wear_leveling", .most = 1, .is_flag = true},
 };
 
 struct tt_policy
@@ -27,6 +30,8 @@ tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory)
 			spdk_max(spdk_min(base_mib / 50, host_memory / 2 / TT_MIB), 64),
 		[TT_RECOVERY_MIB] = SPDK_CEIL_DIV(base_mib * 3, 100),
 		[TT_BACKGROUND_MIB_PER_SEC] = 1024,
+		[TT_DELTA] = true,
+		[TT_GC_OVERHEAD_PCT] = 20,
 	}};
 }
 
@@ -34,6 +39,58 @@ static bool
 is_in_range(size_t setting, uint64_t value)
 {
 	return value >= g_tt_settings[setting].least && value <= g_tt_settings[setting].most;
+}
+
+static int
+parse_name(const struct tt_setting_info *info, const char *text, uint64_t *value,
+	   struct tt_error *error)
+{
+	static const char *const flag_names[] = {"false", "true"};
+	const char *const *names = info->is_flag ? flag_names : info->names;
+	char shown[TT_PRINTABLE_SIZE], accepted[TT_PRINTABLE_SIZE];
+	int length = 0;
+
+	for (*value = 0; *value <= info->most; ++*value) {
+		if (strcmp(text, names[*value]) == 0) {
+			return 0;
+		}
+		length += snprintf(accepted + length, sizeof(accepted) - length, "%s%s",
+				   *value == 0 ? "" : ", ", names[*value]);
+	}
+	return tt_fail(error, -EINVAL, "%s '%s' is not one of %s", info->name,
+		       tt_printable(shown, text), accepted);
+}
+
+static int
+parse_number(const struct tt_setting_info *info, const char *text, uint64_t *value,
+	     struct tt_error *error)
+{
+	char shown[TT_PRINTABLE_SIZE], *end;
+
+	*value = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)text[0]) || *end != '\0') {
+		return tt_fail(error, -EINVAL, "%s '%s' is not a whole number", info->name,
+			       tt_printable(shown, text));
+	}
+	return 0;
+}
+
+int
+tt_setting_parse(const char *name, const char *text, struct tt_policy_change *change,
+		 struct tt_error *error)
+{
+	char shown[TT_PRINTABLE_SIZE];
+
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		const struct tt_setting_info *info = &g_tt_settings[i];
+
+		if (strcmp(name, info->name) == 0) {
+			change->given[i] = true;
+			return (info->is_flag || info->names != NULL ? parse_name : parse_number)(
+				info, text, &change->values[i], error);
+		}
+	}
+	return tt_fail(error, -EINVAL, "'%s' is not a policy field", tt_printable(shown, name));
 }
 
 int

@@ -16,6 +16,9 @@ enum tt_setting {
 	TT_MAX_MEMORY_MIB,
 	TT_RECOVERY_MIB,
 	TT_BACKGROUND_MIB_PER_SEC,
+	TT_DELTA,
+	TT_GC_OVERHEAD_PCT,
+	TT_WEAR_LEVELING,
 	TT_SETTINGS,
 };
 
@@ -24,6 +27,8 @@ struct tt_setting_info {
 	uint64_t least;
 	uint64_t most;
 	bool is_flag;
+	/* If its values have names: one for each, from 0 to the most. */
+	const char *const *names;
 };
 
 extern const struct tt_setting_info g_tt_settings[TT_SETTINGS];
@@ -38,6 +43,10 @@ struct tt_policy_change {
 };
 
 struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory);
+
+/* Adds a setting to the change. The text is a number, true or false, or the name of a value. */
+int tt_setting_parse(const char *name, const char *text, struct tt_policy_change *change,
+		     struct tt_error *error);
 
 /* Changes nothing unless the result is valid. */
 int tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *change,
