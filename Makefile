@@ -38,7 +38,7 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include mk/spdk.mk mk/build.mk mk/test.mk mk/lint.mk mk/run.mk mk/bench.mk
+include mk/spdk.mk mk/build.mk mk/sim.mk mk/test.mk mk/lint.mk mk/run.mk mk/bench.mk
 
 .PHONY: help clean
 
