@@ -149,7 +149,8 @@ replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_error *er
 
 	if (setup.volume_size > base_size || setup.volume_size % values[PAGE] != 0) {
 		return tt_fail(error, -EINVAL,
-			       "--volume %" PRIu64 " is not a whole number of pages within the base",
+			       "--volume %" PRIu64
+			       " is not a whole number of pages within the base",
 			       setup.volume_size);
 	}
 	rc = tt_workload_read(&workload, stdin, setup.volume_size, error);

@@ -4,6 +4,6 @@
 REPLAY_SOURCES := app/tt_sim.c $(wildcard $(MODULE)/replay/*.c)
 
 $(OUT)/bin/tt_sim: $(call objects,$(REPLAY_SOURCES) $(ENGINE_SOURCES)) $(LINK_INPUTS)
-	$(call link,$(SPDK_UTIL_LIBS) -llzf -lm)
+	$(call link,$(SPDK_UTIL_LIBS) -lm)
 
 all: $(OUT)/bin/tt_sim

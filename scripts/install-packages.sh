@@ -22,7 +22,7 @@ for group; do
 		;;
 	test)
 		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
-			util-linux libfaketime tzdata)
+			util-linux libfaketime tzdata python3-matplotlib)
 		;;
 	lint)
 		packages+=(clang-format clang-tidy shellcheck python3-venv)

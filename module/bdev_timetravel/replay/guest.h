@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Submits requests of any length to the engine, in pieces as the bdev layer does, and times them. */
+/* Submits requests of any length to the engine, in pieces as the bdev layer does, and times them.
+ */
 
 #ifndef TT_REPLAY_GUEST_H
 #define TT_REPLAY_GUEST_H

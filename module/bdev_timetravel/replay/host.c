@@ -11,7 +11,7 @@
 #define SHORTEST_LEAP (2 * TT_MSEC)
 #define LONGEST_LEAP (2 * TT_SEC)
 /* As in the target. */
-#define SLICE 2048U
+#define SLICE 512U
 #define SECTOR_SIZE 512U
 
 static struct tt_host *

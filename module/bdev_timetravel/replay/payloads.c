@@ -4,7 +4,7 @@
 
 #include "store/geometry.h"
 
-#include <liblzf/lzf.h>
+#include <lzf.h>
 
 /* Never written, or trimmed. It is far from every entropy. */
 #define BLANK (TT_NO_ENTROPY / 2)

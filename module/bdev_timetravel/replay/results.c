@@ -78,6 +78,9 @@ print_policy(const struct tt_policy *policy)
 	for (size_t i = 0; i < TT_SETTINGS; i++) {
 		if (g_tt_settings[i].is_flag) {
 			word(g_tt_settings[i].name, policy->values[i] ? "true" : "false");
+		} else if (g_tt_settings[i].names != NULL) {
+			key(g_tt_settings[i].name);
+			printf("\"%s\"", g_tt_settings[i].names[policy->values[i]]);
 		} else {
 			count(g_tt_settings[i].name, policy->values[i]);
 		}

@@ -12,12 +12,14 @@ from typing import NoReturn
 from ..plugin import accept_ages
 from . import options
 from .client import Client
-from .commands import export, import_, snapshots, status
+from .commands import export, import_, replay, snapshots, status
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
 
 _COMMANDS = {"status": status, "snapshots": snapshots, "import": import_, "export": export}
+# These need no target, and their run() takes no client.
+_OFFLINE_COMMANDS = {"replay": replay}
 _SPDK_SOCKET = "/var/tmp/spdk.sock"
 
 
@@ -31,7 +33,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_common_options(parser)
     parser.set_defaults(socket=_SPDK_SOCKET, json=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    for name, module in (_COMMANDS | _OFFLINE_COMMANDS).items():
         summary, _, details = (module.__doc__ or "").partition("\n")
         subparser = subparsers.add_parser(
             name,
@@ -43,7 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
         _add_common_options(subparser)
         accept_ages(subparser)
         subparser.epilog = options.notes(subparser)
-        subparser.set_defaults(run=module.run)
+        subparser.set_defaults(run=module.run, offline=name in _OFFLINE_COMMANDS)
     return parser
 
 
@@ -63,7 +65,10 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(arguments)
     try:
-        report = args.run(Client(os.path.abspath(args.socket)), args)
+        if args.offline:
+            report = args.run(args)
+        else:
+            report = args.run(Client(os.path.abspath(args.socket)), args)
         lines = [json.dumps(report.data, indent=2)] if args.json else map(printable, report.lines)
         print(*lines, sep="\n", flush=True)
     except BrokenPipeError:

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """One module per subcommand. Each has add_arguments(parser) and run(client, args).
 
+One that needs no target has run(args) instead.
 The first line of a module's docstring is its summary in --help, and the rest its description.
 """

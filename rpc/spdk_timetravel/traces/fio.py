@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""fio's iolog. Version 3 starts each line with a time, and version 2 has at most waits."""
+
+import re
+
+from .fields import operation, whole
+from .request import Op, Request, ShapeError
+
+_HEADER = re.compile(r"(?i)\s*fio version ([23]) iolog\s*")
+_FILE_ACTIONS = ("add", "open", "close")
+_OPS = {
+    "read": Op.READ,
+    "write": Op.WRITE,
+    "trim": Op.TRIM,
+    **dict.fromkeys(("sync", "datasync", "sync_file_range", "wait"), Op.OTHER),
+}
+
+
+class FioParser:
+    def __init__(self) -> None:
+        self._is_timed: bool | None = None
+        self._waited = 0
+
+    def parse(self, line: str) -> Request | None:
+        if header := _HEADER.fullmatch(line):
+            self._is_timed = header[1] == "3"
+            return None
+        words = line.split()
+        if len(words) > 1 and words[-1].lower() in _FILE_ACTIONS:
+            return None
+        # Without the header, each line shows its version.
+        is_timed = len(words) > 4 if self._is_timed is None else self._is_timed
+        if len(words) < 4 + is_timed:
+            raise ShapeError(f"it is not {'TIME ' * is_timed}FILE ACTION OFFSET LENGTH")
+        *file, action, offset, length = words[is_timed:]
+        op = operation(action, _OPS)
+        if action.lower() == "wait":
+            self._waited += whole("wait", offset)
+            return None
+        time = whole("time", words[0]) if is_timed else self._waited
+        return Request(time, " ".join(file), op, whole("offset", offset), whole("length", length))
