@@ -3,10 +3,10 @@
 
 import re
 
-from .fields import operation, whole
+from .fields import quote, whole
 from .request import Op, Request, ShapeError
 
-_HEADER = re.compile(r"(?i)\s*fio version ([23]) iolog\s*")
+_HEADER = re.compile(r"(?i)\s*fio\s+version\s+([23])\s+iolog\s*")
 _FILE_ACTIONS = ("add", "open", "close")
 _OPS = {
     "read": Op.READ,
@@ -33,7 +33,9 @@ class FioParser:
         if len(words) < 4 + is_timed:
             raise ShapeError(f"it is not {'TIME ' * is_timed}FILE ACTION OFFSET LENGTH")
         *file, action, offset, length = words[is_timed:]
-        op = operation(action, _OPS)
+        if action.lower() not in _OPS:
+            raise ShapeError(f"action {quote(action)} is not one of {', '.join(_OPS)}")
+        op = _OPS[action.lower()]
         if action.lower() == "wait":
             self._waited += whole("wait", offset)
             return None

@@ -69,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--until-written TIMES",
         _multiple,
         f"loop until this many times the base is written (default: {DEFAULT_BASES_WRITTEN}, but "
-        "at most a year or a million requests)",
+        "at most 90 days or a million requests)",
         "bases_written",
     )
     group.add_argument(

@@ -24,7 +24,7 @@ from .outlook import outlook
 DEFAULT_BASES_WRITTEN = 3
 # Unless the loops are given they stop at these, which a small or slow trace would go far past.
 _DEFAULT_MOST_REQUESTS = 1_000_000
-_DEFAULT_MOST_US = 365 * 86400 * 1_000_000
+_DEFAULT_MOST_US = 90 * 86400 * 1_000_000
 _LEAST_BASE = 256 * MIB
 _BASE_STEP = 64 * MIB
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Draws a replay with matplotlib, which nothing else in timekits needs."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def new_figure(width: float, height: float) -> Any:
         from matplotlib.figure import Figure
     except ImportError as error:
         raise Failure(
-            f"a plot needs matplotlib ({error}). Install it for this Python: "
+            f"a plot needs matplotlib ({error}). Install it for {sys.executable}: "
             "apt-get install python3-matplotlib, or pip install matplotlib"
         ) from None
     return Figure(figsize=(width, height), layout="constrained")
@@ -49,7 +50,9 @@ def draw(report: Json, path: Path) -> None:
         if run["policy"]["history"]:
             window.plot(times, [sample["window_sec"] / seconds for sample in samples], **style)
         memory.plot(times, [sample["memory_used_bytes"] / 2**20 for sample in samples], **style)
-        writes.plot(times, list(map(_amplification, samples)), **style)
+        # At first it is a ratio of tiny numbers, which would set the scale.
+        start = len(samples) // 20
+        writes.plot(times[start:], list(map(_amplification, samples[start:])), **style)
         if run["latency"]:
             width = 0.8 / len(runs)
             places = [group - 0.4 + (place + 0.5) * width for group in (0, 1)]

@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""tt_sim's flash, clock and made-up contents, against what can be worked out by hand."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness.lab import MIB, binary
+
+SEC = 1_000_000
+PAGE = 4096
+LONGEST = 128 * 1024
+
+
+def run(requests, *arguments, volume=MIB):
+    return subprocess.run(
+        [binary("tt_sim"), f"--volume={volume}", *arguments],
+        input="".join(f"{line}\n" for line in requests),
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+
+
+def simulate(requests, *arguments, **options):
+    done = run(requests, *arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def sweep(size, gap, entropy=""):
+    return [f"{i * gap} W {i * LONGEST} {LONGEST} {entropy}" for i in range(size // LONGEST)]
+
+
+def test_a_channel_does_one_thing_at_a_time():
+    def slowest(*offsets):
+        reads = [f"1000 R {offset} {PAGE}" for offset in offsets]
+        return simulate(reads, "--read-us=1000")["latency"]["max_ms"]
+
+    assert slowest(0) == 1
+    assert slowest(0, PAGE, 2 * PAGE) == 3
+    assert slowest(0, 256 * 1024, 512 * 1024) == 1, "the fill put these in different channels"
+
+
+def test_a_long_write_is_one_request_and_takes_its_pages_time():
+    result = simulate([f"0 W 0 {MIB}"], "--channels=1", "--program-us=1000", "--erase-us=0")
+    assert (result["host_bytes"], result["write_latency"]["requests"]) == (MIB, 1)
+    assert 256 < result["latency"]["mean_ms"] < 266, "256 pages, and the journal's few"
+
+
+def test_requests_without_times_go_one_by_one():
+    result = simulate([f"0 R 0 {PAGE}"] * 100, "--read-us=1000")
+    assert (result["latency"]["p99_ms"], result["simulated_sec"]) == (1, 0.1)
+
+
+def test_the_window_is_the_spare_space_over_the_rate_and_reuse_erases():
+    volume, rate = 128 * MIB, LONGEST
+    settings = ["--loops=3", "delta=false", "gc_overhead_pct=100000"]
+    result = simulate(sweep(volume, SEC), *settings, volume=volume)
+    spare = result["timeline"][0]["free_bytes"]
+    assert 0.85 < result["window"]["steady"]["mean_sec"] * rate / spare < 1
+    assert result["host_bytes"] == 3 * volume
+
+    # The segments take 247 MiB, and the fill programmed as many as the volume needs.
+    rewritten = result["base_bytes"] - result["journal_bytes"] - (247 * MIB - volume)
+    assert result["erases"]["total"] * 256 * 1024 == pytest.approx(rewritten, rel=0.25)
+    assert result["latency"]["p99_ms"] >= 32 * 0.7 + 10
+
+
+def test_an_idle_week_is_leapt_over_while_the_engine_keeps_its_timers():
+    week = 7 * 86400
+    requests = [f"0 W 0 {PAGE}", f"{SEC} W 0 {PAGE}", f"{week * SEC} R 0 {PAGE}"]
+    result = simulate(requests, "max_retention_sec=3600")
+    assert result["simulated_sec"] == pytest.approx(week, abs=1)
+    assert result["window"]["steady"]["from_sec"] == pytest.approx(3600, abs=3)
+
+
+@pytest.mark.parametrize("ratio", [0.05, 0.2, 0.7, 1])
+def test_overwrites_have_the_delta_ratio(ratio):
+    result = simulate(sweep(MIB, SEC), "--loops=4", f"--delta-ppm={round(ratio * 1e6)}")
+    assert result["sampled_delta_ratio"] == pytest.approx(ratio, abs=0.01)
+
+
+def test_encrypted_writes_share_nothing_and_zeros_everything():
+    def ratio(entropy):
+        return simulate(sweep(MIB, SEC, entropy), "--loops=20")["sampled_delta_ratio"]
+
+    assert ratio(995) == 1
+    assert ratio(0) < 0.1
+
+
+def test_loops_move_over_the_volume_unless_told_not_to():
+    def freed(*arguments):
+        trims = [f"0 T 0 {PAGE}", f"{SEC} R 0 {PAGE}"]
+        first, *_, last = simulate(trims, "--loops=9", "history=false", *arguments)["timeline"]
+        return (last["free_bytes"] - first["free_bytes"]) // PAGE
+
+    assert (freed(), freed("--no-shift")) == (9, 1)
+
+
+def test_a_run_repeats_exactly():
+    assert simulate(sweep(MIB, 999), "--loops=9") == simulate(sweep(MIB, 999), "--loops=9")
+
+
+@pytest.mark.parametrize(
+    ("requests", "arguments", "reason"),
+    [
+        ([], [], "there are no requests"),
+        (["0 W 0 512", "1 X 0 512"], [], "line 2 of the requests is not MICROSECONDS"),
+        (["5 W 0 512", "4 W 0 512"], [], "line 2 of the requests has a time before"),
+        (["0 W 1 512"], [], "whole sectors"),
+        ([f"0 W {MIB} 512"], [], "beyond the end of the volume"),
+        ([], ["--loops=0"], "--loops 0 is not a whole number between 1 and"),
+        ([], ["--fast"], "--fast is not an option"),
+        ([], ["--base=4096"], "too small"),
+        ([], ["colour=red"], "'colour' is not a policy field"),
+    ],
+)
+def test_bad_input_is_refused_with_the_cause(requests, arguments, reason):
+    done = run(requests, *arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert reason in done.stderr
