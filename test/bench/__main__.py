@@ -7,9 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-from bench import creation, depth, memory, moves, scale, throughput
+from bench import creation, depth, memory, moves, scale, throughput, traces
 from bench.report import Sample, hardware, table
-from harness.lab import Lab
+from harness.lab import ROOT, Lab
 
 PARTS = {
     "throughput": throughput.measure,
@@ -28,7 +28,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--folder", type=Path, required=True, help="where the bases and the logs go"
     )
+    parser.add_argument(
+        "--traces",
+        type=lambda text: ROOT / Path(text).expanduser(),
+        metavar="FOLDER",
+        help="replay each trace in it, and run only the parts that are named",
+    )
     args = parser.parse_args()
+    if args.traces and not (args.traces.is_dir() and any(args.traces.iterdir())):
+        parser.error(f"--traces {args.traces} is not a folder with traces in it")
     for part in args.parts:
         if part not in PARTS:
             parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
@@ -39,6 +47,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    if args.traces:
+        print(traces.measure(args.traces, args.folder / "bench-traces"))
+        if not args.parts:
+            return
     samples: list[Sample] = []
     for part in args.parts or PARTS:
         print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)

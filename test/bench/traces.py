@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Replays a folder of traces as TimeSSD's paper did, and gives a table and a plot."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from spdk_timetravel.timekits.client import Json
+from spdk_timetravel.timekits.display import printable, size
+from spdk_timetravel.timekits.errors import Failure
+from spdk_timetravel.timekits.replay import experiment, plot, summary
+from spdk_timetravel.traces.reader import read_trace
+from spdk_timetravel.traces.request import TraceError
+
+BASES_WRITTEN = 3
+# For each use: how much more latency and writes the paper reports than on a plain SSD.
+PAPER = {0.5: (0.025, 0.10), 0.8: (0.058, 0.15)}
+WINDOW_GAIN_TARGET = 3
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    report: Json
+
+    def window(self, run: str = "history") -> float:
+        window = self.report["runs"][run]["window"]
+        return float(window["steady"]["mean_sec"] if window["steady"] else window["final_sec"])
+
+    def window_gain(self) -> float:
+        return self.window() / self.window("no_delta")
+
+    def more_latency(self) -> float:
+        return self._more(lambda run: run["latency"]["mean_ms"])
+
+    def more_writes(self) -> float:
+        return self._more(lambda run: run["write_amplification"])
+
+    def _more(self, figure: Callable[[Json], float]) -> float:
+        runs = self.report["runs"]
+        return figure(runs["history"]) / figure(runs["no_history"]) - 1
+
+
+def measure(traces: Path, output: Path, bases_written: float = BASES_WRITTEN) -> str:
+    """Returns the table. The plot and the full results go into the output folder."""
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        plot.check(output / "traces.png")
+        results = [
+            result for path in sorted(traces.iterdir()) for result in _replay(path, bases_written)
+        ]
+    except Failure as failure:
+        sys.exit(printable(str(failure)))
+    if not results:
+        sys.exit(f"{traces} has no trace with writes")
+    (output / "traces.json").write_text(json.dumps([result.report for result in results]))
+    _draw(results, output / "traces.png")
+    return f"\n{_table(results)}\n\nThe plot is {output / 'traces.png'}"
+
+
+def _replay(path: Path, bases_written: float) -> Iterator[Result]:
+    try:
+        trace = read_trace(path)
+    except TraceError as error:
+        _say(f"Left out: {error}")
+        return
+    for use in PAPER:
+        started = time.monotonic()
+        settings = experiment.Settings(use=use, bases_written=bases_written, without_delta=True)
+        report = experiment.replay(trace, settings)
+        if not report["writes"]:
+            _say(f"Left out: {path} has no writes")
+            return
+        _say(f"Replayed {path.name} at {use:.0%} in {time.monotonic() - started:.0f} s")
+        for warning in summary.warnings(report):
+            _say(f"  {warning}")
+        yield Result(printable(path.stem), report)
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _table(results: list[Result]) -> str:
+    rows = [
+        "Trace|Use|Base|Window|Without deltas|Gain|Index|Mean latency|Write amplification".split(
+            "|"
+        ),
+        ["---", *["---:"] * 8],
+    ]
+    for use, (latency, writes) in PAPER.items():
+        rows += [_row(result) for result in results if result.report["use"] == use]
+        gain = f"{WINDOW_GAIN_TARGET}x"
+        rows.append(
+            ["*Target*", f"{use:.0%}", "", "", "", gain, "", f"{latency:+.1%}", f"{writes:+.0%}"]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _row(result: Result) -> list[str]:
+    runs = result.report["runs"]
+    run = runs["history"]
+    return [
+        result.name,
+        f"{result.report['use']:.0%}",
+        size(result.report["base_bytes"]),
+        summary.window(run),
+        summary.window(runs["no_delta"]),
+        f"{'' if run['window']['steady'] else 'over '}{result.window_gain():.1f}x",
+        size(run["memory_bytes"]),
+        f"{run['latency']['mean_ms']:,.2f} ms ({result.more_latency():+.1%})",
+        f"{run['write_amplification']:.2f} ({result.more_writes():+.1%})",
+    ]
+
+
+def _draw(results: list[Result], path: Path) -> None:
+    figure = plot.new_figure(13, len(PAPER) * 1.6 + 0.3 * len(results))
+    grid = figure.subplots(len(PAPER), 4, sharex="col", sharey="row")
+    for (use, (latency, writes)), (windows, *others) in zip(PAPER.items(), grid, strict=True):
+        shown = [result for result in results if result.report["use"] == use]
+        places = range(len(shown))
+        for run, shift in (("history", -0.2), ("no_delta", 0.2)):
+            windows.barh(
+                [place + shift for place in places],
+                [result.window(run) / 3600 for result in shown],
+                0.4,
+                color=plot.COLOURS[run],
+                label=summary.RUN_LABELS[run],
+                log=True,
+            )
+        windows.set_yticks(places, [result.name for result in shown], parse_math=False)
+        windows.set(title=f"{use:.0%} use: window (hours)")
+        windows.invert_yaxis()
+        panels = (
+            ("Window gained by deltas (times)", Result.window_gain, 1, WINDOW_GAIN_TARGET),
+            ("Simulated latency over history off (%)", Result.more_latency, 100, latency),
+            ("Writes over history off (%)", Result.more_writes, 100, writes),
+        )
+        for axes, (title, value, scale, target) in zip(others, panels, strict=True):
+            values = [scale * value(result) for result in shown]
+            bars = axes.barh(places, values, 0.6, color=plot.COLOURS["history"])
+            axes.bar_label(bars, fmt="%.1f", padding=2)
+            axes.axvline(scale * target, color="black", linestyle="--", label="target")
+            axes.set_title(title, fontsize="medium")
+            axes.margins(x=0.2)
+    handles = [*grid[0][0].get_legend_handles_labels()[0], *grid[0][1].get_lines()]
+    grid[0][0].legend(handles=handles, fontsize="small")
+    figure.savefig(path)
