@@ -19,6 +19,10 @@ BASES_WRITTEN = 3
 # For each use: how much more latency and writes the paper reports than on a plain SSD.
 PAPER = {0.5: (0.025, 0.10), 0.8: (0.058, 0.15)}
 WINDOW_GAIN_TARGET = 3
+_HEADER = (
+    *("Trace", "Use", "Base", "Window", "Without deltas", "Gain", "Index"),
+    *("Mean latency", "Write amplification"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,8 @@ def _say(text: str) -> None:
 
 def _table(results: list[Result]) -> str:
     rows = [
-        "Trace|Use|Base|Window|Without deltas|Gain|Index|Mean latency|Write amplification".split(
-            "|"
-        ),
-        ["---", *["---:"] * 8],
+        _HEADER,
+        ["---", *["---:"] * (len(_HEADER) - 1)],
     ]
     for use, (latency, writes) in PAPER.items():
         rows += [_row(result) for result in results if result.report["use"] == use]
@@ -119,11 +121,12 @@ def _row(result: Result) -> list[str]:
 def _draw(results: list[Result], path: Path) -> None:
     figure = plot.new_figure(13, len(PAPER) * 1.6 + 0.3 * len(results))
     grid = figure.subplots(len(PAPER), 4, sharex="col", sharey="row")
+    hours = [result.window(run) / 3600 for result in results for run in ("history", "no_delta")]
     for (use, (latency, writes)), (windows, *others) in zip(PAPER.items(), grid, strict=True):
         shown = [result for result in results if result.report["use"] == use]
         places = range(len(shown))
         for run, shift in (("history", -0.2), ("no_delta", 0.2)):
-            windows.barh(
+            bars = windows.barh(
                 [place + shift for place in places],
                 [result.window(run) / 3600 for result in shown],
                 0.4,
@@ -131,8 +134,12 @@ def _draw(results: list[Result], path: Path) -> None:
                 label=summary.RUN_LABELS[run],
                 log=True,
             )
+            labels = [summary.window(result.report["runs"][run]) for result in shown]
+            windows.bar_label(bars, labels, padding=2, fontsize="x-small")
         windows.set_yticks(places, [result.name for result in shown], parse_math=False)
-        windows.set(title=f"{use:.0%} use: window (hours)")
+        windows.set_title(f"{use:.0%} use: window (hours)", fontsize="medium")
+        # With room for the labels.
+        windows.set_xlim(min(hours) / 3, max(hours) * 30)
         windows.invert_yaxis()
         panels = (
             ("Window gained by deltas (times)", Result.window_gain, 1, WINDOW_GAIN_TARGET),
@@ -147,5 +154,7 @@ def _draw(results: list[Result], path: Path) -> None:
             axes.set_title(title, fontsize="medium")
             axes.margins(x=0.2)
     handles = [*grid[0][0].get_legend_handles_labels()[0], *grid[0][1].get_lines()]
-    grid[0][0].legend(handles=handles, fontsize="small")
+    grid[0][0].legend(
+        handles=handles, ncols=3, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.12)
+    )
     figure.savefig(path)

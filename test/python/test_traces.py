@@ -94,7 +94,7 @@ def test_each_format_is_recognised_however_it_was_saved(read, name, lines, savin
     "change",
     [
         lambda row: ";".join(row).replace(".", ","),
-        lambda row: "\t".join(row),
+        "\t".join,
         lambda row: ", ".join(f'"{field}"' for field in row),
         lambda row: ",".join(reversed(row)),
         lambda row: ",".join(row) + ",,",
