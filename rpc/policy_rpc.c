@@ -140,16 +140,41 @@ write_activity(struct spdk_json_write_ctx *w, const struct tt_device *device,
 				     device->longest_poll_ticks * TT_SEC / spdk_get_ticks_hz());
 }
 
-/* Clients may rely on these members. This engine has no holds, packs nothing and scrubs nothing. */
+static void
+write_packing(struct spdk_json_write_ctx *w, const struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+	const struct tt_overhead *overhead = &history->overhead;
+
+	spdk_json_write_named_object_begin(w, "delta");
+	spdk_json_write_named_uint64(w, "input_bytes", contents->packed << history->page_shift);
+	spdk_json_write_named_uint64(w, "stored_bytes", contents->packs << history->page_shift);
+	spdk_json_write_named_uint64(w, "live_packed_pages", contents->present_packed);
+	spdk_json_write_named_uint64(w, "expired_references", contents->orphans);
+	spdk_json_write_named_bool(w, "working", history->packer.stage != TT_PACKER_RESTING);
+	spdk_json_write_object_end(w);
+
+	spdk_json_write_named_object_begin(w, "cleaning");
+	spdk_json_write_named_uint64(w, "overhead_pct",
+				     (overhead->cleaning_per_mille + overhead->packing_per_mille) /
+					     10);
+	spdk_json_write_named_uint64(w, "read_ns", history->store.costs.each[TT_COST_READ]);
+	spdk_json_write_named_uint64(w, "write_ns", history->store.costs.each[TT_COST_WRITE]);
+	spdk_json_write_named_uint64(w, "erase_ns", history->store.costs.each[TT_COST_ERASE]);
+	spdk_json_write_named_uint64(w, "delta_ns", history->store.costs.each[TT_COST_DELTA]);
+	spdk_json_write_named_uint32(w, "most_erases", history->store.wear.most_erases);
+	spdk_json_write_named_uint64(w, "leveled_bytes",
+				     history->store.cleaner.leveled_pages << history->page_shift);
+	spdk_json_write_object_end(w);
+}
+
+/* Clients may rely on these members. This engine has no holds and scrubs nothing. */
 static void
 write_unused(struct spdk_json_write_ctx *w)
 {
 	spdk_json_write_named_array_begin(w, "holds");
 	spdk_json_write_array_end(w);
-	spdk_json_write_named_object_begin(w, "delta");
-	spdk_json_write_named_uint64(w, "input_bytes", 0);
-	spdk_json_write_named_uint64(w, "stored_bytes", 0);
-	spdk_json_write_object_end(w);
+
 	spdk_json_write_named_object_begin(w, "sanitizer");
 	spdk_json_write_named_uint64(w, "pending_pages", 0);
 	spdk_json_write_object_end(w);
@@ -183,6 +208,7 @@ rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_js
 	write_attributes(w, disk->volume);
 	write_usage(w, history, &stats);
 	write_activity(w, disk->device, &stats);
+	write_packing(w, history);
 	write_unused(w);
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(request, w);

@@ -3,6 +3,7 @@
 
 import base64
 import random
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -94,6 +95,19 @@ class Volume:
         data = self.random.randbytes(count * self.block_size)
         self.host.write(lba, data, fua)
         self.model[self.span(lba, count)] = data
+
+    def write_changes(self, image: bytes) -> None:
+        """Writes the blocks in which the start of the volume differs from the image."""
+        for lba in range(len(image) // self.block_size):
+            span = self.span(lba, 1)
+            if self.model[span] != image[span]:
+                self.host.write(lba, image[span])
+                self.model[span] = image[span]
+
+    def wait_for_packing(self) -> None:
+        """Until the store has been left alone long enough to pack even a short backlog."""
+        time.sleep(1.2)
+        wait_until(lambda: not self.stats()["delta"]["working"], "packing to end")
 
     def overwrite(self) -> Point:
         """Writes the whole volume."""

@@ -14,7 +14,10 @@ static uint32_t g_buffer[TT_MAX_IO_SIZE / sizeof(uint32_t)] __attribute__((align
 struct tt_blueprint
 small_store(void)
 {
-	return tt_sim_blueprint(PAGE, 16, 256, 1024);
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 256, 1024);
+
+	blueprint.policy.values[TT_DELTA] = false;
+	return blueprint;
 }
 
 void
@@ -124,6 +127,22 @@ write_pages(uint64_t page, uint32_t count, uint32_t value)
 }
 
 int
+write_page(uint64_t page, const void *bytes)
+{
+	memcpy(g_buffer, bytes, PAGE);
+	return run_io(TT_IO_WRITE, page, 1, TT_LIVE);
+}
+
+int
+read_bytes(uint64_t page, uint64_t seq, void *bytes)
+{
+	int rc = run_io(TT_IO_READ, page, 1, seq);
+
+	memcpy(bytes, g_buffer, PAGE);
+	return rc;
+}
+
+int
 trim_pages(uint64_t page, uint64_t count)
 {
 	return run_io(TT_IO_ZERO, page, count, TT_LIVE);
@@ -196,6 +215,15 @@ roll_back_all(uint64_t seq)
 	struct tt_rollback rollback = {.length = volume()->size, .to = when_seq(seq)};
 
 	return RUN_TASK(tt_rollback_submit, &rollback);
+}
+
+int
+snapshot(const char *name, bool create)
+{
+	struct tt_pinning pinning = {0};
+
+	snprintf(pinning.pin.name, TT_NAME_SIZE, "%s", name);
+	return RUN_TASK(create ? tt_pin_submit : tt_unpin_submit, &pinning);
 }
 
 int

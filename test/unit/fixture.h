@@ -22,7 +22,7 @@ extern struct tt_error g_error;
 /* If set, the calls below go to this volume instead of the first, until the next restart. */
 extern struct tt_volume *g_volume;
 
-/* 16 MiB of segments, a volume of 1,024 pages, and a floor of three days. */
+/* 16 MiB of segments, a volume of 1,024 pages, a floor of three days, and no packing. */
 struct tt_blueprint small_store(void);
 void set_up(const struct tt_blueprint *blueprint);
 void tear_down(void);
@@ -34,13 +34,16 @@ int restart(bool cut_power);
 
 /* Each page is filled with one value. These return the status of the I/O. */
 int write_pages(uint64_t page, uint32_t count, uint32_t value);
+/* Any bytes. */
+int write_page(uint64_t page, const void *bytes);
+int read_bytes(uint64_t page, uint64_t seq, void *bytes);
 int trim_pages(uint64_t page, uint64_t count);
 int copy_bytes(uint64_t source, uint64_t offset, uint64_t length);
 int flush(void);
 int64_t read_page(uint64_t page, uint64_t seq);
 
 /* Gives the task its volume, submits it with the caller's function, and waits for it. */
-#define RUN_TASK(submit, request) (prepare_task(&(request)->task), submit(request), await_task())
+#define RUN_TASK(submit, request) (prepare_task(&(request)->task), (submit)(request), await_task())
 void prepare_task(struct tt_task *task);
 int await_task(void);
 
@@ -49,6 +52,7 @@ struct tt_when when_seq(uint64_t seq);
 /* The seq, or a negative errno. */
 int64_t resolve(const char *text);
 int roll_back_all(uint64_t seq);
+int snapshot(const char *name, bool create);
 int set_policy(enum tt_setting setting, uint64_t value);
 
 #define ASSERT_MENTIONS(text, part) CU_ASSERT_PTR_NOT_NULL(strstr(text, part))

@@ -17,15 +17,6 @@ set_up_without_history(void)
 	set_up(&blueprint);
 }
 
-static int
-snapshot(const char *name)
-{
-	struct tt_pinning request = {0};
-
-	snprintf(request.pin.name, sizeof(request.pin.name), "%s", name);
-	return RUN_TASK(tt_pin_submit, &request);
-}
-
 static struct tt_volume *
 clone_of(struct tt_volume *source, uint32_t number)
 {
@@ -44,13 +35,13 @@ the_list_says_what_deleting_a_snapshot_frees(void)
 
 	set_up_without_history();
 	write_pages(0, 10, 1);
-	CU_ASSERT_EQUAL(snapshot("alone"), 0);
+	CU_ASSERT_EQUAL(snapshot("alone", true), 0);
 	write_pages(0, 3, 2);
-	CU_ASSERT_EQUAL(snapshot("twin 1"), 0);
-	CU_ASSERT_EQUAL(snapshot("twin 2"), 0);
+	CU_ASSERT_EQUAL(snapshot("twin 1", true), 0);
+	CU_ASSERT_EQUAL(snapshot("twin 2", true), 0);
 	write_pages(0, 7, 3);
-	CU_ASSERT_EQUAL(snapshot("last"), 0);
-	CU_ASSERT_EQUAL(snapshot("last"), -EEXIST);
+	CU_ASSERT_EQUAL(snapshot("last", true), 0);
+	CU_ASSERT_EQUAL(snapshot("last", true), -EEXIST);
 	trim_pages(0, 7);
 
 	CU_ASSERT_EQUAL(RUN_TASK(tt_tree_submit, &tree), 0);

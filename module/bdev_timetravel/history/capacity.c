@@ -10,7 +10,11 @@
 #define HEADROOM_SHARE 32U
 /* Trims may go this much further than writes, or a store full of live data could never empty. */
 #define TRIM_SHARE 128U
+/* New packs are written before the old ones are free. */
+#define REPACK_SHARE 64U
 #define MAX_WAIT (500 * TT_MSEC)
+/* Random data gains nothing from packing, and a long backlog of it must not hang the guest. */
+#define MAX_PACKING_WAIT (5 * TT_SEC)
 
 /* The most that one more version can cost, without and with a content of its own. */
 #define VERSION_BYTES \
@@ -22,7 +26,7 @@
 static uint64_t
 kept_pages(const struct tt_history *history)
 {
-	return history->store.contents.kept + history->capacity.pending_pages;
+	return tt_contents_pages(&history->store.contents) + history->capacity.pending_pages;
 }
 
 static uint64_t
@@ -77,7 +81,7 @@ static uint64_t
 normal_page_limit(const struct tt_history *history)
 {
 	uint64_t written = history->most_written_pages;
-	uint64_t shared = tt_sub_or_zero(written, history->store.contents.kept);
+	uint64_t shared = tt_sub_or_zero(written, tt_contents_pages(&history->store.contents));
 	uint64_t all =
 		shared == 0 ?
 			all_pages(history) :
@@ -150,7 +154,7 @@ static struct tt_allowance
 fresh_allowance(const struct tt_history *history)
 {
 	return (struct tt_allowance){
-		.pages = history->store.contents.kept + recovery_pages(history),
+		.pages = tt_contents_pages(&history->store.contents) + recovery_pages(history),
 		.memory = tt_capacity_memory_used(history) + recovery_memory(history),
 	};
 }
@@ -172,15 +176,44 @@ tt_capacity_restore_reserve(struct tt_history *history)
 }
 
 uint64_t
-tt_capacity_excess(const struct tt_history *history)
+tt_capacity_space_excess(const struct tt_history *history)
 {
-	uint64_t pages =
-		kept_pages(history) + all_pages(history) / HEADROOM_SHARE + TT_MAX_IO_PAGES;
+	return tt_sub_or_zero(kept_pages(history) + all_pages(history) / HEADROOM_SHARE +
+				      TT_MAX_IO_PAGES,
+			      normal_page_limit(history));
+}
+
+uint64_t
+tt_capacity_memory_excess(const struct tt_history *history)
+{
 	uint64_t memory = tt_capacity_memory_used(history) + all_memory(history) / HEADROOM_SHARE;
 
-	return tt_sub_or_zero(pages, normal_page_limit(history)) +
-	       SPDK_CEIL_DIV(tt_sub_or_zero(memory, normal_memory_limit(history)), WRITE_BYTES) +
+	return SPDK_CEIL_DIV(tt_sub_or_zero(memory, normal_memory_limit(history)), WRITE_BYTES);
+}
+
+uint64_t
+tt_capacity_excess(const struct tt_history *history)
+{
+	return tt_capacity_space_excess(history) + tt_capacity_memory_excess(history) +
 	       history->capacity.starved;
+}
+
+/* It must leave the room that a rollback promises the guest. */
+uint64_t
+tt_capacity_unpacking_excess(const struct tt_history *history)
+{
+	uint64_t pages = spdk_min(history->store.contents.present_packed, TT_MAX_JOBS);
+
+	return pages == 0 ? 0 :
+			    tt_sub_or_zero(kept_pages(history) + pages + recovery_pages(history),
+					   normal_page_limit(history));
+}
+
+bool
+tt_capacity_may_repack(const struct tt_history *history)
+{
+	return kept_pages(history) <
+	       tt_capacity_page_limit(history) + all_pages(history) / REPACK_SHARE;
 }
 
 static void
@@ -231,17 +264,22 @@ is_starved(const struct tt_store *store, uint32_t pages)
  * little to expire that the store is in truth full.
  */
 static bool
-is_worth_waiting(struct tt_history *history)
+is_worth_waiting(struct tt_history *history, bool out_of_memory)
 {
 	struct tt_capacity *capacity = &history->capacity;
+	bool packs = !out_of_memory && tt_packer_will_free(history),
+	     expires = tt_retention_can_reclaim(history);
 
-	if (!tt_retention_can_reclaim(history)) {
+	if (!packs && !expires) {
 		return false;
 	}
 	if (capacity->waiting_since == 0) {
 		capacity->waiting_since = history->now;
 	}
-	return history->now - capacity->waiting_since < MAX_WAIT ||
+	if (!expires) {
+		return history->now - capacity->waiting_since < MAX_PACKING_WAIT;
+	}
+	return history->now - capacity->waiting_since < (packs ? MAX_PACKING_WAIT : MAX_WAIT) ||
 	       history->policy.values[TT_MIN_RETENTION_SEC] == 0 ||
 	       tt_retention_pages_past_floor(history) >= all_pages(history) / HEADROOM_SHARE;
 }
@@ -267,7 +305,7 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 		capacity->full = capacity->full && tt_capacity_excess(history) > 0;
 		return pages > 0 && tt_cleaner_is_behind(&history->store) ? TT_WAIT : TT_ADMIT;
 	}
-	if (capacity->pending_versions > 0 || is_worth_waiting(history)) {
+	if (capacity->pending_versions > 0 || is_worth_waiting(history, out_of_memory)) {
 		/* Whatever the estimate of the excess says, this write needs expiry to go on. */
 		capacity->starved = true;
 		return TT_WAIT;

@@ -59,6 +59,14 @@ int tt_capacity_admit_bulk(struct tt_history *history, struct tt_growth growth, 
 /* Roughly how many pages of history should expire to keep room for guests. */
 uint64_t tt_capacity_excess(const struct tt_history *history);
 
+/* Two parts of that. */
+uint64_t tt_capacity_space_excess(const struct tt_history *history);
+uint64_t tt_capacity_memory_excess(const struct tt_history *history);
+
+/* How many pages are missing for a batch of live contents to be unpacked. */
+uint64_t tt_capacity_unpacking_excess(const struct tt_history *history);
+bool tt_capacity_may_repack(const struct tt_history *history);
+
 /* After a rollback, and after expiry. */
 void tt_capacity_release_reserve(struct tt_history *history);
 void tt_capacity_restore_reserve(struct tt_history *history);

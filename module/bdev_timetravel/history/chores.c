@@ -153,12 +153,12 @@ demolish(const struct tt_chore *chore)
 static void
 charge_rate(struct tt_history *history, uint64_t freed_pages)
 {
-	uint64_t rate = history->policy.values[TT_BACKGROUND_MIB_PER_SEC] * TT_MIB;
+
 	uint64_t *next = &history->chores.next_freeing;
 
 	/* What was freed urgently is not owed afterwards. */
 	*next = spdk_min(spdk_max(*next, tt_sub_or_zero(history->now, RATE_SLACK)), history->now) +
-		(freed_pages << history->page_shift) * TT_SEC / rate;
+		tt_policy_background_time(&history->policy, freed_pages << history->page_shift);
 }
 
 void

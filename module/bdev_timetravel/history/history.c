@@ -48,11 +48,16 @@ free_remains(struct tt_history *history)
 bool
 tt_history_poll(struct tt_history *history)
 {
-	bool progress = tt_store_poll(&history->store);
+	bool progress;
+
+	history->store.wear.leveling = history->policy.values[TT_WEAR_LEVELING];
+	progress = tt_store_poll(&history->store);
 
 	progress |= tt_bulk_poll(history);
 	progress |= tt_timekeeper_poll(history);
 	progress |= tt_image_poll(history);
+	progress |= tt_packer_poll(history);
+	tt_overhead_poll(history);
 	progress |= tt_retention_poll(history);
 	progress |= free_remains(history);
 	progress |= tt_tasks_poll(history);

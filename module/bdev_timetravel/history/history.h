@@ -8,6 +8,8 @@
 #ifndef TT_HISTORY_HISTORY_H
 #define TT_HISTORY_HISTORY_H
 
+#include "delta/overhead.h"
+#include "delta/packer.h"
 #include "history/bulk.h"
 #include "history/capacity.h"
 #include "history/image.h"
@@ -65,6 +67,8 @@ struct tt_history {
 	struct tt_writer writer;
 	struct tt_tasks tasks;
 	struct tt_image image;
+	struct tt_packer packer;
+	struct tt_overhead overhead;
 
 	/* Reads of the past, and live reads that met a change. */
 	struct tt_port port;

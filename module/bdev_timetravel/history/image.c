@@ -110,7 +110,7 @@ tt_image_poll(struct tt_history *history)
 	struct tt_encoder out;
 
 	if (!tt_checkpoint_is_due(&history->store) || history->bulk.volume != NULL ||
-	    history->retention.reclaiming > 0) {
+	    history->retention.reclaiming > 0 || tt_bins_in_flight(&history->packer.jobs.bins)) {
 		return false;
 	}
 	free(image->small);

@@ -4,6 +4,7 @@
 
 #define READS 256U
 #define BUFFERS 16U
+#define UNPACKERS 16U
 /* A write is applied in well under a microsecond, so a second look usually succeeds. */
 #define RESOLVE_TRIES 4
 
@@ -16,6 +17,26 @@ struct tt_read {
 	struct tt_fetch fetch;
 };
 
+static bool
+is_owners(const struct tt_port *port)
+{
+	return port == &port->history->port;
+}
+
+static int
+make_unpackers(struct tt_port *port)
+{
+	port->unpackers = calloc(UNPACKERS, sizeof(*port->unpackers));
+	for (uint32_t i = 0; port->unpackers != NULL && i < UNPACKERS; i++) {
+		if (tt_unpacker_init(&port->unpackers[i], &port->history->store, TT_MAX_IO_PAGES) !=
+		    0) {
+			return -ENOMEM;
+		}
+		SLIST_INSERT_HEAD(&port->free_unpackers, &port->unpackers[i], link);
+	}
+	return port->unpackers != NULL ? 0 : -ENOMEM;
+}
+
 int
 tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *media,
 	     void (*pass_on)(struct tt_port *port, struct tt_io *io))
@@ -23,7 +44,7 @@ tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *
 	*port = (struct tt_port){.history = history, .media = media, .pass_on = pass_on};
 	STAILQ_INIT(&port->waiting);
 	port->reads = calloc(READS, sizeof(*port->reads));
-	if (port->reads == NULL) {
+	if (port->reads == NULL || (is_owners(port) && make_unpackers(port) != 0)) {
 		return -ENOMEM;
 	}
 	for (uint32_t i = 0; i < READS; i++) {
@@ -36,6 +57,10 @@ tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *
 void
 tt_port_fini(struct tt_port *port)
 {
+	for (uint32_t i = 0; port->unpackers != NULL && i < UNPACKERS; i++) {
+		tt_unpacker_fini(&port->unpackers[i], &port->history->store);
+	}
+	free(port->unpackers);
 	tt_buffers_fini(&port->buffers);
 	free(port->reads);
 }
@@ -73,6 +98,10 @@ release(struct tt_read *read)
 	if (read->buffer != NULL) {
 		tt_buffers_put(&read->port->buffers, read->buffer);
 	}
+	if (read->fetch.unpacker != NULL) {
+		SLIST_INSERT_HEAD(&read->port->free_unpackers, read->fetch.unpacker, link);
+		read->fetch.unpacker = NULL;
+	}
 	SLIST_INSERT_HEAD(&read->port->free_reads, read, link);
 }
 
@@ -101,8 +130,8 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	const struct tt_volume *volume = io->volume;
 	uint64_t generation = __atomic_load_n(&volume->generation, __ATOMIC_ACQUIRE);
 	bool inherits = __atomic_load_n(&volume->origin, __ATOMIC_ACQUIRE) != NULL;
-	bool sound = io->at != TT_LIVE ||
-		     (generation % 2 == 0 && (!inherits || read->port == &volume->history->port));
+	bool sound =
+		io->at != TT_LIVE || (generation % 2 == 0 && (!inherits || is_owners(read->port)));
 
 	for (uint32_t i = 0; sound && i < extent->count; i++) {
 		uint32_t content =
@@ -124,7 +153,7 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	return false;
 }
 
-/* False if the port has no read or no buffer free. */
+/* False if the port has no read, no buffer or no unpacker free. */
 static bool
 try_read(struct tt_port *port, struct tt_io *io)
 {
@@ -152,11 +181,20 @@ try_read(struct tt_port *port, struct tt_io *io)
 	read->buffer = buffer;
 	read->fetch.store = &history->store;
 	read->fetch.done = fetch_done;
+	read->fetch.needs_unpacker = false;
 
 	for (int i = 0; i < RESOLVE_TRIES; i++) {
 		if (resolve(read, &extent, pages)) {
 			tt_fetch_start(&read->fetch, port->media);
 			return true;
+		}
+		if (read->fetch.needs_unpacker && read->fetch.unpacker == NULL && is_owners(port)) {
+			read->fetch.unpacker = SLIST_FIRST(&port->free_unpackers);
+			if (read->fetch.unpacker == NULL) {
+				release(read);
+				return false;
+			}
+			SLIST_REMOVE_HEAD(&port->free_unpackers, link);
 		}
 	}
 	release(read);
@@ -196,9 +234,10 @@ tt_port_read(struct tt_port *port, struct tt_io *io)
 void
 tt_port_submit(struct tt_port *port, struct tt_io *io)
 {
-	const struct tt_history *history = port->history;
+	struct tt_history *history = port->history;
 	void *pages[TT_MAX_IO_PAGES];
 
+	tt_idle_note_request(&history->packer.idle);
 	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
 		tt_port_read(port, io);
 		return;

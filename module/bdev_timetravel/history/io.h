@@ -10,7 +10,7 @@
 
 #include "history/edges.h"
 #include "store/buffers.h"
-#include "store/fetch.h"
+#include "store/unpacker.h"
 
 #define TT_LIVE UINT64_MAX
 
@@ -67,6 +67,9 @@ struct tt_port {
 	struct tt_read *reads;
 	SLIST_HEAD(, tt_read) free_reads;
 	struct tt_buffers buffers;
+	/* Only the owner's port has any. */
+	struct tt_unpacker *unpackers;
+	SLIST_HEAD(, tt_unpacker) free_unpackers;
 	struct tt_io_queue waiting;
 	bool resuming;
 };

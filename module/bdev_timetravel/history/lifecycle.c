@@ -69,6 +69,7 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 
 	if (tt_store_init(&history->store, life->env, &g_client, &life->super) != 0 ||
 	    tt_writer_init(history) != 0 ||
+	    tt_jobs_init(&history->packer.jobs, &history->store) != 0 ||
 	    tt_port_init(&history->port, history, &history->store.media, submit_here) != 0 ||
 	    tt_recovery_start(&life->recovery, &history->store, life->slot) != 0) {
 		return tt_fail(error, -ENOMEM, TT_NO_BUFFERS);
@@ -87,7 +88,7 @@ shrink(struct tt_history *history, uint32_t budget)
 	       tt_table_shrink(&history->versions.nodes, &budget) &&
 	       tt_table_shrink(&history->signposts.nodes, &budget) &&
 	       tt_table_shrink(&history->store.contents.entries, &budget) &&
-	       tt_table_shrink(&history->store.contents.counts, &budget);
+	       tt_table_shrink(&history->store.contents.standings, &budget);
 }
 
 static void
@@ -107,6 +108,7 @@ free_history(struct tt_lifecycle *life)
 	shrink(history, UINT32_MAX);
 	tt_port_fini(&history->port);
 	tt_writer_fini(&history->writer);
+	tt_jobs_fini(&history->packer.jobs, &history->store);
 	tt_table_fini(&history->versions.nodes);
 	tt_table_fini(&history->signposts.nodes);
 	tt_clock_fini(&history->clock);
@@ -253,8 +255,10 @@ tt_lifecycle_open(struct tt_lifecycle *life, struct tt_error *error)
 static bool
 wind_down(struct tt_history *history)
 {
+	history->packer.stopped = true;
 	tt_history_poll(history);
-	if (history->tasks.count > 0 || !(history->store.failed || tt_timekeeper_tick(history))) {
+	if (history->tasks.count > 0 || history->packer.stage != TT_PACKER_RESTING ||
+	    !(history->store.failed || tt_timekeeper_tick(history))) {
 		return false;
 	}
 	tt_store_send(&history->store);

@@ -55,4 +55,11 @@ int tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *ch
 void tt_policy_encode(const struct tt_policy *policy, struct tt_encoder *out);
 bool tt_policy_decode(struct tt_policy *policy, struct tt_decoder *in);
 
+/* How long background_mib_per_sec gives to so many bytes. */
+static inline uint64_t
+tt_policy_background_time(const struct tt_policy *policy, uint64_t bytes)
+{
+	return bytes * TT_SEC / (policy->values[TT_BACKGROUND_MIB_PER_SEC] * TT_MIB);
+}
+
 #endif

@@ -153,6 +153,7 @@ apply_policy(struct tt_history *history, struct tt_decoder *in)
 {
 	history->capacity.full = false;
 	history->retention.next_look = 0;
+	history->overhead.page_target = 0;
 	return tt_policy_decode(&history->policy, in);
 }
 

@@ -236,6 +236,19 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 	return true;
 }
 
+/* How many pages of the window to give up. While it is cheap, packing makes the room instead. */
+static uint64_t
+pages_to_give_up(const struct tt_history *history)
+{
+	if (tt_packer_will_free_cheaply(history)) {
+		return tt_capacity_memory_excess(history) +
+		       (history->capacity.starved && tt_capacity_space_excess(history) == 0);
+	}
+	return spdk_max(
+		tt_capacity_excess(history),
+		spdk_max(tt_overhead_excess(history), tt_capacity_unpacking_excess(history)));
+}
+
 static bool
 look(struct tt_history *history)
 {
@@ -243,7 +256,7 @@ look(struct tt_history *history)
 	const struct tt_store *store = &history->store;
 	uint32_t budget = store->env->slice / PAGE_WORK;
 	uint32_t step = spdk_min(budget, tt_segments_capacity(store) / STEP_SHARE + 1);
-	uint64_t excess = tt_capacity_excess(history);
+	uint64_t excess = pages_to_give_up(history);
 	bool backlog = any_backlog(history);
 	struct tt_point horizon;
 	struct tt_chore chore = {0};
@@ -255,7 +268,7 @@ look(struct tt_history *history)
 		       send_expiry(history, horizon, 0, &chore);
 	}
 	if (!retention->chore_in_flight) {
-		chore = tt_chore_plan(history, excess > 0);
+		chore = tt_chore_plan(history, tt_capacity_excess(history) > 0);
 	}
 	/* What is already free for the taking goes before any more of the window does. */
 	if (backlog || excess <= (uint64_t)retention->in_flight * step) {
@@ -279,7 +292,7 @@ tt_retention_poll(struct tt_history *history)
 	retention->seq_seen = history->seq;
 
 	if (history->now < retention->next_look && !tt_tasks_want_fresh_state(&history->tasks) &&
-	    !(is_writing && tt_capacity_excess(history) > 0)) {
+	    !(is_writing && pages_to_give_up(history) > 0)) {
 		return false;
 	}
 	if (tt_tasks_hold_expiry(&history->tasks) || tt_checkpoint_is_due(&history->store)) {

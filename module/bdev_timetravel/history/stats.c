@@ -9,7 +9,7 @@ allocated_memory(const struct tt_history *history)
 {
 	const struct tt_contents *contents = &history->store.contents;
 	uint64_t bytes = history->versions.nodes.bytes + history->signposts.nodes.bytes +
-			 contents->entries.bytes + contents->counts.bytes +
+			 contents->entries.bytes + contents->standings.bytes +
 			 contents->large_counts.bytes;
 	const struct tt_volume *volume;
 
@@ -28,7 +28,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 	const struct tt_contents *contents = &history->store.contents;
 	uint64_t floor = tt_retention_floor(history).seq,
 		 recent = tt_retention_pages_within_floor(history), total;
-	uint64_t past = contents->kept - contents->present;
+	uint64_t pages = tt_contents_pages(contents), past = tt_contents_past_pages(contents);
 	uint32_t shift = history->page_shift;
 	const struct tt_volume *other;
 	bool pinned = false;
@@ -39,7 +39,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 		pinned |= tt_pins_any(&other->pins, 0, floor);
 	}
 	tt_capacity_plan_checkpoint(history);
-	total = spdk_max(tt_capacity_page_limit(history), contents->kept);
+	total = spdk_max(tt_capacity_page_limit(history), pages);
 
 	*stats = (struct tt_stats){
 		.oldest = tt_point_oldest(volume),
@@ -50,10 +50,10 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 		.memory_used = tt_capacity_memory_used(history),
 		.memory_limit = tt_capacity_memory_limit(history),
 		.total_bytes = total << shift,
-		.live_bytes = contents->present << shift,
+		.live_bytes = (pages - past) << shift,
 		.history_bytes = past << shift,
-		.free_bytes = (total - contents->kept) << shift,
-		.protected_bytes = (contents->present + (pinned ? past : spdk_min(past, recent)))
+		.free_bytes = (total - pages) << shift,
+		.protected_bytes = (pages - past + (pinned ? past : spdk_min(past, recent)))
 				   << shift,
 		.recent_bytes = recent << shift,
 	};

@@ -108,6 +108,14 @@ tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 	return id;
 }
 
+uint32_t
+tt_versions_after(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id = tt_versions_find(volume, page, seq);
+
+	return id == 0 ? tt_versions_oldest(volume, page) : tt_versions_next(volume, page, id);
+}
+
 void
 tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 {

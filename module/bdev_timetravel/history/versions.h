@@ -60,6 +60,7 @@ void tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp,
 uint32_t tt_versions_oldest(const struct tt_volume *volume, uint64_t page);
 uint32_t tt_versions_next(const struct tt_volume *volume, uint64_t page, uint32_t id);
 uint32_t tt_versions_find(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+uint32_t tt_versions_after(const struct tt_volume *volume, uint64_t page, uint64_t seq);
 
 /*
  * Called for each page of a pass that is about to look at versions up to a seq. A list is one cache

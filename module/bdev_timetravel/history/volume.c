@@ -153,6 +153,12 @@ tt_volume_drop_change(struct tt_volume *volume)
 	volume->history->change_count--;
 }
 
+bool
+tt_volume_outlives_window(const struct tt_volume *volume)
+{
+	return tt_pins_any(&volume->pins, 0, volume->history->horizon.seq);
+}
+
 void
 tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index)
 {

@@ -5,6 +5,7 @@
 #ifndef TT_HISTORY_VOLUME_H
 #define TT_HISTORY_VOLUME_H
 
+#include "delta/backlog.h"
 #include "history/attributes.h"
 #include "history/capacity.h"
 #include "history/chores.h"
@@ -79,6 +80,8 @@ struct tt_volume {
 	uint32_t sweeps;
 	uint64_t chore_pages[TT_CHORE_KINDS];
 
+	struct tt_backlog backlog;
+
 	/* Guests' changes that are under way. */
 	uint32_t writes;
 	/* Where the checkpoint's cut lies in the changes. */
@@ -114,6 +117,9 @@ void tt_volume_change(struct tt_volume *volume, const struct tt_change *change, 
 /* Whether changes that have left the window are still listed, and their versions not expired. */
 bool tt_volume_has_backlog(const struct tt_volume *volume);
 void tt_volume_drop_change(struct tt_volume *volume);
+
+/* Whether it has a reason to keep versions that ended before the window. */
+bool tt_volume_outlives_window(const struct tt_volume *volume);
 
 /* After an entry of one of its tables has become zero: gives back the chunk if all of it is. */
 void tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index);

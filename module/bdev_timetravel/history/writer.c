@@ -294,6 +294,7 @@ append(struct tt_write *write)
 		return false;
 	}
 	write->io->seq = history->next_seq - 1;
+	history->writer.host_pages += commit->page_count;
 	history->capacity.pending_pages += commit->page_count;
 	history->capacity.pending_versions += commit->work;
 	tt_cleaner_charge(&history->store.cleaner, commit->page_count);

@@ -33,6 +33,7 @@ struct tt_writer {
 	struct tt_write_list ready;
 
 	uint64_t host_bytes;
+	uint64_t host_pages;
 };
 
 int tt_writer_init(struct tt_history *history);

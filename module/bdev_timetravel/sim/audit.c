@@ -4,7 +4,8 @@
 
 struct recount {
 	struct tt_history *history;
-	uint32_t (*holders)[TT_TENSES];
+	uint32_t (*holders)[TT_HOLDERS];
+	uint32_t *members;
 	uint64_t versions;
 	uint64_t pages;
 	uint64_t changes;
@@ -76,33 +77,69 @@ audit_volumes(struct recount *recount)
 }
 
 static const char *
+audit_deltas(const struct recount *recount)
+{
+	const struct tt_contents *contents = &recount->history->store.contents;
+
+	for (uint32_t id = 1; id <= contents->highest; id++) {
+		const struct tt_content *entry = tt_content(contents, id);
+		uint32_t length = 0;
+
+		if (tt_standing(contents, id).form != TT_PACKED) {
+			continue;
+		}
+		recount->members[entry->pack]++;
+		recount->holders[entry->reference][TT_DEPENDANT]++;
+		for (uint32_t above = entry->reference; above != 0;
+		     above = tt_content_reference(contents, above)) {
+			if (tt_standing(contents, above).height < ++length ||
+			    length > TT_MAX_CHAIN) {
+				return "a chain of deltas is longer than is known, or allowed";
+			}
+		}
+	}
+	return NULL;
+}
+
+static const char *
 audit_contents(const struct recount *recount, uint8_t *taken, uint32_t *used)
 {
 	const struct tt_store *store = &recount->history->store;
 	const struct tt_contents *contents = &store->contents;
-	uint64_t kept = 0;
+	uint64_t kept = 0, pages = 0, orphans = 0;
 
 	for (uint32_t id = 1; id <= contents->highest; id++) {
-		const uint32_t *holders = recount->holders[id];
-		uint32_t location = tt_content(contents, id)->location;
+		union tt_standing standing = tt_standing(contents, id);
+		uint32_t location = tt_content_location(contents, id);
+		uint64_t holders = recount->members[id];
 
-		if (holders[TT_PRESENT] != tt_content_holders(contents, id, TT_PRESENT) ||
-		    holders[TT_PAST] != tt_content_holders(contents, id, TT_PAST)) {
-			return "a content's count is wrong";
-		}
-		if (holders[TT_PRESENT] + holders[TT_PAST] == 0) {
-			if (location != 0) {
-				return "a content leaked";
+		for (int holder = 0; holder < TT_HOLDERS; holder++) {
+			holders += recount->holders[id][holder];
+			if (recount->holders[id][holder] !=
+			    tt_content_holders(contents, id, holder)) {
+				return "a content's count is wrong";
 			}
-			continue;
 		}
-		if (taken[location]++ != 0) {
-			return "two contents share a page";
+		if (recount->members[id] != (standing.form == TT_PACK ? standing.members : 0)) {
+			return "a pack's count is wrong";
 		}
-		used[location >> store->segments.page_shift]++;
-		kept++;
+		if ((holders == 0) != (tt_content(contents, id)->location == 0)) {
+			return "a content leaked, or was lost";
+		}
+		kept += holders > 0;
+		orphans += tt_standing_is_orphan(standing);
+		if (location != 0) {
+			if (taken[location]++ != 0) {
+				return "two contents share a page";
+			}
+			used[location >> store->segments.page_shift]++;
+			pages++;
+		}
 	}
-	return kept == contents->kept ? NULL : "the count of contents is wrong";
+	return kept == contents->kept && pages == tt_contents_pages(contents) &&
+			       orphans == contents->orphans ?
+		       NULL :
+		       "the count of contents is wrong";
 }
 
 static const char *
@@ -145,6 +182,8 @@ tt_sim_audit(struct tt_history *history)
 		.history = history,
 		.holders = tt_must_alloc((store->contents.highest + UINT64_C(1)) *
 					 sizeof(*recount.holders)),
+		.members =
+			tt_must_alloc((store->contents.highest + UINT64_C(1)) * sizeof(uint32_t)),
 	};
 	uint8_t *taken = tt_must_alloc((size_t)segments * store->segments.pages_each);
 	uint32_t *used = tt_must_alloc(segments * sizeof(*used));
@@ -152,10 +191,12 @@ tt_sim_audit(struct tt_history *history)
 
 	/* The edges of a bulk change are placed before any version holds them. */
 	if (fault == NULL && history->bulk.volume == NULL) {
-		fault = audit_contents(&recount, taken, used);
+		fault = audit_deltas(&recount);
+		fault = fault != NULL ? fault : audit_contents(&recount, taken, used);
 		fault = fault != NULL ? fault : audit_segments(store, used);
 	}
 	free(recount.holders);
+	free(recount.members);
 	free(taken);
 	free(used);
 	return fault;

@@ -2,6 +2,8 @@
 
 #include "sim/model.h"
 
+#define NOISE_SIZE (256 * TT_KIB)
+
 void
 tt_model_truncate(struct tt_model *model, uint64_t seq)
 {
@@ -59,10 +61,30 @@ tt_model_at(const struct tt_model *model, uint64_t seq)
 	return &model->states[low];
 }
 
+static const uint8_t *
+noise(void)
+{
+	static uint64_t words[2 * NOISE_SIZE / sizeof(uint64_t)];
+	struct tt_random random = {1};
+
+	for (size_t i = words[0] == 0 ? 0 : SPDK_COUNTOF(words); i < SPDK_COUNTOF(words); i++) {
+		words[i] = tt_random(&random);
+	}
+	return (const uint8_t *)words;
+}
+
+/* Some sectors compress, some resemble each other, and some do neither: every form gets its turn.
+ */
 void
 tt_model_fill(uint8_t *sector, uint32_t tag)
 {
-	memset(sector, (int)(tag % 251), TT_SIM_SECTOR);
+	if (tag % 5 == 0) {
+		memset(sector, (int)(tag % 251), TT_SIM_SECTOR);
+	} else {
+		memcpy(sector,
+		       noise() + (tag % 4 == 0 ? tag * UINT64_C(997) % NOISE_SIZE : tag % 2),
+		       TT_SIM_SECTOR);
+	}
 	memcpy(sector, &tag, sizeof(tag));
 	memcpy(sector + TT_SIM_SECTOR - sizeof(tag), &tag, sizeof(tag));
 }

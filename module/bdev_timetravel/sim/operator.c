@@ -120,6 +120,8 @@ finish_rollback(struct tt_sim_world *world)
 static bool
 start_policy(struct tt_sim_world *world)
 {
+	static const enum tt_setting settings[] = {TT_MIN_RETENTION_SEC, TT_MAX_RETENTION_SEC,
+						   TT_KEEP_HISTORY, TT_DELTA};
 	static const uint64_t floors[] = {0, 0, 0, 1, 5, 3600};
 	struct tt_policy_change *change = &world->operator.set_policy.change;
 	uint64_t floor = floors[tt_random_below(world->random, SPDK_COUNTOF(floors))];
@@ -127,9 +129,10 @@ start_policy(struct tt_sim_world *world)
 	change->values[TT_MIN_RETENTION_SEC] = floor;
 	change->values[TT_MAX_RETENTION_SEC] = tt_random_below(world->random, 3);
 	change->values[TT_KEEP_HISTORY] = floor > 0 || !tt_one_in(world->random, 5);
-	for (size_t i = TT_MIN_RETENTION_SEC; i <= TT_KEEP_HISTORY; i++) {
-		change->given[i] = true;
-		world->next_policy.values[i] = change->values[i];
+	change->values[TT_DELTA] = !tt_one_in(world->random, 5);
+	for (size_t i = 0; i < SPDK_COUNTOF(settings); i++) {
+		change->given[settings[i]] = true;
+		world->next_policy.values[settings[i]] = change->values[settings[i]];
 	}
 	tt_set_policy_submit(&world->operator.set_policy);
 	return true;

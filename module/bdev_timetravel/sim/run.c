@@ -7,6 +7,7 @@
 
 #define YEAR (INT64_C(365) * 86400 * (int64_t)TT_SEC)
 #define POINTS_PER_CHECK 3U
+#define IDLE_STEPS 400U
 
 const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_POWER_CUTS] = "power cuts",
@@ -20,6 +21,11 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_DAMAGED_METADATA] = "superblocks and checkpoints damaged",
 	[TT_SIM_CHECKPOINTS] = "checkpoints",
 	[TT_SIM_CLEANED_PAGES] = "pages moved by cleaning",
+	[TT_SIM_LEVELED_PAGES] = "of them for wear",
+	[TT_SIM_PACKED_PAGES] = "pages packed",
+	[TT_SIM_STOPS_WITH_LIVE_DELTAS] = "stops with live pages packed",
+	[TT_SIM_STOPS_WITH_ORPHANS] = "stops with expired references",
+	[TT_SIM_STOPS_WHILE_PACKING] = "stops with packs in flight",
 	[TT_SIM_EXPIRIES] = "moves of the window",
 	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
 	[TT_SIM_ROLLBACKS] = "rollbacks",
@@ -196,6 +202,11 @@ disturb_time(struct tt_sim_world *world)
 		world->machine.now += pause;
 		world->uptime += pause;
 	}
+	/* Idle time, which the next request may cut short. */
+	for (uint64_t i = tt_random_below(world->random, IDLE_STEPS); i > 0 && tt_sim_is_on(world);
+	     i--) {
+		step(world);
+	}
 }
 
 static void
@@ -301,6 +312,7 @@ static void
 stop(struct tt_sim_world *world)
 {
 	const struct tt_store *store = &world->machine.history->store;
+	const struct tt_bins *bins = &world->machine.history->packer.jobs.bins;
 	uint64_t way = world->options.stops == 1 ? 0 : tt_random_below(world->random, 10);
 
 	/* A store that has turned read-only must still serve its present and its past. */
@@ -313,6 +325,11 @@ stop(struct tt_sim_world *world)
 	world->counts[TT_SIM_READ_ONLY] += store->failed;
 	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
 	world->counts[TT_SIM_CLEANED_PAGES] += store->cleaner.moved_pages;
+	world->counts[TT_SIM_LEVELED_PAGES] += store->cleaner.leveled_pages;
+	world->counts[TT_SIM_PACKED_PAGES] += bins->slots_written;
+	world->counts[TT_SIM_STOPS_WHILE_PACKING] += tt_bins_in_flight(bins);
+	world->counts[TT_SIM_STOPS_WITH_LIVE_DELTAS] += store->contents.present_packed > 0;
+	world->counts[TT_SIM_STOPS_WITH_ORPHANS] += store->contents.orphans > 0;
 	if (way == 0 && tt_sim_is_on(world)) {
 		stop_cleanly(world);
 	} else {
@@ -404,6 +421,8 @@ create(struct tt_sim_world *world)
 	blueprint.geometry.journal_blocks = tt_random_between(&shape, 64, 256);
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = tt_random_below(&shape, 3);
 	blueprint.policy.values[TT_RECOVERY_MIB] = page_size * segment_pages >= 65536;
+	blueprint.policy.values[TT_GC_OVERHEAD_PCT] = tt_one_in(&shape, 2) ? 20 : 10000;
+	blueprint.policy.values[TT_WEAR_LEVELING] = tt_one_in(&shape, 2);
 	world->policy = world->next_policy = blueprint.policy;
 	tt_model_change(&world->model, 0, 0, 0, blueprint.volume.size / TT_SIM_SECTOR);
 

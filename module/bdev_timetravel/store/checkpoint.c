@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "store/content_image.h"
 #include "store/store.h"
 
 #define MAGIC "TTPIECE\n"
@@ -88,7 +89,8 @@ move_chain(struct tt_chain *to, struct tt_chain *from)
 uint32_t
 tt_checkpoint_segments(const struct tt_store *store, uint64_t client_bytes)
 {
-	uint64_t bytes = client_bytes + store->contents.highest * sizeof(struct tt_content);
+	uint64_t bytes = client_bytes + (uint64_t)store->contents.highest * TT_SAVED_CONTENT_BYTES +
+			 store->segments.end * sizeof(uint32_t);
 
 	/* An eighth more covers record headers, piece headers and the unused end of each piece. */
 	return (bytes + bytes / 8) / store->super.geometry.segment_size + 1;
@@ -129,6 +131,13 @@ tt_checkpoint_is_due(const struct tt_store *store)
 	       checkpoint->work >= spdk_max(MIN_WORK, size / 16);
 }
 
+bool
+tt_checkpoint_holds_packing(const struct tt_store *store)
+{
+	return tt_checkpoint_is_due(store) ||
+	       store->checkpoint.next_content < store->checkpoint.end_content;
+}
+
 void
 tt_checkpoint_start(struct tt_store *store)
 {
@@ -142,6 +151,7 @@ tt_checkpoint_start(struct tt_store *store)
 		.layout = TT_CHECKPOINT_LAYOUT,
 	};
 	checkpoint->next_listed = TAILQ_FIRST(&checkpoint->chains[TT_NEWER].segments);
+	checkpoint->next_worn = store->super.geometry.first_segment;
 	checkpoint->next_content = 1;
 	checkpoint->end_content = (uint64_t)store->contents.highest + 1;
 	checkpoint->complete = false;
@@ -172,6 +182,8 @@ save_record(struct tt_store *store)
 	} else if (checkpoint->next_content < checkpoint->end_content) {
 		tt_contents_save(&store->contents, &checkpoint->next_content,
 				 checkpoint->end_content, &out);
+	} else if (checkpoint->next_worn < store->segments.end) {
+		tt_wear_save(store, &checkpoint->next_worn, &out);
 	} else {
 		checkpoint->complete = store->client->save(store, &out);
 	}

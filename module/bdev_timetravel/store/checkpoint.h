@@ -56,6 +56,7 @@ struct tt_checkpoint {
 	struct tt_checkpoint_ref ref;
 	struct tt_chain chain;
 	struct tt_segment *next_listed;
+	uint32_t next_worn;
 	uint64_t next_content;
 	uint64_t end_content;
 	bool complete;
@@ -69,6 +70,9 @@ int tt_checkpoint_init(struct tt_store *store);
 void tt_checkpoint_fini(struct tt_store *store);
 
 bool tt_checkpoint_is_due(const struct tt_store *store);
+
+/* Packing changes what holds what, so it must wait while the contents are about to be saved. */
+bool tt_checkpoint_holds_packing(const struct tt_store *store);
 
 /* Cuts now. The client's save() is then called until it is done. */
 void tt_checkpoint_start(struct tt_store *store);

@@ -9,6 +9,8 @@
 #define FREE_SHARE 40U
 /* Entries scanned in the time of one random memory access. */
 #define SCAN_SPEED 32U
+/* At most one victim in this many is taken for its wear. */
+#define LEVELING_SHARE 8U
 #define STUCK_TIME (60 * TT_SEC)
 
 static uint32_t
@@ -88,6 +90,12 @@ best_victim(const struct tt_store *store)
 }
 
 bool
+tt_cleaner_is_needed(const struct tt_store *store)
+{
+	return shortfall(store) >= 0;
+}
+
+bool
 tt_cleaner_is_behind(const struct tt_store *store)
 {
 	return store->cleaner.batch_count > 0 && store->cleaner.credit <= 0 &&
@@ -101,18 +109,35 @@ tt_cleaner_is_exhausted(const struct tt_store *store)
 	       best_victim(store) == NULL;
 }
 
+static void
+add_victim(struct tt_store *store, struct tt_segment *segment, bool is_cold)
+{
+	struct tt_cleaner *cleaner = &store->cleaner;
+
+	tt_segment_set_state(store, segment, TT_SEGMENT_VICTIM);
+	segment->is_cold = is_cold;
+	segment->victim_slot = cleaner->victim_count;
+	cleaner->victims[cleaner->victim_count++] = segment;
+	cleaner->victim_bits[segment->index / 8] |= 1U << segment->index % 8;
+}
+
 static bool
 start_round(struct tt_store *store)
 {
 	struct tt_cleaner *cleaner = &store->cleaner;
+	uint32_t most = spdk_min(cleaner->max_victims, 16 * store->env->slice);
 	struct tt_segment *segment;
 
-	while (cleaner->victim_count < spdk_min(cleaner->max_victims, 16 * store->env->slice) &&
-	       (segment = best_victim(store)) != NULL) {
-		tt_segment_set_state(store, segment, TT_SEGMENT_VICTIM);
-		segment->victim_slot = cleaner->victim_count;
-		cleaner->victims[cleaner->victim_count++] = segment;
-		cleaner->victim_bits[segment->index / 8] |= 1U << segment->index % 8;
+	/* Moving cold data gains nothing, so it comes last, and only while there is room. */
+	for (uint32_t i = 0; i < most; i++) {
+		bool levels = i >= most - SPDK_CEIL_DIV(most, LEVELING_SHARE) &&
+			      cleaner->victim_count > 0 && tt_segments_spare(store) > 0;
+
+		if (levels && (segment = tt_wear_find_laggard(store, 2 * LEVELING_SHARE)) != NULL) {
+			add_victim(store, segment, true);
+		} else if ((segment = best_victim(store)) != NULL) {
+			add_victim(store, segment, false);
+		}
 	}
 	if (cleaner->victim_count == 0) {
 		return false;
@@ -140,7 +165,8 @@ scan(struct tt_store *store)
 			entry = tt_content(&store->contents, id);
 		}
 		index = entry->location >> segments->page_shift;
-		if (cleaner->victim_bits[index / 8] & 1U << index % 8) {
+		if (cleaner->victim_bits[index / 8] & 1U << index % 8 &&
+		    tt_content_location(&store->contents, id) != 0) {
 			size_t slot = tt_segment(segments, index)->victim_slot;
 
 			cleaner->contents[slot * segments->pages_each +
@@ -170,11 +196,11 @@ end_round(struct tt_store *store)
 	cleaner->stage = TT_CLEANER_IDLE;
 }
 
-/* Also forgets a content that has expired since the scan. */
+/* Also forgets a content that has expired or been packed since the scan. */
 static bool
 still_there(const struct tt_store *store, uint32_t *content, uint32_t location)
 {
-	if (*content != 0 && tt_content(&store->contents, *content)->location != location) {
+	if (*content != 0 && tt_content_location(&store->contents, *content) != location) {
 		*content = 0;
 	}
 	return *content != 0;
@@ -218,6 +244,8 @@ start_batch(struct tt_store *store)
 	batch->location = location + first;
 	batch->page_count = end - first;
 	batch->contents = &contents[first];
+	batch->read_time = store->now;
+	cleaner->read_pages += batch->page_count;
 	__atomic_fetch_add(&segment->readers, 1, __ATOMIC_RELAXED);
 	tt_transfer_start(&batch->transfer, &store->media, TT_MEDIA_READ,
 			  (uint64_t)batch->location * page_size, batch->buffer,
@@ -257,7 +285,7 @@ move_done(struct tt_commit *commit, int status)
 
 /* Appends the pages of one tense, or with TT_PAST all that are left. False if there is no room. */
 static bool
-append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_tense tense)
+append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_holder tense)
 {
 	struct tt_batch_commit *moves = &batch->commits[tense];
 	uint32_t ids[TT_MAX_IO_PAGES], crcs[TT_MAX_IO_PAGES], indexes[TT_MAX_IO_PAGES], count = 0;
@@ -289,12 +317,16 @@ append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_tense tense
 		.work = count,
 		.done = move_done,
 	};
+	if (batch->segment->is_cold && tt_segments_spare(store) > 0) {
+		moves->commit.stream = TT_STREAM_COLD;
+	}
 	if (!tt_journal_has_room(store, &moves->commit)) {
 		return false;
 	}
 	tt_journal_append(store, &moves->commit);
 	moves->pending = true;
 	store->cleaner.moved_pages += count;
+	store->cleaner.leveled_pages += batch->segment->is_cold ? count : 0;
 	for (uint32_t i = 0; i < count; i++) {
 		batch->contents[indexes[i]] = 0;
 	}
@@ -306,6 +338,8 @@ static bool
 advance_batch(struct tt_store *store, struct tt_batch *batch, bool *progress)
 {
 	if (batch->stage == TT_BATCH_READING && !batch->transfer.busy) {
+		tt_costs_note(&store->costs, TT_COST_READ, store->now - batch->read_time,
+			      batch->page_count);
 		check_batch(store, batch);
 		batch->stage = TT_BATCH_APPENDING;
 		*progress = true;

@@ -35,7 +35,9 @@ struct tt_batch {
 	uint32_t page_count;
 	/* Each page's content, or 0 once it is dealt with. */
 	uint32_t *contents;
-	struct tt_batch_commit commits[TT_TENSES];
+	/* For the pages of the present, and for the rest. */
+	struct tt_batch_commit commits[TT_PAST + 1];
+	uint64_t read_time;
 };
 
 enum tt_cleaner_stage {
@@ -63,13 +65,19 @@ struct tt_cleaner {
 	/* Pages gained and not yet spent by guests, which paces them when space is short. */
 	int64_t credit;
 	uint64_t stuck_time;
+	uint64_t read_pages;
 	uint64_t moved_pages;
+	/* Of those, for wear levelling. */
+	uint64_t leveled_pages;
 };
 
 int tt_cleaner_init(struct tt_store *store);
 void tt_cleaner_fini(struct tt_store *store);
 
 bool tt_cleaner_poll(struct tt_store *store);
+
+/* Whether free segments are few enough for it to be at work. */
+bool tt_cleaner_is_needed(const struct tt_store *store);
 
 /* Whether guests should wait for the cleaner to catch up. */
 bool tt_cleaner_is_behind(const struct tt_store *store);

@@ -6,59 +6,115 @@
 /* Ids are handed out in order, so a record's can be ahead only by what was in flight. */
 #define MAX_ID_LEAP 65536U
 
+/* What one more holder adds to a standing's bits, and where its count is full. */
+static const union tt_standing g_one[TT_HOLDERS] = {{.present = 1}, {.past = 1}, {.dependants = 1}};
+static const union tt_standing g_full[TT_HOLDERS] = {
+	{.present = 15}, {.past = 15}, {.dependants = 3}};
+
 void
 tt_contents_init(struct tt_contents *contents)
 {
 	*contents = (struct tt_contents){0};
 	tt_table_init(&contents->entries, sizeof(struct tt_content), CAPACITY);
-	tt_table_init(&contents->counts, TT_TENSES * sizeof(uint8_t), CAPACITY);
-	tt_table_init(&contents->large_counts, TT_TENSES * sizeof(uint32_t), CAPACITY);
+	tt_table_init(&contents->standings, sizeof(union tt_standing), CAPACITY);
+	tt_table_init(&contents->large_counts, TT_HOLDERS * sizeof(uint32_t), CAPACITY);
 }
 
 void
 tt_contents_fini(struct tt_contents *contents)
 {
 	tt_table_fini(&contents->entries);
-	tt_table_fini(&contents->counts);
+	tt_table_fini(&contents->standings);
 	tt_table_fini(&contents->large_counts);
 }
 
-static uint8_t *
-counts_of(const struct tt_contents *contents, uint32_t id)
+static inline void
+tally(struct tt_contents *contents, union tt_standing standing, int64_t sign)
 {
-	return tt_table_at(&contents->counts, id);
+	if (!tt_standing_is_kept(standing)) {
+		return;
+	}
+	contents->kept += sign;
+	if (standing.form == TT_PACK) {
+		contents->packs += sign;
+		contents->holed_packs += sign * tt_standing_is_holed(standing);
+		contents->sparse_packs += sign * tt_standing_is_sparse(standing);
+		return;
+	}
+	contents->present += sign * (standing.present != 0);
+	contents->orphans += sign * tt_standing_is_orphan(standing);
+	if (standing.form == TT_PACKED) {
+		contents->packed += sign;
+		contents->present_packed += sign * (standing.present != 0);
+	}
 }
 
-static bool
-is_kept(const uint8_t *counts)
+void
+tt_content_set_standing(struct tt_contents *contents, uint32_t id, union tt_standing standing)
 {
-	return counts[TT_PRESENT] != 0 || counts[TT_PAST] != 0;
+	uint16_t *bits = tt_table_at(&contents->standings, id);
+
+	tally(contents, (union tt_standing){*bits}, -1);
+	tally(contents, standing, 1);
+	__atomic_store_n(bits, standing.bits, __ATOMIC_RELEASE);
 }
 
-static uint32_t
-add_id(struct tt_contents *contents)
+void
+tt_content_raise(struct tt_contents *contents, uint32_t id, uint32_t height)
+{
+	union tt_standing standing = tt_standing(contents, id);
+
+	if (standing.height < height) {
+		standing.height = spdk_min(height, TT_MAX_CHAIN);
+		tt_content_set_standing(contents, id, standing);
+	}
+}
+
+uint32_t
+tt_contents_add_id(struct tt_contents *contents)
 {
 	assert(contents->highest < UINT32_MAX);
 	contents->highest++;
 	tt_table_ensure(&contents->entries, contents->highest);
-	tt_table_ensure(&contents->counts, contents->highest);
+	tt_table_ensure(&contents->standings, contents->highest);
 	return contents->highest;
 }
 
+/* The location is 0 while the rest changes, so a read that sees one location twice saw a whole. */
 static void
-set_entry(struct tt_contents *contents, uint32_t id, uint32_t location, uint32_t crc)
+set_entry(struct tt_contents *contents, uint32_t id, union tt_standing standing,
+	  struct tt_content entry)
 {
 	struct tt_content *content = tt_content(contents, id);
 
-	__atomic_store_n(&content->crc, crc, __ATOMIC_RELAXED);
-	__atomic_store_n(&content->location, location, __ATOMIC_RELEASE);
+	__atomic_store_n(&content->location, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&content->crc, entry.crc, __ATOMIC_RELEASE);
+	tt_content_set_standing(contents, id, standing);
+	__atomic_store_n(&content->location, entry.location, __ATOMIC_RELEASE);
 }
 
-static void
-free_id(struct tt_contents *contents, uint32_t id)
+void
+tt_content_free_id(struct tt_contents *contents, uint32_t id)
 {
-	set_entry(contents, id, 0, contents->first_free);
-	contents->first_free = id;
+	uint32_t *first = contents->watched ? &contents->first_resting : &contents->first_free;
+
+	if (contents->watched && *first == 0) {
+		contents->last_resting = id;
+	}
+	set_entry(contents, id, (union tt_standing){0}, (struct tt_content){.next_free = *first});
+	*first = id;
+}
+
+void
+tt_contents_watch(struct tt_contents *contents, bool watched)
+{
+	contents->watched = watched;
+	if (!watched && contents->first_resting != 0) {
+		__atomic_store_n(&tt_content(contents, contents->last_resting)->next_free,
+				 contents->first_free, __ATOMIC_RELAXED);
+		contents->first_free = contents->first_resting;
+		contents->first_resting = 0;
+	}
 }
 
 uint32_t
@@ -67,98 +123,164 @@ tt_contents_reserve(struct tt_contents *contents)
 	uint32_t id = contents->first_free;
 
 	if (id == 0) {
-		return add_id(contents);
+		return tt_contents_add_id(contents);
 	}
-	contents->first_free = tt_content(contents, id)->crc;
+	contents->first_free = tt_content(contents, id)->next_free;
 	return id;
 }
 
-uint64_t
-tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_tense tense)
+static bool
+is_full(union tt_standing standing, enum tt_holder holder)
 {
-	uint64_t count = counts_of(contents, id)[tense];
-	const uint32_t *large =
-		count < UINT8_MAX ? NULL : tt_table_find(&contents->large_counts, id);
+	return (standing.bits & g_full[holder].bits) == g_full[holder].bits;
+}
 
-	return count + (large == NULL ? 0 : large[tense]);
+uint64_t
+tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_holder holder)
+{
+	union tt_standing standing = tt_standing(contents, id);
+	const uint32_t *large =
+		is_full(standing, holder) ? tt_table_find(&contents->large_counts, id) : NULL;
+
+	if (standing.form == TT_PACK) {
+		return 0;
+	}
+	return (uint64_t)(standing.bits & g_full[holder].bits) / g_one[holder].bits +
+	       (large == NULL ? 0 : large[holder]);
 }
 
 bool
 tt_content_exists(const struct tt_contents *contents, uint32_t id)
 {
 	return id == TT_ZERO_CONTENT ||
-	       (id <= contents->highest && tt_content(contents, id)->location != 0);
+	       (id <= contents->highest && tt_content(contents, id)->location != 0 &&
+		tt_standing(contents, id).form != TT_PACK);
 }
 
 void
-tt_content_hold(struct tt_store *store, uint32_t id, enum tt_tense tense)
+tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder)
 {
 	struct tt_contents *contents = &store->contents;
-	uint8_t *counts;
+	union tt_standing standing;
 
 	if (id == TT_ZERO_CONTENT) {
 		return;
 	}
-	counts = counts_of(contents, id);
-	if (counts[tense] == UINT8_MAX) {
-		((uint32_t *)tt_table_ensure(&contents->large_counts, id))[tense]++;
+	standing = tt_standing(contents, id);
+	if (is_full(standing, holder)) {
+		((uint32_t *)tt_table_ensure(&contents->large_counts, id))[holder]++;
 		return;
 	}
-	contents->kept += !is_kept(counts);
-	contents->present += tense == TT_PRESENT && counts[TT_PRESENT] == 0;
-	counts[tense]++;
+	standing.bits += g_one[holder].bits;
+	tt_content_set_standing(contents, id, standing);
 }
 
-void
-tt_content_release(struct tt_store *store, uint32_t id, enum tt_tense tense)
+static void
+drop_page(struct tt_store *store, uint32_t location)
 {
-	struct tt_contents *contents = &store->contents;
-	uint8_t *counts;
-
-	if (id == TT_ZERO_CONTENT) {
-		return;
-	}
-	counts = counts_of(contents, id);
-	if (counts[tense] == UINT8_MAX) {
-		uint32_t *large = tt_table_find(&contents->large_counts, id);
-
-		if (large != NULL && large[tense] > 0) {
-			large[tense]--;
-			return;
-		}
-	}
-	assert(counts[tense] > 0);
-	counts[tense]--;
-	contents->present -= tense == TT_PRESENT && counts[TT_PRESENT] == 0;
-	if (is_kept(counts)) {
-		return;
-	}
-	contents->kept--;
-	if (store->replaying) {
-		set_entry(contents, id, 0, 0);
-	} else {
-		uint32_t location = tt_content(contents, id)->location;
-
-		free_id(contents, id);
+	if (!store->replaying) {
 		tt_segments_release(store, location);
 	}
 }
 
-/* The content may have expired while its copy was on the way; then the copy is what is dropped.
- * Its counts cannot tell: a bulk change places its edges long before a version holds them. */
+/* These recurse along a chain of deltas, which is short. NOLINTBEGIN(misc-no-recursion) */
+
 static void
-move(struct tt_store *store, struct tt_placement placement)
+let_go(struct tt_store *store, enum tt_form form, struct tt_content entry)
+{
+	union tt_standing pack;
+
+	if (form != TT_PACKED) {
+		drop_page(store, entry.location);
+		return;
+	}
+	pack = tt_standing(&store->contents, entry.pack);
+	pack.members--;
+	tt_content_set_standing(&store->contents, entry.pack, pack);
+	if (pack.members == 0) {
+		tt_content_discard(store, entry.pack);
+	}
+	tt_content_release(store, entry.reference, TT_DEPENDANT);
+}
+
+void
+tt_content_discard(struct tt_store *store, uint32_t id)
 {
 	struct tt_contents *contents = &store->contents;
-	uint32_t dropped = placement.location;
+	struct tt_content entry = *tt_content(contents, id);
+	enum tt_form form = tt_standing(contents, id).form;
 
-	if (tt_content_exists(contents, placement.content)) {
-		dropped = tt_content(contents, placement.content)->location;
-		set_entry(contents, placement.content, placement.location, placement.crc);
+	if (store->replaying) {
+		set_entry(contents, id, (union tt_standing){0}, (struct tt_content){0});
+	} else {
+		tt_content_free_id(contents, id);
 	}
-	if (!store->replaying) {
-		tt_segments_release(store, dropped);
+	let_go(store, form, entry);
+}
+
+void
+tt_content_release(struct tt_store *store, uint32_t id, enum tt_holder holder)
+{
+	struct tt_contents *contents = &store->contents;
+	union tt_standing standing;
+
+	if (id == TT_ZERO_CONTENT) {
+		return;
 	}
+	standing = tt_standing(contents, id);
+	if (is_full(standing, holder)) {
+		uint32_t *large = tt_table_find(&contents->large_counts, id);
+
+		if (large != NULL && large[holder] > 0) {
+			large[holder]--;
+			return;
+		}
+	}
+	assert((standing.bits & g_full[holder].bits) != 0);
+	standing.bits -= g_one[holder].bits;
+	/* A watcher may have raised it for a delta that is still on its way. */
+	if (standing.dependants == 0 && !contents->watched) {
+		standing.height = 0;
+	}
+	tt_content_set_standing(contents, id, standing);
+	if (!tt_standing_is_kept(standing)) {
+		tt_content_discard(store, id);
+	}
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+void
+tt_content_reshape(struct tt_store *store, uint32_t id, enum tt_form form, struct tt_content entry)
+{
+	struct tt_contents *contents = &store->contents;
+	union tt_standing standing = tt_standing(contents, id);
+	struct tt_content old = *tt_content(contents, id);
+	enum tt_form old_form = standing.form;
+
+	standing.form = form;
+	set_entry(contents, id, standing, entry);
+	let_go(store, old_form, old);
+}
+
+/*
+ * The content may have expired, or changed its form, while its copy was on the way; then the copy
+ * is what is dropped. Its counts cannot tell: a bulk change places its edges long before a version
+ * holds them.
+ */
+static void
+move(struct tt_store *store, struct tt_placement placement, bool unpacks)
+{
+	enum tt_form form = tt_standing(&store->contents, placement.content).form;
+
+	if (tt_content(&store->contents, placement.content)->location == 0 ||
+	    (form == TT_PACKED) != unpacks) {
+		drop_page(store, placement.location);
+		return;
+	}
+	tt_content_reshape(
+		store, placement.content, unpacks ? TT_RAW : form,
+		(struct tt_content){.location = placement.location, .crc = placement.crc});
 }
 
 bool
@@ -175,52 +297,17 @@ tt_contents_place(struct tt_store *store, const struct tt_record *record)
 			return false;
 		}
 		while (contents->highest < placement.content) {
-			add_id(contents);
+			tt_contents_add_id(contents);
 		}
-		if (record->type == TT_RECORD_MOVE) {
-			move(store, placement);
-		} else if (is_kept(counts_of(contents, placement.content))) {
+		if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
+			move(store, placement, record->type == TT_RECORD_UNPACK);
+		} else if (tt_standing_is_kept(tt_standing(contents, placement.content))) {
 			return false;
 		} else {
-			set_entry(contents, placement.content, placement.location, placement.crc);
+			set_entry(contents, placement.content, (union tt_standing){0},
+				  (struct tt_content){.location = placement.location,
+						      .crc = placement.crc});
 		}
 	}
 	return true;
-}
-
-void
-tt_contents_save(const struct tt_contents *contents, uint64_t *next, uint64_t end,
-		 struct tt_encoder *out)
-{
-	uint8_t *header = tt_record_begin(out);
-
-	for (; *next < end && tt_encoder_room(out) >= sizeof(struct tt_content); ++*next) {
-		const struct tt_content *content = tt_content(contents, *next);
-
-		tt_put(out, content->location, 4);
-		tt_put(out, content->location == 0 ? 0 : content->crc, 4);
-	}
-	tt_record_end(out, header, TT_RECORD_CONTENTS);
-}
-
-bool
-tt_contents_load(struct tt_contents *contents, struct tt_decoder *in)
-{
-	while (tt_decoder_left(in) > 0 && contents->highest < UINT32_MAX) {
-		uint32_t location = tt_get(in, 4);
-		uint32_t crc = tt_get(in, 4);
-
-		set_entry(contents, add_id(contents), location, crc);
-	}
-	return tt_decoder_done(in);
-}
-
-bool
-tt_content_settle(struct tt_store *store, uint32_t id)
-{
-	if (!is_kept(counts_of(&store->contents, id))) {
-		free_id(&store->contents, id);
-		return true;
-	}
-	return tt_segments_charge(store, tt_content(&store->contents, id)->location);
 }

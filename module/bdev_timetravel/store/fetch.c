@@ -3,78 +3,123 @@
 #include "store/fetch.h"
 
 #include "store/store.h"
+#include "store/unpacker.h"
 
 /* A guest can read a damaged page as often as it likes, and must not flood the log. */
 #define LOGGED_ERRORS 16U
 
-static uint32_t *
-readers_of(const struct tt_fetch *fetch, uint32_t location)
+bool
+tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page)
 {
-	return &tt_segment_of(&fetch->store->segments, location)->readers;
+	struct tt_content *entry = tt_content(&store->contents, content);
+	struct tt_segment *segment;
+
+	page->location = __atomic_load_n(&entry->location, __ATOMIC_ACQUIRE);
+	page->crc = __atomic_load_n(&entry->crc, __ATOMIC_ACQUIRE);
+	/* If it has just been packed, that is not a location. */
+	segment =
+		tt_table_find(&store->segments.table, page->location >> store->segments.page_shift);
+	if (page->location == 0 || segment == NULL) {
+		return false;
+	}
+	page->readers = &segment->readers;
+	__atomic_fetch_add(page->readers, 1, __ATOMIC_SEQ_CST);
+	if (tt_standing(&store->contents, content).form != TT_PACKED &&
+	    __atomic_load_n(&entry->location, __ATOMIC_SEQ_CST) == page->location &&
+	    __atomic_load_n(&entry->crc, __ATOMIC_RELAXED) == page->crc) {
+		return true;
+	}
+	tt_fetch_unpin(page);
+	return false;
+}
+
+void
+tt_fetch_unpin(const struct tt_fetch_page *page)
+{
+	__atomic_fetch_sub(page->readers, 1, __ATOMIC_RELEASE);
 }
 
 bool
 tt_fetch_add(struct tt_fetch *fetch, uint32_t content, void *buffer)
 {
-	struct tt_content *entry = tt_content(&fetch->store->contents, content);
-	uint32_t location = __atomic_load_n(&entry->location, __ATOMIC_ACQUIRE);
+	struct tt_fetch_page *page = &fetch->pages[fetch->page_count];
 
-	if (location == 0) {
-		return false;
+	tt_content_prefetch(&fetch->store->contents, content);
+	if (tt_standing(&fetch->store->contents, content).form == TT_PACKED) {
+		if (fetch->unpacker == NULL) {
+			fetch->needs_unpacker = true;
+			return false;
+		}
+		content = tt_unpacker_add(fetch, content, buffer);
+		if (content == TT_ZERO_CONTENT) {
+			memset(buffer, 0, fetch->store->super.geometry.page_size);
+			return true;
+		}
 	}
 	assert(fetch->page_count < TT_MAX_IO_PAGES);
-	__atomic_fetch_add(readers_of(fetch, location), 1, __ATOMIC_SEQ_CST);
-	fetch->pages[fetch->page_count++] = (struct tt_fetch_page){
-		.buffer = buffer,
-		.location = location,
-		.crc = __atomic_load_n(&entry->crc, __ATOMIC_RELAXED),
-	};
-	return __atomic_load_n(&entry->location, __ATOMIC_SEQ_CST) == location;
+	page->buffer = buffer;
+	if (!tt_fetch_pin(fetch->store, content, page)) {
+		return false;
+	}
+	fetch->page_count++;
+	return true;
 }
 
 void
 tt_fetch_cancel(struct tt_fetch *fetch)
 {
-	for (uint32_t i = 0; i < fetch->page_count; i++) {
-		__atomic_fetch_sub(readers_of(fetch, fetch->pages[i].location), 1,
-				   __ATOMIC_RELEASE);
+	while (fetch->page_count > 0) {
+		tt_fetch_unpin(&fetch->pages[--fetch->page_count]);
 	}
-	fetch->page_count = 0;
+	if (fetch->unpacker != NULL) {
+		tt_unpacker_cancel(fetch->unpacker);
+	}
 }
 
-static void
-report(struct tt_fetch *fetch, uint64_t offset, const char *what)
+void
+tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what)
 {
 	struct tt_store *store = fetch->store;
 
 	fetch->status = -EIO;
 	if (__atomic_fetch_add(&store->read_errors, 1, __ATOMIC_RELAXED) < LOGGED_ERRORS) {
 		tt_log(store->env, SPDK_LOG_ERROR, "the page at byte %" PRIu64 " of the base %s",
-		       offset, what);
+		       (uint64_t)location * store->super.geometry.page_size, what);
 	}
+}
+
+static void
+raw_pages_read(struct tt_fetch *fetch)
+{
+	uint32_t page_size = fetch->store->super.geometry.page_size;
+
+	for (uint32_t i = 0; i < fetch->page_count && fetch->status == 0; i++) {
+		const struct tt_fetch_page *page = &fetch->pages[i];
+
+		if (tt_crc(page->buffer, page_size) != page->crc) {
+			tt_fetch_report(fetch, page->location, "is damaged");
+		}
+	}
+	if (fetch->unpacker != NULL) {
+		tt_unpacker_run(fetch);
+		return;
+	}
+	tt_fetch_cancel(fetch);
+	fetch->done(fetch, fetch->status);
 }
 
 static void
 read_done(struct tt_media_io *io, int status)
 {
 	struct tt_fetch *fetch = io->ctx;
-	uint32_t page_size = fetch->store->super.geometry.page_size;
 
 	if (status != 0) {
-		report(fetch, io->offset, "could not be read");
+		tt_fetch_report(fetch, io->offset / fetch->store->super.geometry.page_size,
+				"could not be read");
 	}
-	if (--fetch->pending > 0) {
-		return;
+	if (--fetch->pending == 0) {
+		raw_pages_read(fetch);
 	}
-	for (uint32_t i = 0; i < fetch->page_count && fetch->status == 0; i++) {
-		const struct tt_fetch_page *page = &fetch->pages[i];
-
-		if (tt_crc(page->buffer, page_size) != page->crc) {
-			report(fetch, (uint64_t)page->location * page_size, "is damaged");
-		}
-	}
-	tt_fetch_cancel(fetch);
-	fetch->done(fetch, fetch->status);
 }
 
 void
@@ -84,8 +129,10 @@ tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media)
 	struct tt_media_io *io = NULL;
 	uint32_t count = 0;
 
+	fetch->media = media;
+	fetch->status = 0;
 	if (fetch->page_count == 0) {
-		fetch->done(fetch, 0);
+		raw_pages_read(fetch);
 		return;
 	}
 	for (uint32_t i = 0; i < fetch->page_count; i++) {
@@ -103,7 +150,6 @@ tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media)
 		}
 		tt_media_io_extend(io, fetch->pages[i].buffer, page_size);
 	}
-	fetch->status = 0;
 	fetch->pending = count;
 	for (uint32_t i = 0; i < count; i++) {
 		media->submit(media, &fetch->ios[i]);

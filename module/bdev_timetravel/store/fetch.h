@@ -2,7 +2,8 @@
 
 /*
  * Reads contents and checks them, on any thread and without a lock. Each page's segment counts the
- * read, so that the owner does not reuse the segment under it.
+ * read, so that the owner does not reuse or scrub the page under it. Only the owner can read a
+ * packed content, and needs an unpacker for it.
  */
 
 #ifndef TT_STORE_FETCH_H
@@ -11,9 +12,12 @@
 #include "store/geometry.h"
 
 struct tt_store;
+struct tt_unpacker;
 
 struct tt_fetch_page {
 	void *buffer;
+	/* The count of readers that it is in. */
+	uint32_t *readers;
 	uint32_t location;
 	uint32_t crc;
 };
@@ -21,6 +25,10 @@ struct tt_fetch_page {
 struct tt_fetch {
 	struct tt_store *store;
 	void (*done)(struct tt_fetch *fetch, int status);
+	struct tt_unpacker *unpacker;
+	/* Set when a content could not be added for want of one. */
+	bool needs_unpacker;
+	struct tt_media *media;
 	uint32_t page_count;
 	uint32_t pending;
 	int status;
@@ -39,5 +47,12 @@ void tt_fetch_cancel(struct tt_fetch *fetch);
 
 /* Calls done() with 0 or -EIO; at once if there is no page to read. */
 void tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media);
+
+/* For unpacker.c. */
+
+/* Counts a reader of a content that has a page of its own. False if that has just changed. */
+bool tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page);
+void tt_fetch_unpin(const struct tt_fetch_page *page);
+void tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what);
 
 #endif

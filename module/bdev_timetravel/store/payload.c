@@ -18,6 +18,7 @@ static void
 submit(struct tt_store *store, struct tt_run *run)
 {
 	run->io.offset = (uint64_t)run->location * store->super.geometry.page_size;
+	run->sent_time = store->now;
 	store->media.submit(&store->media, &run->io);
 }
 
@@ -49,6 +50,20 @@ retry_elsewhere(struct tt_store *store, struct tt_run *run)
 }
 
 static void
+note_cost(struct tt_store *store, const struct tt_run *run)
+{
+	uint64_t time = tt_store_clock(store) - run->sent_time;
+	uint64_t usual = run->page_count * store->costs.each[TT_COST_WRITE] / 1000;
+
+	if (run->location % store->segments.pages_each == 0 &&
+	    tt_segment_of(&store->segments, run->location)->erases > 1) {
+		tt_costs_note(&store->costs, TT_COST_ERASE, tt_sub_or_zero(time, usual), 1);
+	} else {
+		tt_costs_note(&store->costs, TT_COST_WRITE, time, run->page_count);
+	}
+}
+
+static void
 run_done(struct tt_media_io *io, int status)
 {
 	struct tt_run *run = SPDK_CONTAINEROF(io, struct tt_run, io);
@@ -60,6 +75,9 @@ run_done(struct tt_media_io *io, int status)
 			return;
 		}
 		tt_store_fail(store, "a write failed, and could not be made elsewhere");
+	}
+	if (status == 0) {
+		note_cost(store, run);
 	}
 	run->frame->runs--;
 	SLIST_INSERT_HEAD(&payload->free, run, link);

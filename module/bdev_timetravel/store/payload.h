@@ -22,6 +22,7 @@ struct tt_run {
 	uint32_t location;
 	uint32_t page_count;
 	bool retried;
+	uint64_t sent_time;
 	SLIST_ENTRY(tt_run) link;
 	struct iovec iov[TT_RUN_PAGES];
 	/* Where the frame names each page's location, in case it has to change. */

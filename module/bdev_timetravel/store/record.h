@@ -19,6 +19,11 @@ enum tt_store_record {
 	/* In checkpoints only. */
 	TT_RECORD_CONTENTS = 2,
 	TT_RECORD_OLDER_SEGMENTS = 3,
+	TT_RECORD_WEAR = 4,
+	/* Placements of new packs, and a list of their members. */
+	TT_RECORD_PACK = 8,
+	/* Placements of contents that were packed. */
+	TT_RECORD_UNPACK = 9,
 	TT_RECORD_FIRST_CLIENT = 16,
 };
 

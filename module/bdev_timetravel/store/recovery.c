@@ -2,6 +2,8 @@
 
 #include "store/recovery.h"
 
+#include "store/content_image.h"
+
 /* Entries visited in order in the time of one random memory access. */
 #define SEQUENTIAL_SPEED 8U
 
@@ -86,6 +88,8 @@ load_record(struct tt_recovery *recovery)
 	switch (record.type) {
 	case TT_RECORD_CONTENTS:
 		return tt_contents_load(&recovery->store->contents, &record.body);
+	case TT_RECORD_WEAR:
+		return tt_wear_load(recovery->store, &record.body);
 	case TT_RECORD_OLDER_SEGMENTS:
 		return load_older_segments(recovery, &record.body);
 	default:
@@ -150,6 +154,23 @@ load_checkpoint(struct tt_recovery *recovery, struct tt_error *error)
 	}
 	recovery->store->checkpoint.work = 0;
 	return rc;
+}
+
+static int
+link_contents(struct tt_recovery *recovery, struct tt_error *error)
+{
+	uint32_t count = recovery->store->contents.highest;
+
+	for (uint64_t end = spdk_min(count, recovery->cursor + recovery->store->env->slice);
+	     recovery->cursor < end; recovery->cursor++) {
+		if (!tt_content_link(recovery->store, recovery->cursor + 1)) {
+			recovery->checkpoint_is_damaged = true;
+			return tt_fail(
+				error, -EILSEQ,
+				"its store's index has a delta without its pack or its reference. " TT_DAMAGE_ADVICE);
+		}
+	}
+	return recovery->cursor < count ? -EINPROGRESS : 0;
 }
 
 static int
@@ -259,7 +280,8 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 }
 
 static int (*const g_steps[])(struct tt_recovery *recovery, struct tt_error *error) = {
-	make_segments, load_checkpoint, find_end, replay, settle_contents, sort_segments, begin_run,
+	make_segments, load_checkpoint, link_contents, find_end,
+	replay,	       settle_contents, sort_segments, begin_run,
 };
 
 int

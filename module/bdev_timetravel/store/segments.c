@@ -7,6 +7,17 @@
 /* Long enough that a sequential write can be read back in large requests. */
 #define STRIPE_SIZE (256 * TT_KIB)
 
+static int
+compare_wear(const struct tt_segment *a, const struct tt_segment *b)
+{
+	uint64_t first = (uint64_t)a->erases << 32 | a->index,
+		 second = (uint64_t)b->erases << 32 | b->index;
+
+	return (first > second) - (first < second);
+}
+
+RB_GENERATE_STATIC(tt_wear_tree, tt_segment, by_wear, compare_wear); /* NOLINT */
+
 void
 tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometry)
 {
@@ -15,9 +26,7 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 	segments->page_shift = spdk_u32log2(segments->pages_each);
 	segments->end = geometry->end_segment;
 	tt_table_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
-	for (uint32_t i = 0; i < TT_MAX_CHANNELS; i++) {
-		TAILQ_INIT(&segments->channels[i].free);
-	}
+
 	for (uint32_t i = 0; i <= TT_FULLNESS_CLASSES; i++) {
 		TAILQ_INIT(&segments->closed[i]);
 	}
@@ -52,8 +61,7 @@ list_of(struct tt_store *store, const struct tt_segment *segment)
 	struct tt_segments *segments = &store->segments;
 
 	switch (segment->state) {
-	case TT_SEGMENT_FREE:
-		return &channel_of(store, segment)->free;
+
 	case TT_SEGMENT_CLOSED:
 		return &segments->closed[fullness_class(segments, segment->used)];
 	case TT_SEGMENT_STUCK:
@@ -74,6 +82,8 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 
 	if (list != NULL) {
 		TAILQ_REMOVE(list, segment, link);
+	} else if (segment->state == TT_SEGMENT_FREE) {
+		RB_REMOVE(tt_wear_tree, &channel_of(store, segment)->free, segment);
 	}
 	segments->free_count -= segment->state == TT_SEGMENT_FREE;
 	segments->dying_count -= segment->state == TT_SEGMENT_DYING;
@@ -91,6 +101,8 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	list = list_of(store, segment);
 	if (list != NULL) {
 		TAILQ_INSERT_TAIL(list, segment, link);
+	} else if (state == TT_SEGMENT_FREE) {
+		RB_INSERT(tt_wear_tree, &channel_of(store, segment)->free, segment);
 	}
 }
 
@@ -139,20 +151,23 @@ tt_segments_room(const struct tt_store *store, enum tt_stream stream)
 
 /* From the first channel that has one, starting at *channel. */
 static struct tt_segment *
-take_free(struct tt_store *store, uint32_t *channel, enum tt_segment_state state)
+take_free(struct tt_store *store, uint32_t *channel, enum tt_segment_state state, bool most_worn)
 {
 	struct tt_segment *segment;
+	struct tt_wear_tree *tree;
 
 	assert(store->segments.free_count > 0);
-	while ((segment = TAILQ_FIRST(&store->segments.channels[*channel].free)) == NULL) {
+	while (RB_EMPTY(tree = &store->segments.channels[*channel].free)) {
 		*channel = (*channel + 1) % store->super.geometry.channels;
 	}
+	segment = most_worn ? RB_MAX(tt_wear_tree, tree) : RB_MIN(tt_wear_tree, tree);
 	tt_segment_set_state(store, segment, state);
+	tt_wear_count_erase(store, segment);
 	return segment;
 }
 
 static struct tt_segment *
-take_from_next_channel(struct tt_store *store, enum tt_segment_state state)
+take_from_next_channel(struct tt_store *store, enum tt_segment_state state, bool most_worn)
 {
 	struct tt_segments *segments = &store->segments;
 
@@ -160,13 +175,13 @@ take_from_next_channel(struct tt_store *store, enum tt_segment_state state)
 		return NULL;
 	}
 	segments->next_channel = (segments->next_channel + 1) % store->super.geometry.channels;
-	return take_free(store, &segments->next_channel, state);
+	return take_free(store, &segments->next_channel, state, most_worn);
 }
 
 struct tt_segment *
 tt_segments_take(struct tt_store *store)
 {
-	return take_from_next_channel(store, TT_SEGMENT_CHECKPOINT);
+	return take_from_next_channel(store, TT_SEGMENT_CHECKPOINT, false);
 }
 
 static void
@@ -216,8 +231,9 @@ allocate_for_guest(struct tt_store *store)
 	struct tt_channel *channel;
 
 	while ((channel = &segments->channels[segments->guest_channel])->open == NULL) {
-		if (!TAILQ_EMPTY(&channel->free) && tt_segments_spare(store) > 0) {
-			channel->open = take_free(store, &segments->guest_channel, TT_SEGMENT_OPEN);
+		if (!RB_EMPTY(&channel->free) && tt_segments_spare(store) > 0) {
+			channel->open =
+				take_free(store, &segments->guest_channel, TT_SEGMENT_OPEN, false);
 			segments->guest_room += segments->pages_each;
 		} else {
 			assert(tt_segments_room(store, TT_STREAM_GUEST) > 0);
@@ -238,7 +254,8 @@ tt_segments_allocate(struct tt_store *store, enum tt_stream stream)
 		return allocate_for_guest(store);
 	}
 	if (open[stream] == NULL) {
-		open[stream] = take_from_next_channel(store, TT_SEGMENT_OPEN);
+		open[stream] =
+			take_from_next_channel(store, TT_SEGMENT_OPEN, stream == TT_STREAM_COLD);
 	}
 	/* With no segment left, mixing the streams beats being stuck. */
 	for (int other = 0; open[stream] == NULL; other++) {
@@ -259,7 +276,7 @@ tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t cou
 		close_point(store, point);
 	}
 	if (*point == NULL) {
-		*point = take_from_next_channel(store, TT_SEGMENT_OPEN);
+		*point = take_from_next_channel(store, TT_SEGMENT_OPEN, false);
 	}
 	return *point == NULL ? 0 : append(store, point, count);
 }

@@ -11,6 +11,8 @@
 #include "store/geometry.h"
 #include "store/table.h"
 
+#include "spdk/tree.h"
+
 /* Closed segments are sorted this finely by how full they are. */
 #define TT_FULLNESS_CLASSES 32U
 
@@ -31,8 +33,25 @@ enum tt_segment_state {
 	TT_SEGMENT_CHECKPOINT,
 };
 
+/* Pages that are likely to die together are appended together. */
+enum tt_stream {
+	TT_STREAM_PRESENT,
+	TT_STREAM_PAST,
+	/* Packs, in the order in which they expire. */
+	TT_STREAM_PACKED,
+	/* What wear levelling moves. It goes to the most worn segments. */
+	TT_STREAM_COLD,
+	TT_STREAM_RETRY,
+	/* This one has a write point in each channel, and cannot touch the reserve. */
+	TT_STREAM_GUEST,
+};
+
 struct tt_segment {
-	TAILQ_ENTRY(tt_segment) link;
+	union {
+		TAILQ_ENTRY(tt_segment) link;
+		/* While it is free. */
+		RB_ENTRY(tt_segment) by_wear;
+	};
 	/* When dying: the journal position that a durable mark must reach. */
 	uint64_t emptied_at;
 	uint32_t index;
@@ -42,22 +61,17 @@ struct tt_segment {
 	/* Changed by any thread. */
 	uint32_t readers;
 	uint32_t victim_slot;
+	uint32_t erases;
 	enum tt_segment_state state;
+	/* A victim that was taken because it lags in wear. */
+	bool is_cold;
 };
 
 TAILQ_HEAD(tt_segment_list, tt_segment);
-
-/* Pages that are likely to die together are appended together. */
-enum tt_stream {
-	TT_STREAM_PRESENT,
-	TT_STREAM_PAST,
-	TT_STREAM_RETRY,
-	/* This one has a write point in each channel, and cannot touch the reserve. */
-	TT_STREAM_GUEST,
-};
+RB_HEAD(tt_wear_tree, tt_segment);
 
 struct tt_channel {
-	struct tt_segment_list free;
+	struct tt_wear_tree free;
 	struct tt_segment *open;
 	/* Pages written to its segments since the load. */
 	uint64_t load;

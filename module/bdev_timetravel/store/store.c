@@ -2,6 +2,8 @@
 
 #include "store/store.h"
 
+#include "store/pack.h"
+
 static void
 submit_counted(struct tt_media *media, struct tt_media_io *io)
 {
@@ -71,8 +73,14 @@ tt_store_apply(struct tt_store *store, struct tt_record *record)
 	if (record->page_count > TT_MAX_IO_PAGES || !tt_contents_place(store, record)) {
 		return false;
 	}
-	if (record->type == TT_RECORD_MOVE) {
+	if (store->replaying) {
+		tt_wear_replay(store, record);
+	}
+	if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
 		return tt_decoder_done(&record->body);
+	}
+	if (record->type == TT_RECORD_PACK) {
+		return tt_packs_apply(store, record);
 	}
 	return record->type >= TT_RECORD_FIRST_CLIENT && store->client->apply(store, record);
 }
@@ -82,7 +90,7 @@ tt_store_poll(struct tt_store *store)
 {
 	bool progress;
 
-	store->now = store->env->monotonic_clock(store->env);
+	store->now = tt_store_clock(store);
 	progress = tt_journal_poll(store);
 	if (!store->failed) {
 		progress |= tt_segments_poll(store);

@@ -11,7 +11,9 @@
 #include "store/checkpoint.h"
 #include "store/cleaner.h"
 #include "store/contents.h"
+#include "store/costs.h"
 #include "store/journal.h"
+#include "store/wear.h"
 
 /* The layer above. */
 struct tt_store_client {
@@ -36,6 +38,8 @@ struct tt_store {
 	struct tt_journal journal;
 	struct tt_checkpoint checkpoint;
 	struct tt_cleaner cleaner;
+	struct tt_wear wear;
+	struct tt_costs costs;
 
 	/* The monotonic clock at the start of this poll. */
 	uint64_t now;
@@ -70,6 +74,13 @@ bool tt_store_send(struct tt_store *store);
 int tt_store_close(struct tt_store *store);
 
 bool tt_store_apply(struct tt_store *store, struct tt_record *record);
+
+/* The monotonic clock now, rather than at the start of this poll. */
+static inline uint64_t
+tt_store_clock(const struct tt_store *store)
+{
+	return store->env->monotonic_clock(store->env);
+}
 
 /* Turns the store read-only. */
 void tt_store_fail(struct tt_store *store, const char *format, ...)

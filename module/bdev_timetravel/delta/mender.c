@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "delta/mender.h"
+
+#include "history/history.h"
+
+/* A pass rests this long, and longer in a large store, so that it takes little of the core. */
+#define REST TT_SEC
+#define CONTENTS_PER_RESTING_MICROSECOND 4U
+/* Sparse packs are emptied once they are this share of all. The oldest always is one. */
+#define SPARSE_SHARE 16U
+#define MIN_SPARSE 4U
+/* Entries stepped over in the time of one random memory access. */
+#define SCAN_SPEED 8U
+
+static bool
+compacts(const struct tt_contents *contents)
+{
+	return contents->sparse_packs >= MIN_SPARSE + contents->packs / SPARSE_SHARE;
+}
+
+bool
+tt_mender_has_work(const struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+
+	return (contents->present_packed > 0 && tt_capacity_unpacking_excess(history) == 0) ||
+	       ((contents->orphans > 0 || compacts(contents)) && tt_capacity_may_repack(history));
+}
+
+bool
+tt_mender_is_due(const struct tt_history *history)
+{
+	const struct tt_mender *mender = &history->packer.mender;
+
+	if (mender->cursor != 0) {
+		return history->now >= mender->next_batch;
+	}
+	return history->now >= mender->next_pass && tt_mender_has_work(history);
+}
+
+static void
+consider(const struct tt_contents *contents, struct tt_jobs *jobs, uint32_t id, bool may_unpack)
+{
+	const struct tt_content *entry = tt_content(contents, id);
+	struct tt_job job = {.content = id, .reference = entry->reference};
+
+	if (may_unpack && tt_standing(contents, id).present != 0) {
+		tt_jobs_add(jobs, (struct tt_job){.content = id, .unpacks = true});
+		return;
+	}
+	while (job.reference != TT_ZERO_CONTENT &&
+	       tt_standing_is_orphan(tt_standing(contents, job.reference))) {
+		job.reference = tt_content_reference(contents, job.reference);
+	}
+	if (job.reference != entry->reference ||
+	    tt_standing_is_sparse(tt_standing(contents, entry->pack))) {
+		tt_jobs_add(jobs, job);
+	}
+}
+
+uint32_t
+tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
+{
+	struct tt_mender *mender = &history->packer.mender;
+	const struct tt_contents *contents = &history->store.contents;
+	uint64_t end = tt_capacity_may_repack(history) ? contents->highest : 0;
+	bool may_unpack = tt_capacity_unpacking_excess(history) == 0;
+
+	mender->cursor += mender->cursor == 0;
+	for (uint32_t work = 0; work < history->store.env->slice * SCAN_SPEED &&
+				mender->cursor <= end && !tt_jobs_are_nearly_full(jobs);
+	     mender->cursor++, work++) {
+		union tt_standing standing = tt_standing(contents, mender->cursor);
+
+		/* An orphan goes by itself, once its dependants are mended. */
+		if (standing.form == TT_PACKED && !tt_standing_is_orphan(standing)) {
+			consider(contents, jobs, mender->cursor, may_unpack);
+			work += SCAN_SPEED;
+		}
+	}
+	mender->next_batch = history->now + tt_policy_background_time(
+						    &history->policy,
+						    (uint64_t)jobs->count << history->page_shift);
+	if (mender->cursor > end) {
+		mender->cursor = 0;
+		mender->next_pass = history->now + REST + end / CONTENTS_PER_RESTING_MICROSECOND;
+	}
+	return mender->cursor != 0 ? history->store.env->slice : 0;
+}

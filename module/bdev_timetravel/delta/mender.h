@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Finds the packed contents whose form no longer suits: those that are live again, those whose
+ * reference has expired, and those in a pack that is worth emptying. Nothing leads back from a
+ * reference or a pack, so it makes a pass over the table of contents, and then rests.
+ */
+
+#ifndef TT_DELTA_MENDER_H
+#define TT_DELTA_MENDER_H
+
+#include "store/env.h"
+
+struct tt_history;
+struct tt_jobs;
+
+struct tt_mender {
+	/* The next id, or 0 between passes. */
+	uint64_t cursor;
+	/* Store times. */
+	uint64_t next_pass;
+	uint64_t next_batch;
+};
+
+/* Whether anything needs mending, and there is room to do it. */
+bool tt_mender_has_work(const struct tt_history *history);
+
+/* Whether a pass is under way or is to start, and background_mib_per_sec allows another batch. */
+bool tt_mender_is_due(const struct tt_history *history);
+
+/* Lists a slice of jobs. Returns the work done, which is 0 once the pass is over. */
+uint32_t tt_mender_list(struct tt_history *history, struct tt_jobs *jobs);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A cheap guess at whether a page is compressed or encrypted. */
+
+#ifndef TT_STORE_ENTROPY_H
+#define TT_STORE_ENTROPY_H
+
+#include "store/env.h"
+
+#define TT_ENTROPY_SAMPLES 256U
+/*
+ * Random bytes give 162 different values in the sample, give or take 5. With 7 bits a byte it is
+ * 111, and text gives about 40.
+ */
+#define TT_RANDOM_VALUES 144U
+
+static inline bool
+tt_looks_random(const void *page, uint32_t page_size)
+{
+	const uint32_t run = 16, stride = page_size / (TT_ENTROPY_SAMPLES / run);
+	uint8_t seen[UINT8_MAX + 1] = {0};
+	uint32_t values = 0;
+
+	for (uint32_t at = 0; at < page_size; at += stride) {
+		for (uint32_t i = 0; i < run; i++) {
+			seen[((const uint8_t *)page)[at + i]] = 1;
+		}
+	}
+	for (uint32_t i = 0; i <= UINT8_MAX; i++) {
+		values += seen[i];
+	}
+	return values >= TT_RANDOM_VALUES;
+}
+
+#endif

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What is packed, when, and what becomes of it. */
+
+#include "edits.h"
+
+#define PAGES 200U
+
+static const struct tt_contents *
+contents(void)
+{
+	return &g_machine.history->store.contents;
+}
+
+static void
+rest(void)
+{
+	for (int i = 0; i < 4; i++) {
+		let_pass(TT_SEC);
+	}
+}
+
+static void
+set_up_packing(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	blueprint.policy.values[TT_DELTA] = true;
+	set_up(&blueprint);
+}
+
+static void
+write_rounds(uint32_t pages, uint64_t *seqs, uint32_t count)
+{
+	set_up_packing();
+	for (uint32_t i = 0; i < count; i++) {
+		seqs[i] = write_edits(pages, i);
+	}
+	rest();
+}
+
+static void
+small_edits_take_a_small_share(void)
+{
+	uint64_t seqs[9];
+
+	write_rounds(PAGES, seqs, 9);
+	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);
+	CU_ASSERT(contents()->packs * 100 <= contents()->packed * 12);
+	CU_ASSERT_EQUAL(restart(true), 0);
+	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);
+	for (uint32_t i = 0; i < 9; i++) {
+		CU_ASSERT(has_edits(PAGES, seqs[i], i));
+	}
+	tear_down();
+}
+
+static void
+every_ninth_version_stands_alone(void)
+{
+	uint64_t seqs[28];
+
+	write_rounds(20, seqs, 28);
+	CU_ASSERT_EQUAL(contents()->packed, 24 * 20);
+	for (uint32_t i = 0; i < 28; i++) {
+		CU_ASSERT(has_edits(20, seqs[i], i));
+	}
+	tear_down();
+}
+
+static void
+random_data_is_read_once_and_left_alone(void)
+{
+	uint8_t bytes[PAGE];
+	uint64_t reads;
+
+	set_up_packing();
+	for (uint32_t i = 0; i < 2 * PAGES; i++) {
+		edited_page(bytes, i, 0);
+		write_page(i % PAGES, bytes);
+	}
+	rest();
+	reads = g_machine.history->packer.jobs.reads;
+	CU_ASSERT_EQUAL(reads, 2 * PAGES);
+	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.bins.pages_written, 0);
+	rest();
+	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.reads, reads);
+	tear_down();
+}
+
+static void
+a_damaged_delta_or_reference_is_an_io_error(void)
+{
+	for (int damages_pack = 0; damages_pack < 2; damages_pack++) {
+		const struct tt_content *entry;
+		uint8_t bytes[PAGE];
+		uint64_t seqs[2];
+		uint32_t victim;
+
+		write_rounds(PAGES, seqs, 2);
+		entry = tt_content(contents(), tt_versions_get(volume(), 0, seqs[0]).content);
+		victim = damages_pack ? entry->pack : entry->reference;
+		tt_sim_disk_damage(&g_machine.disk,
+				   (uint64_t)tt_content_location(contents(), victim) * PAGE + 40);
+		CU_ASSERT_EQUAL(read_bytes(0, seqs[0], bytes), -EIO);
+		ASSERT_MENTIONS(g_machine.last_log, "is damaged");
+		CU_ASSERT_EQUAL(read_bytes(PAGES - 1, seqs[0], bytes), 0);
+		tear_down();
+	}
+}
+
+static void
+what_a_rollback_revives_is_unpacked(void)
+{
+	uint64_t seqs[4];
+
+	write_rounds(PAGES, seqs, 4);
+	CU_ASSERT_EQUAL(roll_back_all(seqs[0]), 0);
+	CU_ASSERT(contents()->present_packed > 0);
+	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
+	rest();
+	CU_ASSERT_EQUAL(contents()->present_packed, 0);
+	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
+	for (uint32_t i = 0; i < 4; i++) {
+		CU_ASSERT(has_edits(PAGES, seqs[i], i));
+	}
+	tear_down();
+}
+
+static void
+a_reference_that_expires_does_not_linger(void)
+{
+	uint64_t pinned;
+
+	set_up_packing();
+	pinned = write_edits(PAGES, 0);
+	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
+	write_edits(PAGES, 1);
+	write_edits(PAGES, 2);
+	rest();
+	CU_ASSERT_EQUAL(contents()->packed, 2 * PAGES);
+	set_policy(TT_MIN_RETENTION_SEC, 0);
+	set_policy(TT_MAX_RETENTION_SEC, 1);
+	rest();
+	CU_ASSERT_EQUAL(contents()->orphans, 0);
+	CU_ASSERT_EQUAL(contents()->packed, PAGES);
+	CU_ASSERT(has_edits(PAGES, pinned, 0));
+	tear_down();
+}
+
+static void
+what_only_a_snapshot_keeps_is_packed_too(void)
+{
+	uint64_t pinned;
+
+	set_up_packing();
+	set_policy(TT_MIN_RETENTION_SEC, 0);
+	set_policy(TT_KEEP_HISTORY, false);
+	pinned = write_edits(PAGES, 0);
+	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
+	write_edits(PAGES, 1);
+	rest();
+	CU_ASSERT_EQUAL(contents()->packed, PAGES);
+	CU_ASSERT(has_edits(PAGES, pinned, 0));
+	tear_down();
+}
+
+static void
+packing_waits_for_a_gap_and_stops_for_a_request(void)
+{
+	const struct tt_jobs *jobs;
+	uint64_t reads;
+
+	set_up_packing();
+	jobs = &g_machine.history->packer.jobs;
+	write_edits(1000, 0);
+	write_edits(1000, 1);
+	CU_ASSERT_EQUAL(jobs->reads, 0);
+	while (jobs->reads < 100) {
+		tt_sim_step(&g_machine);
+	}
+	reads = jobs->reads;
+	/* These two requests are a burst, after which a long gap is still expected. */
+	CU_ASSERT(has_edits(2, TT_LIVE, 1));
+	CU_ASSERT_EQUAL(jobs->reads, reads);
+	while (jobs->reads == reads) {
+		tt_sim_step(&g_machine);
+	}
+	CU_ASSERT(g_machine.history->now - g_machine.history->packer.idle.last_request <
+		  TT_MIN_IDLE_GAP);
+	rest();
+	CU_ASSERT_EQUAL(contents()->packed, 1000);
+	tear_down();
+}
+
+static void
+a_store_packs_before_it_refuses(void)
+{
+	uint64_t first;
+
+	set_up_packing();
+	set_policy(TT_GC_OVERHEAD_PCT, 1);
+	first = write_edits(1000, 0);
+	/* More than twice the base, with no pause and within the floor. */
+	for (uint32_t i = 1; i < 9; i++) {
+		write_edits(1000, i);
+	}
+	CU_ASSERT(has_edits(1000, first, 0));
+	tear_down();
+}
+
+int
+main(void)
+{
+	CU_TestInfo tests[] = {
+		TEST(small_edits_take_a_small_share),
+		TEST(every_ninth_version_stands_alone),
+		TEST(random_data_is_read_once_and_left_alone),
+		TEST(a_damaged_delta_or_reference_is_an_io_error),
+		TEST(what_a_rollback_revives_is_unpacked),
+		TEST(a_reference_that_expires_does_not_linger),
+		TEST(what_only_a_snapshot_keeps_is_packed_too),
+		TEST(packing_waits_for_a_gap_and_stops_for_a_request),
+		TEST(a_store_packs_before_it_refuses),
+		CU_TEST_INFO_NULL,
+	};
+
+	return run_suite("delta", tests);
+}
