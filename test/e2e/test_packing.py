@@ -17,9 +17,13 @@ def test_real_contents_shrink_and_come_back(lab: Lab, states) -> None:
         volume.write_changes(state)
         points.append(volume.mark())
     volume.wait_for_packing()
-    delta = volume.stats()["delta"]
-    print(delta, volume.stats()["space"], volume.stats()["versions"]-volume.stats()["written_pages"])
+    stats = volume.stats()
+    delta = stats["delta"]
     assert 0 < delta["stored_bytes"] <= 0.25 * delta["input_bytes"]
+    # This also counts what was left raw.
+    past_bytes = (stats["versions"] - stats["written_pages"]) * 4096
+    print(f"history takes {stats['space']['history_bytes'] / past_bytes:.3f} of its size")
+    assert stats["space"]["history_bytes"] <= 0.25 * past_bytes
 
     volume.kill()
     volume.start()

@@ -11,7 +11,7 @@ from harness.programs import run
 
 
 def sqlite_states(folder: Path, count: int) -> Iterator[bytes]:
-    """A bank, after each 200 transfers."""
+    """A bank in the manner of TPC-B, whose rows keep their size, after each 200 transfers."""
     chance = random.Random(1)
     path = folder / "bank.db"
     accounts = 10_000
@@ -26,18 +26,18 @@ def sqlite_states(folder: Path, count: int) -> Iterator[bytes]:
     )
     with db:
         db.executemany(
-            "INSERT INTO account VALUES (?, ?, 100000, '')",
+            "INSERT INTO account VALUES (?, ?, 100000, '0:000')",
             ((i, chance.randbytes(40).hex()) for i in range(accounts)),
         )
     for state in range(count):
         yield path.read_bytes()
         for transfer in range(200):
             payer, payee = chance.sample(range(accounts), 2)
-            amount = chance.randrange(1000)
+            amount, stamp = chance.randrange(1000), f"{state}:{transfer:03}"
             with db:
                 db.executemany(
                     "UPDATE account SET balance = balance + ?, changed = ? WHERE id = ?",
-                    [(-amount, f"{state}:{transfer}", payer), (amount, f"{state}:{transfer}", payee)],
+                    [(-amount, stamp, payer), (amount, stamp, payee)],
                 )
                 db.execute(
                     "INSERT INTO transfer VALUES (NULL, ?, ?, ?, ?)",

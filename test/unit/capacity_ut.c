@@ -190,6 +190,8 @@ a_flood_of_copies_leaves_room_to_boot(void)
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 1U << 20);
 	const uint64_t length = 16 * TT_MIB;
 
+	blueprint.policy.values[TT_DELTA] = false;
+
 	set_up(&blueprint);
 	for (uint64_t page = 0; page < length / PAGE; page += STRIDE) {
 		write_pages(page, STRIDE, 1);

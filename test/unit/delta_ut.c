@@ -46,6 +46,7 @@ small_edits_take_a_small_share(void)
 
 	write_rounds(PAGES, seqs, 9);
 	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);
+	printf("%.3f ", (double)contents()->packs / (double)contents()->packed);
 	CU_ASSERT(contents()->packs * 100 <= contents()->packed * 12);
 	CU_ASSERT_EQUAL(restart(true), 0);
 	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);

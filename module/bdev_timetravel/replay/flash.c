@@ -114,7 +114,7 @@ tt_flash_init(struct tt_flash *flash, const struct tt_geometry *geometry,
 	uint64_t size = tt_geometry_size(geometry);
 
 	*flash = (struct tt_flash){
-		.media = {.submit = submit, .size = size, .alignment = 8},
+		.media = {.submit = submit, .size = size, .alignment = 8, .is_raw_flash = true},
 		.geometry = *geometry,
 		.timing = *timing,
 		.now = now,

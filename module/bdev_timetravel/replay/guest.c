@@ -3,7 +3,7 @@
 #include "replay/guest.h"
 
 static void
-finish_job(struct tt_guest *guest, struct tt_job *job)
+finish_job(struct tt_guest *guest, struct tt_guest_job *job)
 {
 	struct tt_guest_counts *counts = &guest->counts;
 	uint64_t latency = guest->host->now - job->rest.time;
@@ -29,7 +29,7 @@ piece_done(struct tt_io *io, int status)
 {
 	struct tt_job_piece *piece = SPDK_CONTAINEROF(io, struct tt_job_piece, io);
 	struct tt_guest *guest = piece->guest;
-	struct tt_job *job = piece->job;
+	struct tt_guest_job *job = piece->job;
 
 	if (status == -ENOSPC) {
 		job->refused = true;
@@ -59,7 +59,7 @@ next_length(const struct tt_guest *guest, const struct tt_request *rest)
 }
 
 static void
-submit_piece(struct tt_guest *guest, struct tt_job *job)
+submit_piece(struct tt_guest *guest, struct tt_guest_job *job)
 {
 	struct tt_job_piece *piece = SLIST_FIRST(&guest->free_pieces);
 	struct tt_request *rest = &job->rest;
@@ -112,7 +112,7 @@ tt_guest_take(struct tt_guest *guest, const struct tt_request *request)
 	assert(guest->current == NULL);
 	guest->current = SLIST_FIRST(&guest->free_jobs);
 	SLIST_REMOVE_HEAD(&guest->free_jobs, link);
-	*guest->current = (struct tt_job){.rest = *request};
+	*guest->current = (struct tt_guest_job){.rest = *request};
 	tt_guest_pump(guest);
 }
 

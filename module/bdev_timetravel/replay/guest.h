@@ -26,19 +26,19 @@ struct tt_guest_counts {
 };
 
 /* A request in progress. */
-struct tt_job {
+struct tt_guest_job {
 	/* What is left to submit. */
 	struct tt_request rest;
 	uint32_t pieces;
 	bool refused;
-	SLIST_ENTRY(tt_job) link;
+	SLIST_ENTRY(tt_guest_job) link;
 };
 
 struct tt_job_piece {
 	struct tt_io io;
 	struct iovec iov;
 	struct tt_guest *guest;
-	struct tt_job *job;
+	struct tt_guest_job *job;
 	SLIST_ENTRY(tt_job_piece) link;
 };
 
@@ -46,7 +46,7 @@ struct tt_guest {
 	struct tt_host *host;
 	struct tt_payloads payloads;
 	/* The one whose pieces are being submitted. */
-	struct tt_job *current;
+	struct tt_guest_job *current;
 	uint32_t in_flight;
 	/* When a piece last started or ended. */
 	uint64_t active_time;
@@ -54,9 +54,9 @@ struct tt_guest {
 	int failure;
 	struct tt_guest_counts counts;
 
-	struct tt_job jobs[TT_QUEUE_DEPTH + 1];
+	struct tt_guest_job jobs[TT_QUEUE_DEPTH + 1];
 	struct tt_job_piece pieces[TT_QUEUE_DEPTH];
-	SLIST_HEAD(, tt_job) free_jobs;
+	SLIST_HEAD(, tt_guest_job) free_jobs;
 	SLIST_HEAD(, tt_job_piece) free_pieces;
 };
 

@@ -128,16 +128,16 @@ start_round(struct tt_store *store)
 	uint32_t most = spdk_min(cleaner->max_victims, 16 * store->env->slice);
 	struct tt_segment *segment;
 
-	/* Moving cold data gains nothing, so it comes last, and only while there is room. */
-	for (uint32_t i = 0; i < most; i++) {
-		bool levels = i >= most - SPDK_CEIL_DIV(most, LEVELING_SHARE) &&
-			      cleaner->victim_count > 0 && tt_segments_spare(store) > 0;
-
-		if (levels && (segment = tt_wear_find_laggard(store, 2 * LEVELING_SHARE)) != NULL) {
-			add_victim(store, segment, true);
-		} else if ((segment = best_victim(store)) != NULL) {
-			add_victim(store, segment, false);
-		}
+	/* Moving cold data gains nothing, so it takes a small share, and only while there is room.
+	 */
+	while (cleaner->victim_count < SPDK_CEIL_DIV(most, LEVELING_SHARE) &&
+	       tt_segments_spare(store) > free_target(store) / 2 &&
+	       (segment = tt_wear_find_laggard(store)) != NULL) {
+		add_victim(store, segment, true);
+	}
+	while (cleaner->victim_count < most && shortfall(store) > 0 &&
+	       (segment = best_victim(store)) != NULL) {
+		add_victim(store, segment, false);
 	}
 	if (cleaner->victim_count == 0) {
 		return false;
@@ -395,7 +395,9 @@ move(struct tt_store *store)
 	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
 		if (cleaner->cursor == end ||
 		    cleaner->batch_count >= spdk_min(depth, TT_CLEANER_BATCHES) ||
-		    (missing <= 0 && cleaner->cursor % pages_each == 0)) {
+		    (missing <= 0 && cleaner->cursor % pages_each == 0 &&
+		     !cleaner->victims[cleaner->cursor / pages_each]->is_cold &&
+		     !tt_wear_is_due(store))) {
 			break;
 		}
 		start_batch(store);
@@ -435,7 +437,7 @@ tt_cleaner_poll(struct tt_store *store)
 			tt_segment_set_state(store, stuck, TT_SEGMENT_CLOSED);
 			return true;
 		}
-		return shortfall(store) > 0 && start_round(store);
+		return (shortfall(store) > 0 || tt_wear_is_due(store)) && start_round(store);
 	case TT_CLEANER_SCANNING:
 		scan(store);
 		return true;

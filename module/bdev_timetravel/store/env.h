@@ -63,6 +63,9 @@ struct tt_media {
 	uint64_t size;
 	/* Of buffers, a power of two. */
 	uint32_t alignment;
+	/* Its channels are real, and each does one page at a time, so even one request is spread.
+	 */
+	bool is_raw_flash;
 };
 
 struct tt_env {

@@ -230,6 +230,9 @@ allocate_for_guest(struct tt_store *store)
 	struct tt_segments *segments = &store->segments;
 	struct tt_channel *channel;
 
+	if (store->media.is_raw_flash) {
+		next_guest_channel(store);
+	}
 	while ((channel = &segments->channels[segments->guest_channel])->open == NULL) {
 		if (!RB_EMPTY(&channel->free) && tt_segments_spare(store) > 0) {
 			channel->open =

@@ -18,12 +18,17 @@ struct tt_wear {
 	uint32_t most_erases;
 	/* The next segment to look at. */
 	uint32_t cursor;
+	/* Each erase pays for a look at a few segments, so a store at rest moves nothing. */
+	uint32_t looks;
 };
 
 void tt_wear_count_erase(struct tt_store *store, struct tt_segment *segment);
 
-/* Looks at so many more segments for a closed one that lags. NULL if there is none. */
-struct tt_segment *tt_wear_find_laggard(struct tt_store *store, uint32_t count);
+/* Whether as many looks are saved up as can be. */
+bool tt_wear_is_due(const struct tt_store *store);
+
+/* Spends them on finding a closed segment that lags. NULL if they run out. */
+struct tt_segment *tt_wear_find_laggard(struct tt_store *store);
 
 /* Checkpoints: one record's worth from *next on. */
 void tt_wear_save(const struct tt_store *store, uint32_t *next, struct tt_encoder *out);
