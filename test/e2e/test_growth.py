@@ -63,6 +63,7 @@ def test_rollback_across_a_resize_zeroes_the_new_space(volume: Volume) -> None:
 
 
 def fill(volume: Volume) -> None:
+    volume.call("bdev_tt_set_policy", delta=False)
     data = bytes(range(256)) * (len(volume.model) // 256)
     with pytest.raises(NvmeError) as error:
         for _ in range(SMALLEST_BASE_MIB * MIB // len(data)):
