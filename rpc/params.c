@@ -91,6 +91,13 @@ use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
 		*disk = (spec->type == TT_PARAM_DISK ? tt_disk_find : tt_disk_find_volume)(
 			spec->name, text, error);
 		return *disk != NULL ? 0 : error->code;
+	case TT_PARAM_PURGED:
+		*(bool *)spec->value = strcmp(text, "zero") == 0;
+		if (!*(bool *)spec->value && strcmp(text, "fail") != 0) {
+			return tt_fail(error, -EINVAL, "%s '%s' is not fail or zero", spec->name,
+				       tt_printable(shown, text));
+		}
+		return 0;
 	case TT_PARAM_POINT:
 		return tt_when_parse(spec->value, spec->name, text, error);
 	default:

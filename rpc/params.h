@@ -32,6 +32,8 @@ enum tt_param_type {
 	TT_PARAM_DISK,
 	/* struct tt_when */
 	TT_PARAM_POINT,
+	/* A bool: whether "zero" was given rather than "fail" */
+	TT_PARAM_PURGED,
 	/* struct spdk_uuid */
 	TT_PARAM_UUID,
 	/* const struct spdk_json_val *, an array whose length is between least and most */

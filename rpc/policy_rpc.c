@@ -168,16 +168,48 @@ write_packing(struct spdk_json_write_ctx *w, const struct tt_history *history)
 	spdk_json_write_object_end(w);
 }
 
-/* Clients may rely on these members. This engine has no holds and scrubs nothing. */
+static void
+write_scrubs(struct spdk_json_write_ctx *w, const struct tt_scrub_counts *counts)
+{
+	spdk_json_write_named_uint64(w, "scrubbed_pages", counts->pages);
+	spdk_json_write_named_uint64(w, "moved_pages", counts->moves);
+	spdk_json_write_named_uint64(
+		w, "mean_uti_us",
+		counts->pages == 0 ? 0 : (uint64_t)(counts->unsafe_time / (double)counts->pages));
+	spdk_json_write_named_uint64(w, "worst_uti_us", counts->worst_unsafe_time);
+}
+
+static void
+write_sanitizer(struct spdk_json_write_ctx *w, const struct tt_history *history)
+{
+	const struct tt_store *store = &history->store;
+	struct tt_scrub_counts total = tt_sanitizer_counts(history);
+
+	spdk_json_write_named_object_begin(w, "sanitizer");
+	spdk_json_write_named_uint64(w, "pending_pages", tt_sanitizer_pending_pages(history));
+	spdk_json_write_named_bool(w, "purging", history->sanitizer.purge != TT_PURGE_NONE);
+	write_scrubs(w, &total);
+	spdk_json_write_named_array_begin(w, "channels");
+	for (uint32_t i = 0; i < store->super.geometry.channels; i++) {
+		const struct tt_channel *channel = &store->segments.channels[i];
+
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_uint64(w, "pending_pages",
+					     tt_sanitizer_is_on(history) ? channel->unsafe_pages :
+									   0);
+		write_scrubs(w, &channel->scrubs);
+		spdk_json_write_object_end(w);
+	}
+	spdk_json_write_array_end(w);
+	spdk_json_write_object_end(w);
+}
+
+/* Clients may rely on these members. This engine has no holds. */
 static void
 write_unused(struct spdk_json_write_ctx *w)
 {
 	spdk_json_write_named_array_begin(w, "holds");
 	spdk_json_write_array_end(w);
-
-	spdk_json_write_named_object_begin(w, "sanitizer");
-	spdk_json_write_named_uint64(w, "pending_pages", 0);
-	spdk_json_write_object_end(w);
 }
 
 static void
@@ -209,6 +241,7 @@ rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_js
 	write_usage(w, history, &stats);
 	write_activity(w, disk->device, &stats);
 	write_packing(w, history);
+	write_sanitizer(w, history);
 	write_unused(w);
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(request, w);

@@ -87,13 +87,16 @@ write_entry(struct tt_rpc_list *list, uint32_t index)
 
 	spdk_json_write_named_uint64(call->list.w, "lba", entry->page * page_blocks);
 	spdk_json_write_named_uint64(call->list.w, "count", entry->count * page_blocks);
+	if (entry->purged) {
+		spdk_json_write_named_bool(call->list.w, "purged", true);
+	}
 	if (call->query.kind == TT_QUERY_DIFF || call->query.kind == TT_QUERY_DIFF_FROM_ZERO) {
 		spdk_json_write_named_bool(call->list.w, "zero", entry->op == TT_OP_ZERO);
 		return;
 	}
 	tt_rpc_write_moment(call->list.w, entry->seq, entry->wall);
 	spdk_json_write_named_string(call->list.w, "op", ops[entry->op]);
-	if (call->query.data != NULL) {
+	if (call->query.data != NULL && !entry->purged) {
 		spdk_base64_encode(call->text + 1,
 				   call->query.data + (size_t)index * call->page_size,
 				   call->page_size);

@@ -126,6 +126,7 @@ clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 		 .most = TT_MAX_RANGES},
 		{"source", TT_PARAM_VOLUME, .value = &source},
 		{"at", TT_PARAM_POINT, .value = &call->change.when},
+		{"purged", TT_PARAM_PURGED, .value = &call->change.zeroes_purged},
 	};
 
 	if (!tt_rpc_decode(request, params, specs,

@@ -146,6 +146,9 @@ tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *polic
 			spdk_json_write_named_uint64(w, info->name, policy->values[i]);
 		}
 	}
+	if (tt_policy_warning(policy) != NULL) {
+		spdk_json_write_named_string(w, "warning", tt_policy_warning(policy));
+	}
 	spdk_json_write_object_end(w);
 }
 

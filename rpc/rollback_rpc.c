@@ -56,6 +56,7 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"to", TT_PARAM_POINT, &rollback->to, .required = true},
 		{"dry_run", TT_PARAM_FLAG, .value = &rollback->dry_run},
+		{"purged", TT_PARAM_PURGED, .value = &rollback->zeroes_purged},
 		{"force", TT_PARAM_FLAG, .value = &force},
 		{"lba", TT_PARAM_U64, &lba, .required = true},
 		{"count", TT_PARAM_U64, &count, .required = true},

@@ -99,6 +99,7 @@ rpc_bdev_tt_clone(struct spdk_jsonrpc_request *request, const struct spdk_json_v
 		{"name", TT_PARAM_NEW_NAME, call->new_volume.info.name, .required = true},
 		{"source", TT_PARAM_VOLUME, &source, .required = true},
 		{"at", TT_PARAM_POINT, .value = &call->new_volume.at},
+		{"purged", TT_PARAM_PURGED, .value = &call->new_volume.zeroes_purged},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {

@@ -77,9 +77,11 @@ AT = Param("at", POINT, "the point to look at (default: now)", "-a")
 SINCE = Param("since", POINT, "start of the period, itself left out", required=True)
 UNTIL = Param("until", POINT, "end of the period, itself included (default: now)")
 DATA = Param("data", Switch.FLAG, "add each version's contents, in base64")
+PURGED = Param("purged", Value("fail|zero", str.lower), "what purged pages become (default: fail)")
 ROLLBACK = (
     Param("to", POINT, "the point to go back to", required=True),
     Param("dry_run", Switch.FLAG, "count the pages that would change, and change nothing"),
+    PURGED,
     Param("force", Switch.FLAG, "go ahead on an exported volume; its guest must be stopped", "-f"),
 )
 ROLLBACK_DETAILS = (
@@ -125,6 +127,13 @@ POLICY = (
         "give up history past the floor when cleaning adds more to a write's cost (initially 20)",
     ),
     Param("wear_leveling", Switch.ON_OFF, "move cold data, for raw flash (initially off)"),
+    Param(
+        "sanitize",
+        Value("POLICY", str.lower),
+        "when to scrub expired data: off, immediate, periodic or polling (initially off)",
+    ),
+    Param("sanitize_deadline_sec", DURATION, "the longest that it may stay (initially 60s)"),
+    Param("scrub_unit_pages", COUNT, "pages scrubbed together (initially the base's, or 1)"),
 )
 
 # The options that every paged command has. The plugin acts on them itself.
@@ -196,6 +205,7 @@ COMMANDS = (
             replace(NAME, help="name of the new volume"),
             Param("source", BDEV, "the volume to clone", "-s", required=True),
             replace(AT, help="the point to start from (default: now)"),
+            PURGED,
         ),
         example="test --source tt0 --at snap:golden",
         details="It copies no data, is usable at once, and outlives its source.",
@@ -345,6 +355,7 @@ COMMANDS = (
             RANGES,
             Param("source", BDEV, "another volume of the store to take them from", "-s"),
             replace(AT, help="the point to take them from (default: now)"),
+            PURGED,
         ),
         example="tt0 --ranges 0:4096:256,1024:8192:8 --at -1h",
         details="All the ranges change in one atomic step.",
@@ -395,6 +406,21 @@ COMMANDS = (
         ),
         example="tt0 --lba 0 --count 2048 --immutable",
         details="A flag that is not given stays as it is. bdev_tt_get_stats lists the attributes.",
+        slow=True,
+    ),
+    Command(
+        "tt_purge",
+        "Erase the past of a range for good, from the window, from snapshots and from the base",
+        (
+            NAME,
+            *RANGE,
+            replace(SINCE, help="only versions written after this point", required=False),
+            replace(UNTIL, help="only versions written up to this point"),
+            Param("dry_run", Switch.FLAG, "say what would go and what survives, and erase nothing"),
+        ),
+        example="tt0 --lba 2048 --count 256 --dry-run",
+        details="The present stays: overwrite or trim it first. It overrides the floor, and cannot "
+        "be undone.",
         slow=True,
     ),
     Command(

@@ -15,7 +15,8 @@ tt_intent_plan(const struct tt_intent *intent, const struct tt_base *base,
 	if (rc != 0) {
 		return rc;
 	}
-	blueprint->policy = tt_policy_default(&blueprint->geometry, base->env.host_memory);
+	blueprint->policy = tt_policy_default(&blueprint->geometry, base->env.host_memory,
+					      base->env.media->scrub_unit);
 	rc = tt_policy_change(&blueprint->policy, &intent->policy, &blueprint->geometry, error);
 	if (rc != 0) {
 		return rc;

@@ -38,7 +38,10 @@ try_submit(struct tt_bdev_media *media, struct tt_media_io *io)
 	if (io->op == TT_MEDIA_READ) {
 		rc = spdk_bdev_readv(media->desc, media->channel, io->iov, io->iovcnt, io->offset,
 				     io->length, base_done, io);
-	} else if (io->op == TT_MEDIA_WRITE) {
+	} else if (io->op == TT_MEDIA_UNMAP) {
+		rc = spdk_bdev_unmap(media->desc, media->channel, io->offset, io->length, base_done,
+				     io);
+	} else if (io->op != TT_MEDIA_FLUSH) {
 		rc = spdk_bdev_writev(media->desc, media->channel, io->iov, io->iovcnt, io->offset,
 				      io->length, base_done, io);
 	} else if (media->can_flush) {
@@ -104,6 +107,9 @@ tt_bdev_media_open(struct tt_bdev_media *media, struct spdk_bdev_desc *desc)
 		.media.size = spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev),
 		/* NVMe transfers start on a dword, whatever the bdev says. */
 		.media.alignment = spdk_max(spdk_bdev_get_buf_align(bdev), 4U),
+		.media.can_unmap = spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_UNMAP),
+		.media.scrub_unit = spdk_bdev_get_preferred_unmap_granularity(bdev) *
+				    spdk_bdev_get_block_size(bdev),
 		.desc = desc,
 		.channel = spdk_bdev_get_io_channel(desc),
 		.can_flush = spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH),

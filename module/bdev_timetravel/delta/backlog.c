@@ -69,9 +69,10 @@ consider(const struct tt_volume *volume, struct tt_jobs *jobs, const struct tt_v
 	uint32_t reference = tt_version(volume->history, version->next)->content;
 	union tt_standing standing;
 
-	if (version->content == TT_ZERO_CONTENT) {
+	if (!tt_content_has_data(version->content)) {
 		return;
 	}
+	reference = tt_content_has_data(reference) ? reference : TT_ZERO_CONTENT;
 	standing = tt_standing(contents, version->content);
 	if (standing.form != TT_RAW || standing.present != 0) {
 		return;

@@ -6,6 +6,9 @@
 
 /* A pass rests this long, and longer in a large store, so that it takes little of the core. */
 #define REST TT_SEC
+#define HASTY_REST (20 * TT_MSEC)
+/* An expired reference takes two passes and a scrub to go. */
+#define DEADLINE_SHARE 8U
 #define CONTENTS_PER_RESTING_MICROSECOND 4U
 /* Sparse packs are emptied once they are this share of all. The oldest always is one. */
 #define SPARSE_SHARE 16U
@@ -25,7 +28,10 @@ tt_mender_has_work(const struct tt_history *history)
 	const struct tt_contents *contents = &history->store.contents;
 
 	return (contents->present_packed > 0 && tt_capacity_unpacking_excess(history) == 0) ||
-	       ((contents->orphans > 0 || compacts(contents)) && tt_capacity_may_repack(history));
+	       ((contents->orphans > 0 || compacts(contents) ||
+		 history->sanitizer.purge == TT_PURGE_MENDING ||
+		 (contents->holed_packs > 0 && tt_sanitizer_is_on(history))) &&
+		tt_capacity_may_repack(history));
 }
 
 bool
@@ -40,9 +46,11 @@ tt_mender_is_due(const struct tt_history *history)
 }
 
 static void
-consider(const struct tt_contents *contents, struct tt_jobs *jobs, uint32_t id, bool may_unpack)
+consider(const struct tt_history *history, struct tt_jobs *jobs, uint32_t id, bool may_unpack)
 {
+	const struct tt_contents *contents = &history->store.contents;
 	const struct tt_content *entry = tt_content(contents, id);
+	union tt_standing pack = tt_standing(contents, entry->pack);
 	struct tt_job job = {.content = id, .reference = entry->reference};
 
 	if (may_unpack && tt_standing(contents, id).present != 0) {
@@ -53,8 +61,8 @@ consider(const struct tt_contents *contents, struct tt_jobs *jobs, uint32_t id, 
 	       tt_standing_is_orphan(tt_standing(contents, job.reference))) {
 		job.reference = tt_content_reference(contents, job.reference);
 	}
-	if (job.reference != entry->reference ||
-	    tt_standing_is_sparse(tt_standing(contents, entry->pack))) {
+	if (job.reference != entry->reference || tt_standing_is_sparse(pack) ||
+	    (tt_standing_is_holed(pack) && tt_sanitizer_is_on(history))) {
 		tt_jobs_add(jobs, job);
 	}
 }
@@ -67,7 +75,11 @@ tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
 	uint64_t end = tt_capacity_may_repack(history) ? contents->highest : 0;
 	bool may_unpack = tt_capacity_unpacking_excess(history) == 0;
 
-	mender->cursor += mender->cursor == 0;
+	if (mender->cursor == 0) {
+		mender->cursor = 1;
+		mender->flawed = false;
+	}
+	mender->flawed |= end < contents->highest;
 	for (uint32_t work = 0; work < history->store.env->slice * SCAN_SPEED &&
 				mender->cursor <= end && !tt_jobs_are_nearly_full(jobs);
 	     mender->cursor++, work++) {
@@ -75,16 +87,40 @@ tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
 
 		/* An orphan goes by itself, once its dependants are mended. */
 		if (standing.form == TT_PACKED && !tt_standing_is_orphan(standing)) {
-			consider(contents, jobs, mender->cursor, may_unpack);
+			consider(history, jobs, mender->cursor, may_unpack);
 			work += SCAN_SPEED;
 		}
 	}
 	mender->next_batch = history->now + tt_policy_background_time(
 						    &history->policy,
 						    (uint64_t)jobs->count << history->page_shift);
-	if (mender->cursor > end) {
-		mender->cursor = 0;
-		mender->next_pass = history->now + REST + end / CONTENTS_PER_RESTING_MICROSECOND;
-	}
+	mender->cursor = mender->cursor > end ? 0 : mender->cursor;
 	return mender->cursor != 0 ? history->store.env->slice : 0;
+}
+
+static uint64_t
+rest(const struct tt_history *history)
+{
+	const uint64_t *policy = history->policy.values;
+	uint64_t time = history->store.contents.highest / CONTENTS_PER_RESTING_MICROSECOND;
+
+	time += policy[TT_SANITIZE] == TT_SANITIZE_IMMEDIATE ||
+				history->sanitizer.purge != TT_PURGE_NONE ?
+			HASTY_REST :
+			REST;
+	return tt_sanitizer_is_on(history) ?
+		       spdk_min(time, policy[TT_SANITIZE_DEADLINE_SEC] * TT_SEC / DEADLINE_SHARE) :
+		       time;
+}
+
+void
+tt_mender_settle(struct tt_history *history, bool done)
+{
+	struct tt_mender *mender = &history->packer.mender;
+
+	mender->flawed |= !done;
+	if (mender->cursor == 0) {
+		mender->whole_passes += !mender->flawed;
+		mender->next_pass = history->now + rest(history);
+	}
 }

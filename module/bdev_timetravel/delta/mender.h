@@ -20,7 +20,20 @@ struct tt_mender {
 	/* Store times. */
 	uint64_t next_pass;
 	uint64_t next_batch;
+	/* Whether this pass may have missed something, and how many since the last hurry have not.
+	 */
+	bool flawed;
+	uint32_t whole_passes;
 };
+
+/* Starts counting passes anew, and the next one at once. */
+static inline void
+tt_mender_hurry(struct tt_mender *mender)
+{
+	mender->flawed = true;
+	mender->whole_passes = 0;
+	mender->next_pass = 0;
+}
 
 /* Whether anything needs mending, and there is room to do it. */
 bool tt_mender_has_work(const struct tt_history *history);
@@ -30,5 +43,8 @@ bool tt_mender_is_due(const struct tt_history *history);
 
 /* Lists a slice of jobs. Returns the work done, which is 0 once the pass is over. */
 uint32_t tt_mender_list(struct tt_history *history, struct tt_jobs *jobs);
+
+/* At the end of each of its batches. */
+void tt_mender_settle(struct tt_history *history, bool done);
 
 #endif

@@ -76,7 +76,7 @@ look(struct tt_history *history)
 {
 	struct tt_packer *packer = &history->packer;
 
-	if (history->now < packer->next_look || packer->stopped || history->store.failed) {
+	if (history->now < packer->next_look || history->closing || history->store.failed) {
 		return false;
 	}
 	packer->next_look = history->now + TT_IDLE_GRAIN;
@@ -105,7 +105,12 @@ end_batch(struct tt_history *history, bool done)
 {
 	struct tt_packer *packer = &history->packer;
 
-	tt_backlog_settle(history, done);
+	if (packer->mends) {
+		tt_mender_settle(history, done && !packer->jobs.met_damage);
+	} else {
+		tt_backlog_settle(history, done);
+	}
+	packer->jobs.met_damage = false;
 	tt_contents_watch(&history->store.contents, false);
 	packer->stage = TT_PACKER_RESTING;
 	if (done) {
@@ -177,7 +182,7 @@ must_stop(const struct tt_history *history)
 {
 	const struct tt_packer *packer = &history->packer;
 
-	return packer->stopped || history->store.failed ||
+	return history->closing || history->store.failed ||
 	       (packer->needs_idle && !may_pack(history));
 }
 

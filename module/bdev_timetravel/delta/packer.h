@@ -25,8 +25,7 @@ struct tt_packer {
 	/* Whether this batch is the mender's, and whether it ends when a request arrives. */
 	bool mends;
 	bool needs_idle;
-	/* The store is closing. */
-	bool stopped;
+
 	struct tt_jobs jobs;
 	struct tt_mender mender;
 	struct tt_idle idle;

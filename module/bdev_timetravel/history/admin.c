@@ -21,7 +21,11 @@ set_policy(struct tt_task *task)
 		return rc;
 	}
 	tt_policy_encode(&policy, &out);
-	return tt_task_log(task, TT_RECORD_POLICY, body, &out);
+	rc = tt_task_log(task, TT_RECORD_POLICY, body, &out);
+	if (rc == 0 && tt_policy_warning(&policy) != NULL) {
+		tt_log(history->store.env, SPDK_LOG_WARN, "%s", tt_policy_warning(&policy));
+	}
+	return rc;
 }
 
 void

@@ -6,6 +6,16 @@
 #define CHANGED_PAGE_WORK 2U
 
 static uint32_t
+usable(struct tt_bulk *bulk, uint64_t source_page, uint32_t content)
+{
+	if (content != TT_PURGED_CONTENT) {
+		return content;
+	}
+	bulk->purged_page = bulk->purged_pages++ == 0 ? source_page : bulk->purged_page;
+	return TT_ZERO_CONTENT;
+}
+
+static uint32_t
 three_way_content(struct tt_bulk *bulk)
 {
 	const struct tt_three_way *merge = &bulk->three_way;
@@ -16,8 +26,9 @@ three_way_content(struct tt_bulk *bulk)
 	for (uint32_t i = 0; i < merge->count; i++) {
 		uint64_t page = merge->pages[i] + bulk->offset;
 		struct tt_version now = tt_versions_get(bulk->source, page, bulk->at);
-		bool changed =
-			now.content != tt_versions_get(bulk->source, page, merge->base).content;
+		bool changed = now.content !=
+			       usable(bulk, page,
+				      tt_versions_get(bulk->source, page, merge->base).content);
 
 		if (i == 0 || (changed && !any_changed)) {
 			taken = first = now;
@@ -33,7 +44,7 @@ three_way_content(struct tt_bulk *bulk)
 	if (bulk->stop_at_conflicts) {
 		bulk->conflict = conflict;
 	}
-	return taken.content;
+	return usable(bulk, merge->pages[0] + bulk->offset, taken.content);
 }
 
 static uint32_t
@@ -52,7 +63,9 @@ new_content(struct tt_bulk *bulk, const struct tt_piece *piece)
 		return three_way_content(bulk);
 	}
 	tt_versions_prefetch(bulk->source, piece->source_page + bulk->offset, bulk->at);
-	return tt_versions_get(bulk->source, piece->source_page + bulk->offset, bulk->at).content;
+	return usable(
+		bulk, piece->source_page + bulk->offset,
+		tt_versions_get(bulk->source, piece->source_page + bulk->offset, bulk->at).content);
 }
 
 /* Returns whether the page changes. */

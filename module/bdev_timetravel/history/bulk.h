@@ -69,6 +69,9 @@ struct tt_bulk {
 	uint32_t piece;
 	uint64_t offset;
 	struct tt_growth growth;
+	/* Purged pages are taken as zeros: how many, and the first of them in the source. */
+	uint64_t purged_pages;
+	uint64_t purged_page;
 	/* The last page that the dry run counted tables for, plus one. */
 	uint64_t counted;
 };

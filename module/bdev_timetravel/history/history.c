@@ -15,6 +15,19 @@ tt_history_submit(struct tt_history *history, struct tt_io *io)
 	}
 }
 
+void
+tt_history_follow_policy(struct tt_history *history)
+{
+	history->capacity.full = false;
+	history->retention.next_look = 0;
+	history->overhead.page_target = 0;
+	history->packer.mender.next_pass = 0;
+	history->store.wear.leveling = history->policy.values[TT_WEAR_LEVELING];
+	__atomic_store_n(&history->store.segments.metered,
+			 history->policy.values[TT_SANITIZE] == TT_SANITIZE_POLLING,
+			 __ATOMIC_RELAXED);
+}
+
 static bool
 poll_reads(struct tt_history *history)
 {
@@ -48,15 +61,13 @@ free_remains(struct tt_history *history)
 bool
 tt_history_poll(struct tt_history *history)
 {
-	bool progress;
-
-	history->store.wear.leveling = history->policy.values[TT_WEAR_LEVELING];
-	progress = tt_store_poll(&history->store);
+	bool progress = tt_store_poll(&history->store);
 
 	progress |= tt_bulk_poll(history);
 	progress |= tt_timekeeper_poll(history);
 	progress |= tt_image_poll(history);
 	progress |= tt_packer_poll(history);
+	progress |= tt_sanitizer_poll(history);
 	tt_overhead_poll(history);
 	progress |= tt_retention_poll(history);
 	progress |= free_remains(history);

@@ -21,6 +21,7 @@
 #include "history/timekeeper.h"
 #include "history/volume.h"
 #include "history/writer.h"
+#include "sanitize/sanitizer.h"
 #include "store/store.h"
 
 struct tt_history {
@@ -60,6 +61,8 @@ struct tt_history {
 	/* The store time of this poll, and the seq for the next change. */
 	uint64_t now;
 	uint64_t next_seq;
+	/* Background work that can be left, is. */
+	bool closing;
 	struct tt_timekeeper timekeeper;
 	struct tt_retention retention;
 	struct tt_chores chores;
@@ -69,6 +72,7 @@ struct tt_history {
 	struct tt_image image;
 	struct tt_packer packer;
 	struct tt_overhead overhead;
+	struct tt_sanitizer sanitizer;
 
 	/* Reads of the past, and live reads that met a change. */
 	struct tt_port port;
@@ -81,6 +85,9 @@ bool tt_history_poll(struct tt_history *history);
 
 /* On the owner thread: takes a request that a port passed on. */
 void tt_history_submit(struct tt_history *history, struct tt_io *io);
+
+/* Tells the parts that do not look at the policy themselves. */
+void tt_history_follow_policy(struct tt_history *history);
 
 static inline struct tt_history *
 tt_history_of(struct tt_store *store)

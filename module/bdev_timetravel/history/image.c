@@ -76,6 +76,10 @@ save_state(const struct tt_history *history, struct tt_encoder *out)
 	header = tt_record_begin(out);
 	tt_policy_encode(&history->policy, out);
 	tt_record_end(out, header, TT_RECORD_POLICY);
+
+	if (history->sanitizer.purge != TT_PURGE_NONE) {
+		tt_record_put_header(out, TT_RECORD_PURGE_END, 0, 0);
+	}
 }
 
 static bool
@@ -220,7 +224,7 @@ load_page(struct tt_volume *volume, struct tt_decoder *in)
 		version.content = tt_get(in, 4);
 		if (seq > history->seq ||
 		    seq <= (newest == 0 ? 0 : tt_version_seq(tt_version(history, newest))) ||
-		    !tt_content_exists(&history->store.contents, version.content)) {
+		    !tt_version_content_exists(history, version.content)) {
 			return false;
 		}
 		tt_versions_append(volume, page, version.stamp, version.content);

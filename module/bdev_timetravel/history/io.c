@@ -5,6 +5,8 @@
 #define READS 256U
 #define BUFFERS 16U
 #define UNPACKERS 16U
+/* So that threads seldom touch the store's count of requests. */
+#define COUNTED_TOGETHER 64U
 /* A write is applied in well under a microsecond, so a second look usually succeeds. */
 #define RESOLVE_TRIES 4
 
@@ -13,6 +15,7 @@ struct tt_read {
 	struct tt_io *io;
 	/* NULL if the pages go straight to the request's buffers. */
 	uint8_t *buffer;
+	bool is_purged;
 	SLIST_ENTRY(tt_read) link;
 	struct tt_fetch fetch;
 };
@@ -112,6 +115,7 @@ fetch_done(struct tt_fetch *fetch, int status)
 	struct tt_port *port = read->port;
 	struct tt_io *io = read->io;
 
+	status = read->is_purged ? -ENODATA : status;
 	if (status == 0 && read->buffer != NULL) {
 		spdk_copy_buf_to_iovs(io->iov, io->iovcnt,
 				      read->buffer + io->offset % port->history->page_size,
@@ -139,7 +143,8 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 				tt_volume_live_content(volume, extent->page + i) :
 				tt_versions_get(volume, extent->page + i, io->at).content;
 
-		if (content == TT_ZERO_CONTENT) {
+		if (!tt_content_has_data(content)) {
+			read->is_purged |= content != TT_ZERO_CONTENT;
 			memset(pages[i], 0, volume->history->page_size);
 		} else {
 			sound = tt_fetch_add(&read->fetch, content, pages[i]);
@@ -179,6 +184,7 @@ try_read(struct tt_port *port, struct tt_io *io)
 	read->port = port;
 	read->io = io;
 	read->buffer = buffer;
+	read->is_purged = false;
 	read->fetch.store = &history->store;
 	read->fetch.done = fetch_done;
 	read->fetch.needs_unpacker = false;
@@ -238,6 +244,10 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 	void *pages[TT_MAX_IO_PAGES];
 
 	tt_idle_note_request(&history->packer.idle);
+	if (++port->requests % COUNTED_TOGETHER == 0) {
+		__atomic_fetch_add(&history->sanitizer.requests, COUNTED_TOGETHER,
+				   __ATOMIC_RELAXED);
+	}
 	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
 		tt_port_read(port, io);
 		return;

@@ -43,7 +43,7 @@ struct tt_io {
 	uint64_t at;
 	/*
 	 * On the port's thread or the owner's: with 0, -ENOSPC, -EIO, -EROFS for an immutable
-	 * range, or -EINVAL for a long copy onto itself.
+	 * range, -ENODATA for a purged page, or -EINVAL for a long copy onto itself.
 	 */
 	void (*done)(struct tt_io *io, int status);
 
@@ -72,6 +72,7 @@ struct tt_port {
 	SLIST_HEAD(, tt_unpacker) free_unpackers;
 	struct tt_io_queue waiting;
 	bool resuming;
+	uint32_t requests;
 };
 
 int tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *media,

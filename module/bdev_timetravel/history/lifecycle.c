@@ -56,19 +56,20 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	history = life->history = tt_must_alloc(sizeof(*history));
 	history->page_size = geometry->page_size;
 	history->page_shift = spdk_u32log2(geometry->page_size);
-	history->policy = tt_policy_default(geometry, life->env->host_memory);
+	history->policy = tt_policy_default(geometry, life->env->host_memory, 0);
 	history->next_seq = 1;
 	TAILQ_INIT(&history->volumes);
 	TAILQ_INIT(&history->remains);
 	STAILQ_INIT(&history->tasks.queue);
 	STAILQ_INIT(&history->tasks.unflushed);
+	STAILQ_INIT(&history->tasks.lingering);
 	STAILQ_INIT(&history->reads);
 	STAILQ_INIT(&history->reads_after_bulk);
 	tt_pool_init(&history->versions, sizeof(struct tt_version));
 	tt_pool_init(&history->signposts, TT_SIGNPOST_BYTES);
 
 	if (tt_store_init(&history->store, life->env, &g_client, &life->super) != 0 ||
-	    tt_writer_init(history) != 0 ||
+	    tt_writer_init(history) != 0 || tt_sanitizer_init(history) != 0 ||
 	    tt_jobs_init(&history->packer.jobs, &history->store) != 0 ||
 	    tt_port_init(&history->port, history, &history->store.media, submit_here) != 0 ||
 	    tt_recovery_start(&life->recovery, &history->store, life->slot) != 0) {
@@ -108,6 +109,7 @@ free_history(struct tt_lifecycle *life)
 	shrink(history, UINT32_MAX);
 	tt_port_fini(&history->port);
 	tt_writer_fini(&history->writer);
+	tt_sanitizer_fini(history);
 	tt_jobs_fini(&history->packer.jobs, &history->store);
 	tt_table_fini(&history->versions.nodes);
 	tt_table_fini(&history->signposts.nodes);
@@ -133,6 +135,9 @@ furnish(struct tt_lifecycle *life)
 	struct tt_history *history = life->history;
 
 	history->policy = life->blueprint.policy;
+	if (tt_policy_warning(&history->policy) != NULL) {
+		tt_log(life->env, SPDK_LOG_WARN, "%s", tt_policy_warning(&history->policy));
+	}
 	tt_clock_add_span(&history->clock,
 			  &(struct tt_span){.wall = life->env->wall_clock(life->env)});
 	tt_volume_add(history, 0, &life->blueprint.volume, (struct tt_point){0});
@@ -161,7 +166,10 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 	tt_recovery_fini(&life->recovery);
 	if (life->is_new) {
 		furnish(life);
+	} else {
+		tt_inspector_start(&history->store);
 	}
+	tt_history_follow_policy(history);
 	if (history->clock.span_count == 0 || history->volume_count == 0) {
 		return tt_fail(error, -EILSEQ, "its store has no volume. " TT_DAMAGE_ADVICE);
 	}
@@ -255,9 +263,10 @@ tt_lifecycle_open(struct tt_lifecycle *life, struct tt_error *error)
 static bool
 wind_down(struct tt_history *history)
 {
-	history->packer.stopped = true;
+	history->closing = true;
 	tt_history_poll(history);
-	if (history->tasks.count > 0 || history->packer.stage != TT_PACKER_RESTING ||
+	if (history->tasks.count > 0 || tt_sanitizer_in_flight(&history->sanitizer) ||
+	    history->packer.stage != TT_PACKER_RESTING ||
 	    !(history->store.failed || tt_timekeeper_tick(history))) {
 		return false;
 	}

@@ -211,3 +211,15 @@ tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, uns
 		return resolve_time(volume, when, reach, point, error);
 	}
 }
+
+int
+tt_period_check(const struct tt_when *since, struct tt_point start, const struct tt_when *until,
+		struct tt_point end, struct tt_error *error)
+{
+	if (start.seq > end.seq) {
+		return tt_fail(error, -EINVAL,
+			       "%s (seq:%" PRIu64 ") is later than %s (seq:%" PRIu64 "). Swap them",
+			       since->label, start.seq, until->label, end.seq);
+	}
+	return 0;
+}

@@ -60,6 +60,9 @@ enum tt_reach {
 int tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 		     struct tt_point *point, struct tt_error *error);
 
+int tt_period_check(const struct tt_when *since, struct tt_point start, const struct tt_when *until,
+		    struct tt_point end, struct tt_error *error);
+
 struct tt_point tt_point_oldest(const struct tt_volume *volume);
 
 /* For a seq in the window. */

@@ -4,6 +4,10 @@
 
 #define CENTURY_SEC (UINT64_C(36525) * 86400)
 
+#define MAX_SCRUB_UNIT 4096U
+
+static const char *const g_sanitize_names[] = {"off", "immediate", "periodic", "polling"};
+
 const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
 	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec", .most = CENTURY_SEC},
 	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec", .most = CENTURY_SEC},
@@ -16,10 +20,17 @@ const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
 	[TT_DELTA] = {.name = "delta", .most = 1, .is_flag = true},
 	[TT_GC_OVERHEAD_PCT] = {.name = "gc_overhead_pct", .least = 1, .most = 100000},
 	[TT_WEAR_LEVELING] = {.name = "wear_leveling", .most = 1, .is_flag = true},
+	[TT_SANITIZE] = {.name = "sanitize",
+			 .most = TT_SANITIZE_POLLING,
+			 .names = g_sanitize_names},
+	[TT_SANITIZE_DEADLINE_SEC] = {.name = "sanitize_deadline_sec",
+				      .least = 1,
+				      .most = CENTURY_SEC},
+	[TT_SCRUB_UNIT_PAGES] = {.name = "scrub_unit_pages", .least = 1, .most = MAX_SCRUB_UNIT},
 };
 
 struct tt_policy
-tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory)
+tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory, uint32_t scrub_unit)
 {
 	uint64_t base_mib = tt_geometry_size(geometry) / TT_MIB;
 
@@ -32,6 +43,9 @@ tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory)
 		[TT_BACKGROUND_MIB_PER_SEC] = 1024,
 		[TT_DELTA] = true,
 		[TT_GC_OVERHEAD_PCT] = 20,
+		[TT_SANITIZE_DEADLINE_SEC] = 60,
+		[TT_SCRUB_UNIT_PAGES] =
+			spdk_min(spdk_max(scrub_unit / geometry->page_size, 1U), MAX_SCRUB_UNIT),
 	}};
 }
 
@@ -127,6 +141,16 @@ tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *change
 	}
 	*policy = result;
 	return 0;
+}
+
+const char *
+tt_policy_warning(const struct tt_policy *policy)
+{
+	if (policy->values[TT_SANITIZE] != TT_SANITIZE_OFF && policy->values[TT_KEEP_HISTORY] &&
+	    policy->values[TT_MAX_RETENTION_SEC] == 0) {
+		return "the sanitizer scrubs only what has expired, and with no max_retention_sec history stays for as long as there is room. Set max_retention_sec";
+	}
+	return NULL;
 }
 
 void

@@ -19,7 +19,17 @@ enum tt_setting {
 	TT_DELTA,
 	TT_GC_OVERHEAD_PCT,
 	TT_WEAR_LEVELING,
+	TT_SANITIZE,
+	TT_SANITIZE_DEADLINE_SEC,
+	TT_SCRUB_UNIT_PAGES,
 	TT_SETTINGS,
+};
+
+enum tt_sanitize {
+	TT_SANITIZE_OFF,
+	TT_SANITIZE_IMMEDIATE,
+	TT_SANITIZE_PERIODIC,
+	TT_SANITIZE_POLLING,
 };
 
 struct tt_setting_info {
@@ -42,7 +52,8 @@ struct tt_policy_change {
 	uint64_t values[TT_SETTINGS];
 };
 
-struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory);
+struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory,
+				   uint32_t scrub_unit);
 
 /* Adds a setting to the change. The text is a number, true or false, or the name of a value. */
 int tt_setting_parse(const char *name, const char *text, struct tt_policy_change *change,
@@ -61,5 +72,8 @@ tt_policy_background_time(const struct tt_policy *policy, uint64_t bytes)
 {
 	return bytes * TT_SEC / (policy->values[TT_BACKGROUND_MIB_PER_SEC] * TT_MIB);
 }
+
+/* What an operator should know about a valid policy, or NULL. */
+const char *tt_policy_warning(const struct tt_policy *policy);
 
 #endif

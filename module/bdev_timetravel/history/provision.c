@@ -4,6 +4,7 @@
 
 #include "history/catalog.h"
 #include "history/history.h"
+#include "history/purge.h"
 
 /* Bounds how many origins a read may have to go through. */
 #define MAX_ORIGIN_DEPTH 8U
@@ -36,6 +37,30 @@ is_ready_to_add(const struct tt_task *task)
 }
 
 static int
+check_not_purged(struct tt_new_volume *request, uint64_t seq)
+{
+	const struct tt_volume *source = request->task.volume;
+
+	if (request->zeroes_purged || source->purged_versions == 0) {
+		return 0;
+	}
+	/* An age names a later point at each step, so it is fixed here. */
+	request->at.kind = TT_WHEN_SEQ;
+	request->at.value = (int64_t)seq;
+	for (uint32_t work = 0; request->page < tt_volume_pages(source); work++) {
+		if (work >= source->history->store.env->slice) {
+			return -EINPROGRESS;
+		}
+		if (tt_versions_get(source, request->page, seq).content == TT_PURGED_CONTENT) {
+			return tt_purged_error(source, request->page, &request->at,
+					       &request->task.error);
+		}
+		request->page = tt_table_next(&source->pages, request->page);
+	}
+	return 0;
+}
+
+static int
 check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 {
 	struct tt_task *task = &request->task;
@@ -57,6 +82,7 @@ check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 	}
 	if (request->is_clone) {
 		rc = tt_volume_resolve_pin(source, &request->at, at, &task->error);
+		rc = rc != 0 ? rc : check_not_purged(request, at->seq);
 		if (rc != 0) {
 			return rc;
 		}

@@ -15,8 +15,11 @@ struct tt_new_volume {
 	struct tt_volume_info info;
 	bool is_clone;
 	struct tt_when at;
+	bool zeroes_purged;
 
 	uint32_t id;
+	/* Where the search for purged pages is. */
+	uint64_t page;
 };
 
 /* The new volume is then the one with that id. */

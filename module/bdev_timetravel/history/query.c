@@ -66,13 +66,9 @@ start_cursor(struct tt_query *query)
 	if (rc == 0) {
 		rc = tt_point_resolve(task->volume, &query->until, reach, &until, &task->error);
 	}
-	if (rc != 0) {
-		return rc;
-	}
-	if (since.seq > until.seq) {
-		return tt_fail(&task->error, -EINVAL,
-			       "%s (seq:%" PRIu64 ") is later than %s (seq:%" PRIu64 "). Swap them",
-			       query->since.label, since.seq, query->until.label, until.seq);
+	if (rc != 0 ||
+	    tt_period_check(&query->since, since, &query->until, until, &task->error) != 0) {
+		return task->error.code;
 	}
 	query->cursor = (struct tt_cursor){
 		.since = since.seq,
@@ -113,7 +109,7 @@ check_cursor(struct tt_query *query)
 
 /* False if the page of results is full, so that the cursor has to say where to go on. */
 static bool
-add_entry(struct tt_query *query, const struct tt_change *change)
+add_entry(struct tt_query *query, const struct tt_change *change, bool purged)
 {
 	query->has_cursor = query->count == query->limit;
 	if (query->has_cursor) {
@@ -125,45 +121,79 @@ add_entry(struct tt_query *query, const struct tt_change *change)
 		.seq = change->seq,
 		.wall = tt_clock_wall(&query->task.volume->history->clock, change->time),
 		.op = change->op,
+		.purged = purged,
 	};
 	return true;
 }
 
 static bool
-extend_entry(struct tt_query *query, const struct tt_change *change)
+extend_entry(struct tt_query *query, const struct tt_change *change, bool purged)
 {
 	struct tt_entry *end = &query->entries[query->count];
 
 	if (query->count == 0 || end[-1].seq != change->seq || end[-1].op != change->op ||
-	    end[-1].page + end[-1].count != change->page) {
+	    end[-1].purged != purged || end[-1].page + end[-1].count != change->page) {
 		return false;
 	}
 	end[-1].count += change->count;
 	return true;
 }
 
+/* Cuts the change down to its first pages that are all purged, or all not. */
+static bool
+take_alike(const struct tt_volume *volume, struct tt_change *change)
+{
+	bool purged = false;
+
+	for (uint32_t i = 0; volume->purged_versions > 0 && i < change->count; i++) {
+		bool is = tt_versions_get(volume, change->page + i, change->seq).content ==
+			  TT_PURGED_CONTENT;
+
+		if (i > 0 && is != purged) {
+			change->count = i;
+			break;
+		}
+		purged = is;
+	}
+	return purged;
+}
+
 static int
 list_changes(struct tt_query *query)
 {
-	const struct tt_changes *changes = &query->task.volume->changes;
+	const struct tt_volume *volume = query->task.volume;
+	const struct tt_changes *changes = &volume->changes;
 	struct tt_cursor *cursor = &query->cursor;
 	uint64_t index = tt_changes_seek(changes, cursor->seq, cursor->page);
-	uint64_t slice_end = index + query->task.volume->history->store.env->slice;
 
-	for (; index < changes->end; index++) {
+	/* The cursor may lie inside the entry before. */
+	index -= index > changes->first && tt_changes_get(changes, index - 1).seq == cursor->seq;
+	for (uint32_t work = 0; index < changes->end;) {
 		struct tt_change change = tt_changes_get(changes, index);
+		uint64_t end = change.page + change.count;
+		bool purged;
 
 		if (change.seq > cursor->until) {
 			break;
 		}
+		if (change.seq == cursor->seq && cursor->page >= end) {
+			index++;
+			continue;
+		}
+		cursor->page = change.page = change.seq == cursor->seq ?
+						     spdk_max(cursor->page, change.page) :
+						     change.page;
 		cursor->seq = change.seq;
-		cursor->page = change.page;
-		if (index == slice_end) {
+		change.count = end - change.page;
+		if (work >= volume->history->store.env->slice) {
 			return -EINPROGRESS;
 		}
-		if (!extend_entry(query, &change) && !add_entry(query, &change)) {
+		purged = take_alike(volume, &change);
+		if (!extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
 			break;
 		}
+		cursor->page += change.count;
+		work += volume->purged_versions > 0 ? change.count * VERSION_WORK : 1;
 	}
 	return 0;
 }
@@ -181,9 +211,7 @@ next_version(const struct tt_query *query, struct tt_version *version)
 	*version =
 		tt_versions_get(volume, cursor->page, is_at ? cursor->until : volume->created.seq);
 	if (!is_at && tt_version_seq(version) < cursor->seq) {
-		id = tt_versions_find(volume, cursor->page, cursor->seq - 1);
-		id = id == 0 ? tt_versions_oldest(volume, cursor->page) :
-			       tt_versions_next(volume, cursor->page, id);
+		id = tt_versions_after(volume, cursor->page, cursor->seq - 1);
 		*version = id == 0 ? *version : *tt_version(volume->history, id);
 	}
 	return tt_version_seq(version) >= cursor->seq && tt_version_seq(version) <= cursor->until;
@@ -212,7 +240,7 @@ list_versions(struct tt_query *query)
 		change.seq = tt_version_seq(&version);
 		change.time = tt_version_time(volume, &version);
 		change.op = tt_version_op(&version);
-		if (!add_entry(query, &change)) {
+		if (!add_entry(query, &change, version.content == TT_PURGED_CONTENT)) {
 			break;
 		}
 		cursor->seq = change.seq + 1;
@@ -229,21 +257,21 @@ list_differences(struct tt_query *query)
 	uint64_t end = tt_volume_size_at(volume, cursor->until) >> volume->history->page_shift;
 
 	for (uint32_t work = 0; cursor->page < end; work++) {
-		uint32_t before =
-			has_since(query) ?
-				tt_versions_get(volume, cursor->page, cursor->since).content :
-				TT_ZERO_CONTENT;
-		uint32_t after = tt_versions_get(volume, cursor->page, cursor->until).content;
+		struct tt_version before =
+			has_since(query) ? tt_versions_get(volume, cursor->page, cursor->since) :
+					   (struct tt_version){0};
+		struct tt_version after = tt_versions_get(volume, cursor->page, cursor->until);
+		bool purged = after.content == TT_PURGED_CONTENT;
 		struct tt_change change = {.page = cursor->page,
 					   .count = 1,
-					   .op = after == TT_ZERO_CONTENT ? TT_OP_ZERO :
-									    TT_OP_WRITE};
+					   .op = after.content == TT_ZERO_CONTENT ? TT_OP_ZERO :
+										    TT_OP_WRITE};
 
 		if (work >= volume->history->store.env->slice) {
 			return -EINPROGRESS;
 		}
-		if (before != after && !extend_entry(query, &change) &&
-		    !add_entry(query, &change)) {
+		if ((purged ? before.stamp != after.stamp : before.content != after.content) &&
+		    !extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
 			break;
 		}
 		cursor->page = spdk_max(tt_volume_skip(volume, cursor->page), cursor->page + 1);
@@ -269,6 +297,10 @@ read_data(struct tt_query *query)
 			offset = entry->page << shift;
 			length = UINT64_C(1) << shift;
 			at = entry->seq;
+			if (entry->purged) {
+				query->bytes_read += length;
+				continue;
+			}
 		}
 		rc = tt_task_read(&query->task, &query->read, offset, length, at,
 				  query->data + query->bytes_read);

@@ -41,6 +41,7 @@ struct tt_entry {
 	uint64_t seq;
 	int64_t wall;
 	enum tt_op op;
+	bool purged;
 };
 
 enum tt_query_stage {

@@ -5,6 +5,7 @@
 #include "history/catalog.h"
 #include "history/history.h"
 #include "history/page_records.h"
+#include "history/purge.h"
 
 static uint64_t
 lba_of(const struct tt_volume *volume, uint64_t page)
@@ -204,6 +205,10 @@ count_and_log(struct tt_range_change *request)
 	}
 	if (!tt_bulk_step(&request->plan, 2 * task->history->store.env->slice)) {
 		return -EINPROGRESS;
+	}
+	if (request->plan.purged_pages > 0 && !request->zeroes_purged) {
+		return tt_purged_error(request->plan.source, request->plan.purged_page,
+				       &request->when, &task->error);
 	}
 	if (is_forget && request->plan.growth.versions == 0) {
 		return 0;

@@ -45,6 +45,7 @@ struct tt_range_change {
 	/* What a clone copies from, or what a merge compares with. */
 	struct tt_when when;
 	enum tt_on_conflict on_conflict;
+	bool zeroes_purged;
 
 	bool planned;
 	struct tt_bulk plan;

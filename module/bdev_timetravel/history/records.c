@@ -3,6 +3,7 @@
 #include "history/catalog.h"
 #include "history/history.h"
 #include "history/page_records.h"
+#include "history/purge.h"
 
 static bool
 takes_seq(uint16_t type)
@@ -151,10 +152,10 @@ apply_span(struct tt_history *history, struct tt_decoder *in)
 static bool
 apply_policy(struct tt_history *history, struct tt_decoder *in)
 {
-	history->capacity.full = false;
-	history->retention.next_look = 0;
-	history->overhead.page_target = 0;
-	return tt_policy_decode(&history->policy, in);
+	bool sound = tt_policy_decode(&history->policy, in);
+
+	tt_history_follow_policy(history);
+	return sound;
 }
 
 static bool
@@ -173,6 +174,14 @@ apply_without_pages(struct tt_history *history, struct tt_record *record)
 		return apply_span(history, in);
 	case TT_RECORD_POLICY:
 		return apply_policy(history, in);
+	case TT_RECORD_PURGE:
+		return tt_purge_apply(history, in);
+	case TT_RECORD_PURGE_END:
+		tt_sanitizer_note_purge(history);
+		return true;
+	case TT_RECORD_SCRUBBED:
+		history->sanitizer.purge = TT_PURGE_NONE;
+		return true;
 	case TT_RECORD_STATE:
 	case TT_RECORD_ERA:
 	case TT_RECORD_VERSIONS:

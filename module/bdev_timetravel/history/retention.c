@@ -109,10 +109,16 @@ any_backlog(const struct tt_history *history)
 }
 
 bool
-tt_retention_can_reclaim(const struct tt_history *history)
+tt_retention_is_reclaiming(const struct tt_history *history)
 {
 	return history->retention.horizon.seq > history->horizon.seq || any_backlog(history) ||
-	       tt_chores_will_free(history) ||
+	       tt_chores_will_free(history);
+}
+
+bool
+tt_retention_can_reclaim(const struct tt_history *history)
+{
+	return tt_retention_is_reclaiming(history) ||
 	       tt_retention_floor(history).seq > history->horizon.seq;
 }
 

@@ -42,6 +42,9 @@ bool tt_retention_poll(struct tt_history *history);
 /* Applies a record: drops versions for about `reap` changed pages, then does the chore. */
 void tt_retention_reclaim(struct tt_history *history, uint32_t reap, const struct tt_chore *chore);
 
+/* Whether something that has already expired is still to be freed. */
+bool tt_retention_is_reclaiming(const struct tt_history *history);
+
 /* Whether waiting would free anything more. */
 bool tt_retention_can_reclaim(const struct tt_history *history);
 

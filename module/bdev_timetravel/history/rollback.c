@@ -4,6 +4,7 @@
 
 #include "history/history.h"
 #include "history/page_records.h"
+#include "history/purge.h"
 
 /* Each edge page is read as it is now, and as it was. */
 #define EDGE_READS (2U * TT_EDGES)
@@ -60,7 +61,9 @@ read_edges(struct tt_rollback *rollback)
 		rc = tt_task_read(&rollback->task, &rollback->read,
 				  tt_extent_edge_page(&plan->extent, edge) * page_size, page_size,
 				  is_source ? plan->at : TT_LIVE, page);
-		if (rc != 0) {
+		if (rc == -ENODATA && rollback->zeroes_purged) {
+			memset(page, 0, page_size);
+		} else if (rc != 0) {
 			return rc;
 		}
 		if (is_source) {
@@ -83,6 +86,10 @@ count(struct tt_rollback *rollback)
 
 	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
 		return -EINPROGRESS;
+	}
+	if (rollback->plan.purged_pages > 0 && !rollback->zeroes_purged) {
+		return tt_purged_error(rollback->task.volume, rollback->plan.purged_page,
+				       &rollback->to, &rollback->task.error);
 	}
 	rollback->pages = rollback->plan.growth.versions;
 	return tt_capacity_admit_bulk(history, rollback->plan.growth, true, &rollback->task.error);

@@ -24,6 +24,7 @@ struct tt_rollback {
 	uint64_t length;
 	struct tt_when to;
 	bool dry_run;
+	bool zeroes_purged;
 
 	/* How many pages change, and the point to go back to in order to undo that. */
 	uint64_t pages;

@@ -3,6 +3,7 @@
 #include "history/history.h"
 
 #define MAX_FLUSH_DELAY (5 * TT_MSEC)
+#define MAX_LINGERING (20 * TT_SEC)
 
 void
 tt_task_submit(struct tt_task *task, int (*step)(struct tt_task *task))
@@ -28,7 +29,11 @@ flush_done(struct tt_flush *flush, int status)
 	struct tt_task *task = SPDK_CONTAINEROF(flush, struct tt_task, flush);
 
 	if (task->may_go_unlogged || (status == 0 && task->log_stage == TT_LOG_APPLIED)) {
-		finish(task, 0);
+		if (task->is_over != NULL) {
+			STAILQ_INSERT_TAIL(&task->history->tasks.lingering, task, link);
+		} else {
+			finish(task, 0);
+		}
 		return;
 	}
 	finish(task,
@@ -86,14 +91,29 @@ is_ready(const struct tt_task *task)
 	       (task->is_ready == NULL || task->is_ready(task));
 }
 
+static bool
+end_lingering(struct tt_history *history)
+{
+	struct tt_task *task = STAILQ_FIRST(&history->tasks.lingering);
+
+	if (task == NULL || !(task->is_over(task) || history->now - task->time >= MAX_LINGERING ||
+			      history->closing || history->store.failed)) {
+		return false;
+	}
+	STAILQ_REMOVE_HEAD(&history->tasks.lingering, link);
+	finish(task, 0);
+	return true;
+}
+
 bool
 tt_tasks_poll(struct tt_history *history)
 {
 	struct tt_tasks *tasks = &history->tasks;
+	bool progress = end_lingering(history);
 	struct tt_task *task = STAILQ_FIRST(&tasks->queue);
 
 	if (task == NULL) {
-		return false;
+		return progress;
 	}
 	switch (tasks->stage) {
 	case TT_TASKS_IDLE:
@@ -182,6 +202,13 @@ tt_task_read(struct tt_task *task, struct tt_task_read *read, uint64_t offset, u
 		return -EINPROGRESS;
 	}
 	read->started = false;
+	if (read->status == -ENODATA) {
+		return tt_fail(&task->error, read->status,
+			       "a page of %s within %" PRIu64 " blocks from lba %" PRIu64
+			       " was purged at that point. tt_addr_query shows which; leave it out",
+			       volume->name, length / volume->block_size,
+			       offset / volume->block_size);
+	}
 	if (read->status != 0) {
 		return tt_fail(
 			&task->error, read->status,

@@ -37,6 +37,9 @@ struct tt_task {
 	void (*clean_up)(struct tt_task *task);
 	/* If given, the task waits for this while background work goes on. */
 	bool (*is_ready)(const struct tt_task *task);
+	/* If given, it is done only once this is true, or after 20 s. Other tasks go on meanwhile.
+	 */
+	bool (*is_over)(const struct tt_task *task);
 	/* Succeed even if the store is read-only, or turns so. */
 	bool may_go_unlogged;
 
@@ -62,6 +65,7 @@ struct tt_tasks {
 	/* Those whose turn is over, and the store time by which their flush must be asked for. */
 	STAILQ_HEAD(, tt_task) unflushed;
 	uint64_t flush_by;
+	STAILQ_HEAD(, tt_task) lingering;
 	enum tt_tasks_stage stage;
 	/* In the queue, or waiting for their flush. */
 	uint32_t count;

@@ -14,7 +14,7 @@ weigh_version(struct tt_tree *tree, const struct tt_version *version, uint64_t e
 	const struct tt_pins *pins = &tree->task.volume->pins;
 	uint32_t first = tt_pins_seek(pins, tt_version_seq(version));
 
-	if (version->content != TT_ZERO_CONTENT && tt_pins_seek(pins, end) == first + 1 &&
+	if (tt_content_has_data(version->content) && tt_pins_seek(pins, end) == first + 1 &&
 	    tt_content_holders(&tree->task.history->store.contents, version->content, TT_PRESENT) ==
 		    0) {
 		tree->kept_alone[first]++;

@@ -34,6 +34,7 @@ tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp, uint
 
 	*version = (struct tt_version){.stamp = stamp, .content = content, .next = id};
 	tt_content_hold(&history->store, content, TT_PRESENT);
+	volume->purged_versions += content == TT_PURGED_CONTENT;
 	if (head->newest == 0) {
 		volume->written_pages++;
 		history->written_pages++;
@@ -183,7 +184,10 @@ tt_versions_get(const struct tt_volume *volume, uint64_t page, uint64_t seq)
 		id = tt_versions_find(volume->origin, page, volume->lineage.point.seq);
 		volume = volume->origin;
 	}
-	content = id == 0 ? TT_ZERO_CONTENT : tt_version(volume->history, id)->content;
+	/* Whoever made the clone has accepted zeros for what was purged. */
+	content = id != 0 && tt_content_has_data(tt_version(volume->history, id)->content) ?
+			  tt_version(volume->history, id)->content :
+			  TT_ZERO_CONTENT;
 	return (struct tt_version){.stamp = content == TT_ZERO_CONTENT ? 0 : tt_stamp(&birth),
 				   .content = content};
 }
@@ -197,6 +201,7 @@ drop_after(struct tt_volume *volume, uint64_t page, uint32_t previous)
 	const struct tt_version *version = tt_version(history, id);
 
 	tt_signposts_remove(volume, page, id);
+	volume->purged_versions -= version->content == TT_PURGED_CONTENT;
 	tt_version(history, previous)->next = version->next;
 	tt_content_release(&history->store, version->content,
 			   id == previous ? TT_PRESENT : TT_PAST);
@@ -282,6 +287,28 @@ tt_versions_inherit(struct tt_volume *volume, uint64_t page)
 		}
 	}
 	return first.content != TT_ZERO_CONTENT;
+}
+
+bool
+tt_versions_purge(struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint32_t id = tt_versions_find(volume, page, seq);
+	struct tt_version *version = id != 0 ? tt_version(volume->history, id) : NULL;
+
+	if (version == NULL || id == newest_of(volume, page) || tt_version_seq(version) != seq ||
+	    !tt_content_has_data(version->content)) {
+		return false;
+	}
+	tt_content_release(&volume->history->store, version->content, TT_PAST);
+	version->content = TT_PURGED_CONTENT;
+	volume->purged_versions++;
+	return true;
+}
+
+bool
+tt_version_content_exists(const struct tt_history *history, uint32_t content)
+{
+	return content == TT_PURGED_CONTENT || tt_content_exists(&history->store.contents, content);
 }
 
 bool

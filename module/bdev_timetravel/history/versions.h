@@ -11,9 +11,13 @@
 
 #include "history/changes.h"
 #include "history/clock.h"
+#include "store/contents.h"
 
 struct tt_history;
 struct tt_volume;
+
+/* In place of a content. */
+#define TT_PURGED_CONTENT (TT_MAX_CONTENT + 1)
 
 struct tt_version {
 	/* From the low bits: op (2), unused (1), the second within its era (13), seq (48). */
@@ -73,6 +77,12 @@ struct tt_version tt_versions_get(const struct tt_volume *volume, uint64_t page,
 
 /* Gives a clone's page the version that it began with. False if that was zero. */
 bool tt_versions_inherit(struct tt_volume *volume, uint64_t page);
+
+/* False unless the page has a version with this very seq, which has data and is not the newest. */
+bool tt_versions_purge(struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+/* For an id from the base. */
+bool tt_version_content_exists(const struct tt_history *history, uint32_t content);
 
 /* False if there was none. */
 bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);

@@ -74,6 +74,7 @@ struct tt_volume {
 	struct tt_changes changes;
 	/* Pages that have a version. */
 	uint64_t written_pages;
+	uint64_t purged_versions;
 
 	struct tt_pins pins;
 	/* How many sweeps are still to finish, and the next page of each kind of chore. */

@@ -100,8 +100,14 @@ submit(struct tt_media *media, struct tt_media_io *io)
 		flash->counts.written_bytes += io->length;
 		end_at(flash, io, charge(flash, io));
 		break;
-	default:
-		/* A write that has ended is programmed, which leaves a flush nothing to do. */
+	case TT_MEDIA_SCRUB:
+		memset(flash->data + io->offset, 0, io->length);
+		end_at(flash, io,
+		       occupy(flash,
+			      io->offset / flash->geometry.segment_size % flash->geometry.channels,
+			      SPDK_CEIL_DIV(io->length, TT_WORDLINE_SIZE) * flash->timing.program));
+		break;
+	default: /* A write that has ended is programmed, which leaves a flush nothing to do. */
 		end_at(flash, io, *flash->now);
 		break;
 	}

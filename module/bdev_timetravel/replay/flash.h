@@ -14,6 +14,9 @@
 
 #include "store/geometry.h"
 
+/* Three pages of TLC, which a scrub destroys together, in the time of one program. */
+#define TT_WORDLINE_SIZE (3 * TT_BLOCK_SIZE)
+
 /* Microseconds: for each 4 KiB, and for each erase block. */
 struct tt_flash_timing {
 	uint32_t read;

@@ -94,7 +94,7 @@ draw_blueprint(struct tt_blueprint *blueprint, const struct tt_host_setup *setup
 	}
 	blueprint->volume.size = tt_geometry_size(&blueprint->geometry);
 	/* The result must not depend on the RAM of the machine that simulates. */
-	blueprint->policy = tt_policy_default(&blueprint->geometry, UINT64_MAX);
+	blueprint->policy = tt_policy_default(&blueprint->geometry, UINT64_MAX, TT_WORDLINE_SIZE);
 	return tt_policy_change(&blueprint->policy, &setup->policy, &blueprint->geometry, error);
 }
 

@@ -35,7 +35,7 @@ audit_page(struct recount *recount, const struct tt_volume *volume, uint64_t pag
 
 		next = tt_versions_next(volume, page, id);
 		content = version->content;
-		if (!tt_content_exists(&recount->history->store.contents, content)) {
+		if (!tt_version_content_exists(recount->history, content)) {
 			return "a version names a content that was freed";
 		}
 		if (tt_versions_find(volume, page, tt_version_seq(version)) != id) {
@@ -45,7 +45,8 @@ audit_page(struct recount *recount, const struct tt_volume *volume, uint64_t pag
 					     tt_version_seq(tt_version(recount->history, next)))) {
 			return "a version is kept for no reason";
 		}
-		recount->holders[content][next == 0 ? TT_PRESENT : TT_PAST]++;
+		recount->holders[tt_content_has_data(content) ? content : 0]
+				[next == 0 ? TT_PRESENT : TT_PAST]++;
 		recount->versions++;
 	}
 	return content == tt_volume_live_content(volume, page) ? NULL :
@@ -131,6 +132,10 @@ audit_contents(const struct recount *recount, uint8_t *taken, uint32_t *used)
 		if (location != 0) {
 			if (taken[location]++ != 0) {
 				return "two contents share a page";
+			}
+			if (!tt_bit(store->residue.needed, location) ||
+			    tt_bit(store->residue.unsafe, location)) {
+				return "a page that is needed may be scrubbed";
 			}
 			used[location >> store->segments.page_shift]++;
 			pages++;

@@ -24,6 +24,12 @@ struct tt_sim_unflushed {
 	uint8_t data[];
 };
 
+static bool
+is_write(const struct tt_media_io *io)
+{
+	return io->op != TT_MEDIA_READ && io->op != TT_MEDIA_FLUSH;
+}
+
 static uint64_t
 due_time(struct tt_sim_disk *disk, const struct tt_media_io *io)
 {
@@ -55,7 +61,7 @@ submit(struct tt_media *media, struct tt_media_io *io)
 	if (tt_sim_disk_is_cut(disk)) {
 		return;
 	}
-	disk->writes_submitted += io->op == TT_MEDIA_WRITE;
+	disk->writes_submitted += is_write(io);
 	request = tt_must_alloc(sizeof(*request));
 	request->io = io;
 	request->due = due_time(disk, io);
@@ -112,7 +118,9 @@ land_write(struct tt_sim_disk *disk, const struct tt_media_io *io, bool whole)
 	write->number = disk->writes_ended++;
 	write->offset = io->offset;
 	write->length = io->length;
-	spdk_copy_iovs_to_buf(write->data, io->length, io->iov, io->iovcnt);
+	if (io->op != TT_MEDIA_UNMAP) {
+		spdk_copy_iovs_to_buf(write->data, io->length, io->iov, io->iovcnt);
+	}
 	if (whole) {
 		memcpy(target, write->data, io->length);
 	} else {
@@ -144,7 +152,7 @@ carry_out(struct tt_sim_disk *disk, const struct tt_sim_request *request)
 		fails = tt_one_in(disk->random, disk->faults.read);
 		spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible + (fails ? 0 : io->offset),
 				      io->length);
-	} else if (io->op == TT_MEDIA_WRITE) {
+	} else if (is_write(io)) {
 		fails = tt_one_in(disk->random, disk->faults.write);
 		land_write(disk, io, !fails);
 	} else {
@@ -183,7 +191,7 @@ tt_sim_disk_kill(struct tt_sim_disk *disk)
 	struct tt_sim_request *request;
 
 	while ((request = TAILQ_FIRST(&disk->requests)) != NULL) {
-		if (request->io->op == TT_MEDIA_WRITE) {
+		if (is_write(request->io)) {
 			land_write(disk, request->io, false);
 		}
 		TAILQ_REMOVE(&disk->requests, request, link);

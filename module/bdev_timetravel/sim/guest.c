@@ -236,11 +236,19 @@ check(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 	struct tt_extent extent =
 		tt_extent_of(io->offset, io->length, world->machine.history->page_shift);
 	bool is_settled = known->attributes_changed <= request->time;
+	bool is_purged = io->at != TT_LIVE &&
+			 tt_model_is_purged(tt_sim_image(world, request->volume, io->at),
+					    io->offset, io->length);
 	bool is_fenced =
 		io->type != TT_IO_READ && io->type != TT_IO_FLUSH &&
 		tt_sim_has_attribute(&known->attributes, extent.page, extent.count, TT_IMMUTABLE);
 
-	if (request->status == -EROFS && (is_fenced || !is_settled)) {
+	if (request->status == -ENODATA &&
+	    (is_purged || (io->at != TT_LIVE && world->purging.extent.count > 0))) {
+		world->counts[TT_SIM_PURGED_REFUSALS]++;
+	} else if (request->status == 0 && is_purged && request->time > world->purging.last_time) {
+		tt_sim_fail(world, "a purged page of seq %" PRIu64 " was read", io->at);
+	} else if (request->status == -EROFS && (is_fenced || !is_settled)) {
 		world->counts[TT_SIM_FENCED_WRITES]++;
 	} else if (request->status == 0 && is_fenced && is_settled) {
 		tt_sim_fail(world, "seq %" PRIu64 " changed an immutable range", io->seq);

@@ -71,7 +71,7 @@ tt_sim_blueprint(uint32_t page_size, uint32_t segment_pages, uint32_t segments,
 	};
 
 	assert(tt_geometry_is_valid(&blueprint.geometry));
-	blueprint.policy = tt_policy_default(&blueprint.geometry, 0);
+	blueprint.policy = tt_policy_default(&blueprint.geometry, 0, 0);
 	return blueprint;
 }
 

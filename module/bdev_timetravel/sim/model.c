@@ -96,10 +96,39 @@ tt_model_matches(const struct tt_model_image *image, uint64_t offset, const uint
 	uint8_t expected[TT_SIM_SECTOR];
 
 	for (uint64_t at = 0; at < length; at += TT_SIM_SECTOR) {
-		tt_model_fill(expected, tt_model_tag(image, (offset + at) / TT_SIM_SECTOR));
+		uint64_t sector = (offset + at) / TT_SIM_SECTOR;
+
+		/* A read may have begun before a purge. */
+		tt_model_fill(expected, image != NULL && sector < image->sectors ?
+						image->tags[sector] & ~TT_MODEL_PURGED :
+						0);
 		if (memcmp(bytes + at, expected, TT_SIM_SECTOR) != 0) {
 			return false;
 		}
 	}
 	return true;
+}
+
+bool
+tt_model_page_differs(const struct tt_model_image *one, const struct tt_model_image *other,
+		      uint64_t page, uint32_t sectors)
+{
+	for (uint64_t sector = page * sectors; sector < (page + 1) * sectors; sector++) {
+		if (tt_model_tag(one, sector) != tt_model_tag(other, sector)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+tt_model_is_purged(const struct tt_model_image *image, uint64_t offset, uint64_t length)
+{
+	for (uint64_t sector = offset / TT_SIM_SECTOR;
+	     sector < image->sectors && sector * TT_SIM_SECTOR < offset + length; sector++) {
+		if (image->tags[sector] & TT_MODEL_PURGED) {
+			return true;
+		}
+	}
+	return false;
 }

@@ -11,6 +11,8 @@
 #include "sim/disk.h"
 
 #define TT_MODEL_VOLUMES 6U
+/* In the tags of a past state. */
+#define TT_MODEL_PURGED (1U << 31)
 
 struct tt_model_image {
 	uint64_t sectors;
@@ -43,12 +45,20 @@ const struct tt_model_state *tt_model_at(const struct tt_model *model, uint64_t 
 /* Forgets what came after the seq. */
 void tt_model_truncate(struct tt_model *model, uint64_t seq);
 
-/* Past its end an image is zero. */
+/* What a copy of the sector gets. That is zero past the image's end, and where it is purged. */
 static inline uint32_t
 tt_model_tag(const struct tt_model_image *image, uint64_t sector)
 {
-	return image != NULL && sector < image->sectors ? image->tags[sector] : 0;
+	return image != NULL && sector < image->sectors && image->tags[sector] < TT_MODEL_PURGED ?
+		       image->tags[sector] :
+		       0;
 }
+
+/* Whether any of these bytes is. */
+bool tt_model_is_purged(const struct tt_model_image *image, uint64_t offset, uint64_t length);
+
+bool tt_model_page_differs(const struct tt_model_image *one, const struct tt_model_image *other,
+			   uint64_t page, uint32_t sectors);
 
 void tt_model_fill(uint8_t *sector, uint32_t tag);
 

@@ -54,6 +54,10 @@ tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq)
 	bool expired = seq < world->machine.history->horizon.seq &&
 		       !tt_sim_is_pinned(world, operator->volume, seq);
 
+	if (error->code == -ENODATA && world->machine.history->volume_by_id[operator->volume]->purged_versions > 0) {
+		world->counts[TT_SIM_PURGED_REFUSALS]++;
+		return false;
+	}
 	/* The reserve is good for a rollback of one volume and its undo, and promises nothing else.
 	 */
 	if (error->code == -ENOSPC && (world->rollbacks[0] != 0 || !world->is_plain)) {
@@ -79,6 +83,7 @@ start_rollback(struct tt_sim_world *world)
 				  &rollback->length);
 	}
 	rollback->to = tt_sim_pick_when(world, volume);
+	rollback->zeroes_purged = tt_one_in(world->random, 2);
 	rollback->dry_run = tt_one_in(world->random, 10);
 	tt_rollback_submit(rollback);
 	return true;
@@ -97,6 +102,10 @@ apply_rollback(struct tt_sim_world *world)
 	if (tt_sim_image(world, volume, rollback->undo.seq) != present) {
 		tt_sim_fail(world, "seq %" PRIu64 " would not undo its rollback",
 			    rollback->undo.seq);
+	}
+	if (!rollback->zeroes_purged &&
+	    tt_model_is_purged(past, rollback->offset, rollback->length)) {
+		tt_sim_fail(world, "a rollback zeroed purged pages unasked");
 	}
 	for (uint64_t at = 0; at < rollback->length; at += TT_SIM_SECTOR) {
 		uint64_t sector = (rollback->offset + at) / TT_SIM_SECTOR;
@@ -121,7 +130,8 @@ static bool
 start_policy(struct tt_sim_world *world)
 {
 	static const enum tt_setting settings[] = {TT_MIN_RETENTION_SEC, TT_MAX_RETENTION_SEC,
-						   TT_KEEP_HISTORY, TT_DELTA};
+						   TT_KEEP_HISTORY,	 TT_DELTA,
+						   TT_SANITIZE,		 TT_SCRUB_UNIT_PAGES};
 	static const uint64_t floors[] = {0, 0, 0, 1, 5, 3600};
 	struct tt_policy_change *change = &world->operator.set_policy.change;
 	uint64_t floor = floors[tt_random_below(world->random, SPDK_COUNTOF(floors))];
@@ -129,6 +139,8 @@ start_policy(struct tt_sim_world *world)
 	change->values[TT_MIN_RETENTION_SEC] = floor;
 	change->values[TT_MAX_RETENTION_SEC] = tt_random_below(world->random, 3);
 	change->values[TT_KEEP_HISTORY] = floor > 0 || !tt_one_in(world->random, 5);
+	change->values[TT_SANITIZE] = tt_random_below(world->random, TT_SANITIZE_POLLING + 1);
+	change->values[TT_SCRUB_UNIT_PAGES] = tt_random_between(world->random, 1, 3);
 	change->values[TT_DELTA] = !tt_one_in(world->random, 5);
 	for (size_t i = 0; i < SPDK_COUNTOF(settings); i++) {
 		change->given[settings[i]] = true;
@@ -215,6 +227,7 @@ static const struct tt_sim_action g_actions[] = {
 	{4, true, start_view, NULL, finish_view},
 	{4, true, tt_sim_query_start, NULL, tt_sim_query_finish},
 	{1, true, tt_sim_grow_base, NULL, NULL},
+	{1, true, tt_sim_start_purge, NULL, tt_sim_finish_purge},
 	{3, false, tt_sim_start_new_volume, tt_sim_apply_new_volume, tt_sim_finish_new_volume},
 	{1, false, tt_sim_start_resize, tt_sim_apply_resize, tt_sim_finish_resize},
 	{4, false, tt_sim_start_delete, NULL, tt_sim_finish_delete},
@@ -277,6 +290,9 @@ tt_sim_operator_abandon(struct tt_sim_world *world)
 {
 	struct tt_sim_operator *operator= & world->operator;
 
+	if (operator->action != NULL && operator->action->start == tt_sim_start_purge) {
+		free(operator->purge.snapshots);
+	}
 	free(operator->data);
 	free(operator->listed);
 	memset(operator, 0, sizeof(*operator));

@@ -46,7 +46,10 @@ check_results(struct tt_sim_world *world)
 					     entry->seq <= query->cursor.since ||
 					     entry->seq> query->cursor.until) {
 			tt_sim_fail(world, "a query lists seq %" PRIu64 " wrongly", entry->seq);
-		} else if (query->data != NULL &&
+		} else if (entry->purged != tt_model_is_purged(state->images[operator->volume], entry->page * page_size, page_size) && entry->seq >= world->machine.history->horizon.seq) {
+			tt_sim_fail(world, "a query is wrong about the purge of seq %" PRIu64,
+				    entry->seq);
+		} else if (query->data != NULL && !entry->purged &&
 			   !tt_model_matches(tt_sim_image(world, operator->volume,
 							  query->kind == TT_QUERY_VERSION_AT ?
 								  query->cursor.until :
@@ -74,18 +77,6 @@ times_listed(const struct tt_sim_operator *operator, uint64_t seq, uint64_t page
 	return times;
 }
 
-static bool
-page_differs(const struct tt_model_image *one, const struct tt_model_image *other, uint64_t page,
-	     uint32_t sectors)
-{
-	for (uint64_t sector = page * sectors; sector < (page + 1) * sectors; sector++) {
-		if (tt_model_tag(one, sector) != tt_model_tag(other, sector)) {
-			return true;
-		}
-	}
-	return false;
-}
-
 /* Every page that a change in the period made different must be listed, once. */
 static void
 check_complete(struct tt_sim_world *world)
@@ -105,7 +96,7 @@ check_complete(struct tt_sim_world *world)
 		for (uint64_t page = extent.page;
 		     state->changed == operator->volume && page<extent.page + extent.count;
 		     page++) {
-			if (page_differs(state[-1].images[operator->volume],
+			if (tt_model_page_differs(state[-1].images[operator->volume],
 					 state->images[operator->volume], page,
 					 history->page_size / TT_SIM_SECTOR) &&
 			    times_listed(operator, state->seq, page) != 1) {
@@ -134,7 +125,8 @@ check_diff(struct tt_sim_world *world)
 	for (uint64_t page = 0; page < until->sectors / sectors; page++) {
 		uint32_t times = times_listed(operator, 0, page);
 
-		if (times > 1 || (times == 0 && page_differs(since, until, page, sectors)) ||
+		if (times > 1 ||
+		    (times == 0 && tt_model_page_differs(since, until, page, sectors)) ||
 		    (times == 1 && since == until)) {
 			tt_sim_fail(world, "a diff is wrong about page %" PRIu64, page);
 		}
@@ -143,7 +135,7 @@ check_diff(struct tt_sim_world *world)
 		const struct tt_entry *entry = &operator->listed[i];
 
 		if (entry->op == TT_OP_ZERO &&
-		    page_differs(NULL, until, entry->page + entry->count - 1, sectors)) {
+		    tt_model_page_differs(NULL, until, entry->page + entry->count - 1, sectors)) {
 			tt_sim_fail(world, "a diff calls page %" PRIu64 " zero", entry->page);
 		}
 	}

@@ -48,6 +48,7 @@ tt_sim_start_ranges(struct tt_sim_world *world)
 
 	change->kind = tt_random_below(random, TT_RANGE_MERGE + 1);
 	change->source = change->kind == TT_RANGE_CLONE ? tt_sim_pick_volume(world) : volume;
+	change->zeroes_purged = change->kind == TT_RANGE_CLONE && tt_one_in(world->random, 2);
 	change->on_conflict = tt_random_below(random, TT_CONFLICT_NEWEST + 1);
 	if (change->kind != TT_RANGE_MOVE) {
 		change->when = tt_sim_pick_when(world, change->source);

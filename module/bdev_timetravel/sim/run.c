@@ -8,6 +8,7 @@
 #define YEAR (INT64_C(365) * 86400 * (int64_t)TT_SEC)
 #define POINTS_PER_CHECK 3U
 #define IDLE_STEPS 400U
+#define DEADLINE_SEC 2U
 
 const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_POWER_CUTS] = "power cuts",
@@ -26,6 +27,12 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_STOPS_WITH_LIVE_DELTAS] = "stops with live pages packed",
 	[TT_SIM_STOPS_WITH_ORPHANS] = "stops with expired references",
 	[TT_SIM_STOPS_WHILE_PACKING] = "stops with packs in flight",
+	[TT_SIM_SCRUBBED_PAGES] = "pages scrubbed",
+	[TT_SIM_EVACUATED_PAGES] = "neighbours moved for that",
+	[TT_SIM_STOPS_WHILE_SCRUBBING] = "stops in a round of scrubbing",
+	[TT_SIM_DEADLINES_CHECKED] = "disks searched after the deadline",
+	[TT_SIM_PURGED_VERSIONS] = "versions purged",
+	[TT_SIM_PURGED_REFUSALS] = "reads and calls refused as purged",
 	[TT_SIM_EXPIRIES] = "moves of the window",
 	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
 	[TT_SIM_ROLLBACKS] = "rollbacks",
@@ -187,6 +194,40 @@ check_points(struct tt_sim_world *world)
 	drain(world);
 }
 
+/* Lets the deadline pass after the last version has expired, and the last page has been packed. */
+static void
+check_deadline(struct tt_sim_world *world)
+{
+	const struct tt_history *history = world->machine.history;
+	const struct tt_sim_faults *faults = &world->machine.disk.faults;
+	uint64_t since = 0, versions = 0, packed = 0, give_up = world->machine.now + 60 * TT_SEC;
+	const char *fault;
+
+	if (history->policy.values[TT_SANITIZE] == TT_SANITIZE_OFF || faults->write != 0) {
+		return;
+	}
+	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC) {
+		if (since == 0 || versions != history->versions.used ||
+		    packed < history->store.contents.packed) {
+			since = world->machine.now;
+		}
+		versions = history->versions.used;
+		packed = history->store.contents.packed;
+		if (world->machine.now > give_up) {
+			tt_sim_fail(world, "the store does not come to rest");
+		}
+		if (!tt_sim_is_on(world)) {
+			return;
+		}
+		step(world);
+	}
+	fault = tt_sim_find_residue(&world->machine);
+	if (fault != NULL) {
+		tt_sim_fail(world, "%s after the deadline", fault);
+	}
+	world->counts[TT_SIM_DEADLINES_CHECKED]++;
+}
+
 static void
 disturb_time(struct tt_sim_world *world)
 {
@@ -318,6 +359,7 @@ stop(struct tt_sim_world *world)
 	/* A store that has turned read-only must still serve its present and its past. */
 	if (way < 2 || store->failed) {
 		drain(world);
+		check_deadline(world);
 		check_points(world);
 	}
 	audit(world);
@@ -325,6 +367,10 @@ stop(struct tt_sim_world *world)
 	world->counts[TT_SIM_READ_ONLY] += store->failed;
 	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
 	world->counts[TT_SIM_CLEANED_PAGES] += store->cleaner.moved_pages;
+	world->counts[TT_SIM_SCRUBBED_PAGES] += tt_sanitizer_counts(world->machine.history).pages;
+	world->counts[TT_SIM_EVACUATED_PAGES] += tt_sanitizer_counts(world->machine.history).moves;
+	world->counts[TT_SIM_STOPS_WHILE_SCRUBBING] +=
+		world->machine.history->sanitizer.scrubber.stage != TT_ROUND_NONE;
 	world->counts[TT_SIM_LEVELED_PAGES] += store->cleaner.leveled_pages;
 	world->counts[TT_SIM_PACKED_PAGES] += bins->slots_written;
 	world->counts[TT_SIM_STOPS_WHILE_PACKING] += tt_bins_in_flight(bins);
@@ -371,7 +417,11 @@ check_recovered(struct tt_sim_world *world)
 	world->acknowledged = world->flushed = world->recovered = history->seq;
 	check_floor(world);
 	world->policy = world->next_policy = history->policy;
+	tt_sim_follow_purge(world, 0);
 	audit(world);
+	if (tt_one_in(world->random, 6)) {
+		check_deadline(world);
+	}
 	check_points(world);
 }
 
@@ -422,6 +472,9 @@ create(struct tt_sim_world *world)
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = tt_random_below(&shape, 3);
 	blueprint.policy.values[TT_RECOVERY_MIB] = page_size * segment_pages >= 65536;
 	blueprint.policy.values[TT_GC_OVERHEAD_PCT] = tt_one_in(&shape, 2) ? 20 : 10000;
+	blueprint.policy.values[TT_SANITIZE] = tt_random_below(&shape, TT_SANITIZE_POLLING + 1);
+	blueprint.policy.values[TT_SANITIZE_DEADLINE_SEC] = DEADLINE_SEC;
+	blueprint.policy.values[TT_SCRUB_UNIT_PAGES] = tt_random_between(&shape, 1, 3);
 	blueprint.policy.values[TT_WEAR_LEVELING] = tt_one_in(&shape, 2);
 	world->policy = world->next_policy = blueprint.policy;
 	tt_model_change(&world->model, 0, 0, 0, blueprint.volume.size / TT_SIM_SECTOR);
@@ -431,6 +484,7 @@ create(struct tt_sim_world *world)
 	world->largest_base = tt_geometry_size(&blueprint.geometry) + TT_MIB;
 	tt_sim_machine_init(&world->machine, world->options.seed, world->largest_base);
 	world->machine.disk.media.size -= TT_MIB;
+	world->machine.disk.media.can_unmap = tt_one_in(&shape, 2);
 	world->machine.verbose = world->options.verbose;
 	if (tt_sim_create(&world->machine, &blueprint) != 0) {
 		tt_sim_fail(world, "the store cannot be created: %s", world->machine.error.message);

@@ -20,6 +20,7 @@ tt_sim_start_new_volume(struct tt_sim_world *world)
 	request->info.block_size = TT_SIM_SECTOR;
 	request->info.size = tt_random_between(world->random, 4, 64) * history->page_size;
 	request->is_clone = !tt_one_in(world->random, 5);
+	request->zeroes_purged = tt_one_in(world->random, 2);
 	request->at = tt_sim_pick_when(world, request->task.volume);
 	tt_new_volume_submit(request);
 	return true;
@@ -36,6 +37,10 @@ tt_sim_apply_new_volume(struct tt_sim_world *world)
 		&world->model, request->task.seq, world->uptime, request->id,
 		origin != NULL ? origin->sectors : request->info.size / TT_SIM_SECTOR);
 
+	if (origin != NULL && !request->zeroes_purged &&
+	    tt_model_is_purged(origin, 0, origin->sectors * TT_SIM_SECTOR)) {
+		tt_sim_fail(world, "a clone zeroed purged pages unasked");
+	}
 	for (uint64_t sector = 0; sector < image->sectors; sector++) {
 		image->tags[sector] = tt_model_tag(origin, sector);
 	}

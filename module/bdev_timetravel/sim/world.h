@@ -7,6 +7,7 @@
 
 #include "history/admin.h"
 #include "history/provision.h"
+#include "history/purge.h"
 #include "history/query.h"
 #include "history/ranges.h"
 #include "history/rollback.h"
@@ -92,12 +93,22 @@ struct tt_sim_operator {
 		struct tt_resize resize;
 		struct tt_range_change ranges;
 		struct tt_set_attributes set_attributes;
+		struct tt_purge purge;
 	};
 	struct tt_entry entries[TT_SIM_QUERY_LIMIT];
 	uint8_t *data;
 	/* All pages of a query's results so far. */
 	struct tt_entry *listed;
 	size_t listed_count;
+};
+
+/* A purge that the model has not followed yet, if the extent has pages. */
+struct tt_sim_purging {
+	uint32_t volume;
+	struct tt_extent extent;
+	uint64_t since;
+	/* When the last one ended. */
+	uint64_t last_time;
 };
 
 struct tt_sim_world {
@@ -125,6 +136,8 @@ struct tt_sim_world {
 	bool is_plain;
 	uint64_t largest_base;
 	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
+
+	struct tt_sim_purging purging;
 
 	uint32_t queue_depth;
 	/* An unaligned copy reads before it writes, so the model needs it to be alone. */
@@ -211,5 +224,14 @@ bool tt_sim_has_attribute(const struct tt_sim_attributes *attributes, uint64_t p
 bool tt_sim_start_attributes(struct tt_sim_world *world);
 void tt_sim_finish_attributes(struct tt_sim_world *world);
 void tt_sim_check_attributes(struct tt_sim_world *world, const struct tt_volume *volume);
+
+/* erasure.c */
+
+bool tt_sim_start_purge(struct tt_sim_world *world);
+void tt_sim_finish_purge(struct tt_sim_world *world);
+/* Given a seq, checks that all which had ended by then was purged. */
+void tt_sim_follow_purge(struct tt_sim_world *world, uint64_t ended);
+/* Looks at the whole disk. NULL if it has no data that no version needs. */
+const char *tt_sim_find_residue(const struct tt_sim_machine *machine);
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "store/content_image.h"
+#include "store/segment_image.h"
 #include "store/store.h"
 
 #define MAGIC "TTPIECE\n"
@@ -90,7 +91,7 @@ uint32_t
 tt_checkpoint_segments(const struct tt_store *store, uint64_t client_bytes)
 {
 	uint64_t bytes = client_bytes + (uint64_t)store->contents.highest * TT_SAVED_CONTENT_BYTES +
-			 store->segments.end * sizeof(uint32_t);
+			 (uint64_t)store->segments.end * TT_SAVED_SEGMENT_BYTES;
 
 	/* An eighth more covers record headers, piece headers and the unused end of each piece. */
 	return (bytes + bytes / 8) / store->super.geometry.segment_size + 1;
@@ -151,7 +152,7 @@ tt_checkpoint_start(struct tt_store *store)
 		.layout = TT_CHECKPOINT_LAYOUT,
 	};
 	checkpoint->next_listed = TAILQ_FIRST(&checkpoint->chains[TT_NEWER].segments);
-	checkpoint->next_worn = store->super.geometry.first_segment;
+	checkpoint->next_segment = store->super.geometry.first_segment;
 	checkpoint->next_content = 1;
 	checkpoint->end_content = (uint64_t)store->contents.highest + 1;
 	checkpoint->complete = false;
@@ -182,8 +183,8 @@ save_record(struct tt_store *store)
 	} else if (checkpoint->next_content < checkpoint->end_content) {
 		tt_contents_save(&store->contents, &checkpoint->next_content,
 				 checkpoint->end_content, &out);
-	} else if (checkpoint->next_worn < store->segments.end) {
-		tt_wear_save(store, &checkpoint->next_worn, &out);
+	} else if (checkpoint->next_segment < store->segments.end) {
+		tt_segments_save(store, &checkpoint->next_segment, &out);
 	} else {
 		checkpoint->complete = store->client->save(store, &out);
 	}
@@ -219,7 +220,8 @@ write_piece(struct tt_store *store, uint32_t slot)
 		.id = checkpoint->ref.id,
 		.index = checkpoint->ref.pieces,
 	};
-	uint32_t padded = SPDK_ALIGN_CEIL(header.size, TT_BLOCK_SIZE);
+	/* Whole, so that nothing of what the segment held is left between the pieces. */
+	uint32_t padded = tt_piece_size(geometry);
 	uint64_t offset;
 
 	if (checkpoint->chain.count == 0 && !extend_chain(store)) {
@@ -233,6 +235,7 @@ write_piece(struct tt_store *store, uint32_t slot)
 	header.next_segment = last_segment(&checkpoint->chain);
 	memset(checkpoint->out.next, 0, padded - header.size);
 	seal_piece(buffer, &store->super, &header);
+	tt_residue_occupy(store, offset / geometry->page_size, padded / geometry->page_size);
 	tt_transfer_start(&checkpoint->transfers[slot], &store->media, TT_MEDIA_WRITE, offset,
 			  buffer, padded);
 	checkpoint->ref.pieces++;
@@ -317,6 +320,8 @@ retire_oldest(struct tt_store *store)
 	}
 	while ((segment = TAILQ_FIRST(&oldest->segments)) != NULL) {
 		TAILQ_REMOVE(&oldest->segments, segment, link);
+		tt_residue_set_needed(store, tt_segment_start(&store->segments, segment),
+				      store->segments.pages_each, false);
 		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 	}
 	move_chain(oldest, &checkpoint->chains[TT_NEWER]);

@@ -56,7 +56,7 @@ struct tt_checkpoint {
 	struct tt_checkpoint_ref ref;
 	struct tt_chain chain;
 	struct tt_segment *next_listed;
-	uint32_t next_worn;
+	uint32_t next_segment;
 	uint64_t next_content;
 	uint64_t end_content;
 	bool complete;

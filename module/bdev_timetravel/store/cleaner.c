@@ -95,6 +95,18 @@ tt_cleaner_is_needed(const struct tt_store *store)
 	return shortfall(store) >= 0;
 }
 
+uint64_t
+tt_cleaner_channel_room(const struct tt_store *store, uint32_t index)
+{
+	const struct tt_channel *channel = &store->segments.channels[index];
+	uint64_t pages_each = store->segments.pages_each;
+
+	return tt_sub_or_zero(
+		channel->free_count * pages_each +
+			(channel->open != NULL ? pages_each - channel->open->written : 0),
+		free_target(store) / 2 * pages_each / store->super.geometry.channels);
+}
+
 bool
 tt_cleaner_is_behind(const struct tt_store *store)
 {
@@ -246,7 +258,7 @@ start_batch(struct tt_store *store)
 	batch->contents = &contents[first];
 	batch->read_time = store->now;
 	cleaner->read_pages += batch->page_count;
-	__atomic_fetch_add(&segment->readers, 1, __ATOMIC_RELAXED);
+	segment->batches++;
 	tt_transfer_start(&batch->transfer, &store->media, TT_MEDIA_READ,
 			  (uint64_t)batch->location * page_size, batch->buffer,
 			  (uint64_t)batch->page_count * page_size);
@@ -346,7 +358,7 @@ advance_batch(struct tt_store *store, struct tt_batch *batch, bool *progress)
 	}
 	if (batch->stage == TT_BATCH_APPENDING && append_moves(store, batch, TT_PRESENT) &&
 	    append_moves(store, batch, TT_PAST)) {
-		__atomic_fetch_sub(&batch->segment->readers, 1, __ATOMIC_RELAXED);
+		batch->segment->batches--;
 		batch->stage = TT_BATCH_COMMITTING;
 		*progress = true;
 	}

@@ -79,6 +79,9 @@ bool tt_cleaner_poll(struct tt_store *store);
 /* Whether free segments are few enough for it to be at work. */
 bool tt_cleaner_is_needed(const struct tt_store *store);
 
+/* A channel's free pages beyond its share of those at which guests are paced. */
+uint64_t tt_cleaner_channel_room(const struct tt_store *store, uint32_t index);
+
 /* Whether guests should wait for the cleaner to catch up. */
 bool tt_cleaner_is_behind(const struct tt_store *store);
 

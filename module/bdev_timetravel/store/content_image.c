@@ -28,7 +28,7 @@ tt_contents_save(const struct tt_contents *contents, uint64_t *next, uint64_t en
 bool
 tt_contents_load(struct tt_contents *contents, struct tt_decoder *in)
 {
-	while (tt_decoder_left(in) > 0 && contents->highest < UINT32_MAX) {
+	while (tt_decoder_left(in) > 0 && contents->highest < TT_MAX_CONTENT) {
 		uint32_t id = tt_contents_add_id(contents), code = tt_get(in, 1);
 		struct tt_content *content = tt_content(contents, id);
 		union tt_standing standing = {.form = spdk_min(code, TT_PACK)};

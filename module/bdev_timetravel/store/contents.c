@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "store/segment_image.h"
 #include "store/store.h"
 
 #define CAPACITY (UINT64_C(1) << 32)
@@ -73,7 +74,7 @@ tt_content_raise(struct tt_contents *contents, uint32_t id, uint32_t height)
 uint32_t
 tt_contents_add_id(struct tt_contents *contents)
 {
-	assert(contents->highest < UINT32_MAX);
+	assert(contents->highest < TT_MAX_CONTENT);
 	contents->highest++;
 	tt_table_ensure(&contents->entries, contents->highest);
 	tt_table_ensure(&contents->standings, contents->highest);
@@ -163,7 +164,7 @@ tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder)
 	struct tt_contents *contents = &store->contents;
 	union tt_standing standing;
 
-	if (id == TT_ZERO_CONTENT) {
+	if (!tt_content_has_data(id)) {
 		return;
 	}
 	standing = tt_standing(contents, id);
@@ -178,7 +179,9 @@ tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder)
 static void
 drop_page(struct tt_store *store, uint32_t location)
 {
-	if (!store->replaying) {
+	if (store->replaying) {
+		tt_segments_replay(store, location, false);
+	} else {
 		tt_segments_release(store, location);
 	}
 }
@@ -224,7 +227,7 @@ tt_content_release(struct tt_store *store, uint32_t id, enum tt_holder holder)
 	struct tt_contents *contents = &store->contents;
 	union tt_standing standing;
 
-	if (id == TT_ZERO_CONTENT) {
+	if (!tt_content_has_data(id)) {
 		return;
 	}
 	standing = tt_standing(contents, id);
@@ -291,13 +294,16 @@ tt_contents_place(struct tt_store *store, const struct tt_record *record)
 	for (uint32_t i = 0; i < record->page_count; i++) {
 		struct tt_placement placement = tt_placement_get(record->placements, i);
 
-		if (placement.content == TT_ZERO_CONTENT ||
+		if (!tt_content_has_data(placement.content) ||
 		    placement.content > (uint64_t)contents->highest + MAX_ID_LEAP ||
 		    !tt_location_is_valid(store, placement.location)) {
 			return false;
 		}
 		while (contents->highest < placement.content) {
 			tt_contents_add_id(contents);
+		}
+		if (store->replaying) {
+			tt_segments_replay(store, placement.location, true);
 		}
 		if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
 			move(store, placement, record->type == TT_RECORD_UNPACK);

@@ -12,6 +12,8 @@
 #include "store/table.h"
 
 #define TT_ZERO_CONTENT 0U
+/* The ids above this take no space either, and mean what the client likes. */
+#define TT_MAX_CONTENT (UINT32_MAX - 16)
 /* The most deltas between a content and one that stands alone. */
 #define TT_MAX_CHAIN 8U
 #define TT_MAX_PACK_SLOTS 126U
@@ -99,6 +101,12 @@ struct tt_contents {
 
 void tt_contents_init(struct tt_contents *contents);
 void tt_contents_fini(struct tt_contents *contents);
+
+static inline bool
+tt_content_has_data(uint32_t id)
+{
+	return id != TT_ZERO_CONTENT && id <= TT_MAX_CONTENT;
+}
 
 static inline struct tt_content *
 tt_content(const struct tt_contents *contents, uint32_t id)
@@ -189,7 +197,7 @@ uint64_t tt_content_holders(const struct tt_contents *contents, uint32_t id, enu
 /* Whether an id from the base names zeros, or a content that a version may have. */
 bool tt_content_exists(const struct tt_contents *contents, uint32_t id);
 
-/* Both accept the zero content. A content's last release frees its page or its slot. */
+/* Both accept an id without data. A content's last release frees its page or its slot. */
 void tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder);
 void tt_content_release(struct tt_store *store, uint32_t id, enum tt_holder holder);
 

@@ -26,6 +26,10 @@ enum tt_media_op {
 	TT_MEDIA_READ,
 	TT_MEDIA_WRITE,
 	TT_MEDIA_FLUSH,
+	/* A write of zeros over expired data. Raw flash does that its own way. */
+	TT_MEDIA_SCRUB,
+	/* It has no buffer. */
+	TT_MEDIA_UNMAP,
 };
 
 struct tt_media_io {
@@ -66,6 +70,9 @@ struct tt_media {
 	/* Its channels are real, and each does one page at a time, so even one request is spread.
 	 */
 	bool is_raw_flash;
+	bool can_unmap;
+	/* The bytes that it unmaps or scrubs together, or 0. */
+	uint32_t scrub_unit;
 };
 
 struct tt_env {

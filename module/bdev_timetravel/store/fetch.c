@@ -22,7 +22,7 @@ tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *pag
 	if (page->location == 0 || segment == NULL) {
 		return false;
 	}
-	page->readers = &segment->readers;
+	page->readers = &segment->readers[__atomic_load_n(&segment->reader_side, __ATOMIC_RELAXED)];
 	__atomic_fetch_add(page->readers, 1, __ATOMIC_SEQ_CST);
 	if (tt_standing(&store->contents, content).form != TT_PACKED &&
 	    __atomic_load_n(&entry->location, __ATOMIC_SEQ_CST) == page->location &&
@@ -109,10 +109,26 @@ raw_pages_read(struct tt_fetch *fetch)
 }
 
 static void
+meter(struct tt_store *store, const struct tt_media_io *io, bool starts)
+{
+	uint32_t page_size = store->super.geometry.page_size, pages = io->length / page_size;
+	struct tt_channel *channel =
+		tt_channel_of(store, tt_segment_of(&store->segments, io->offset / page_size));
+
+	__atomic_fetch_add(&channel->queued_reads, starts ? pages : -pages, __ATOMIC_RELAXED);
+	if (starts) {
+		__atomic_fetch_add(&channel->reads, pages, __ATOMIC_RELAXED);
+	}
+}
+
+static void
 read_done(struct tt_media_io *io, int status)
 {
 	struct tt_fetch *fetch = io->ctx;
 
+	if (fetch->metered) {
+		meter(fetch->store, io, false);
+	}
 	if (status != 0) {
 		tt_fetch_report(fetch, io->offset / fetch->store->super.geometry.page_size,
 				"could not be read");
@@ -151,7 +167,11 @@ tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media)
 		tt_media_io_extend(io, fetch->pages[i].buffer, page_size);
 	}
 	fetch->pending = count;
+	fetch->metered = __atomic_load_n(&fetch->store->segments.metered, __ATOMIC_RELAXED);
 	for (uint32_t i = 0; i < count; i++) {
+		if (fetch->metered) {
+			meter(fetch->store, &fetch->ios[i], true);
+		}
 		media->submit(media, &fetch->ios[i]);
 	}
 }

@@ -28,6 +28,7 @@ struct tt_fetch {
 	struct tt_unpacker *unpacker;
 	/* Set when a content could not be added for want of one. */
 	bool needs_unpacker;
+	bool metered;
 	struct tt_media *media;
 	uint32_t page_count;
 	uint32_t pending;

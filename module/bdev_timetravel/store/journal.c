@@ -156,7 +156,7 @@ tt_journal_append(struct tt_store *store, struct tt_commit *commit)
 		struct tt_placement placement = {
 			.content = commit->contents != NULL ? commit->contents[i] :
 							      tt_contents_reserve(&store->contents),
-			.location = tt_segments_allocate(store, commit->stream),
+			.location = tt_segments_allocate(store, commit->stream, commit->channel),
 			.crc = commit->crcs[i],
 		};
 

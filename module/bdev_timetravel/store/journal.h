@@ -28,6 +28,8 @@ struct tt_commit {
 	const uint32_t *contents;
 	/* TT_STREAM_GUEST also keeps a record without pages out of the journal's reserve. */
 	enum tt_stream stream;
+	/* For that stream: the channel to write to, plus one; or 0 for any. */
+	uint32_t channel;
 	/* How many pages applying it touches at once. */
 	uint32_t work;
 	/* Called after the record is applied, or with -EIO if the store turned read-only. */

@@ -14,11 +14,18 @@ tt_payload_init(struct tt_payload *payload)
 	payload->free_count = TT_RUNS;
 }
 
+static struct tt_channel *
+channel_of(struct tt_store *store, const struct tt_run *run)
+{
+	return tt_channel_of(store, tt_segment_of(&store->segments, run->location));
+}
+
 static void
 submit(struct tt_store *store, struct tt_run *run)
 {
 	run->io.offset = (uint64_t)run->location * store->super.geometry.page_size;
 	run->sent_time = store->now;
+	channel_of(store, run)->queued_writes += run->page_count;
 	store->media.submit(&store->media, &run->io);
 }
 
@@ -70,6 +77,7 @@ run_done(struct tt_media_io *io, int status)
 	struct tt_store *store = io->ctx;
 	struct tt_payload *payload = &store->journal.payload;
 
+	channel_of(store, run)->queued_writes -= run->page_count;
 	if (status != 0 && !store->failed) {
 		if (!run->retried && retry_elsewhere(store, run)) {
 			return;

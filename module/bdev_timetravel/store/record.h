@@ -19,7 +19,7 @@ enum tt_store_record {
 	/* In checkpoints only. */
 	TT_RECORD_CONTENTS = 2,
 	TT_RECORD_OLDER_SEGMENTS = 3,
-	TT_RECORD_WEAR = 4,
+	TT_RECORD_SEGMENTS = 4,
 	/* Placements of new packs, and a list of their members. */
 	TT_RECORD_PACK = 8,
 	/* Placements of contents that were packed. */

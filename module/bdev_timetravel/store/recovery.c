@@ -3,6 +3,7 @@
 #include "store/recovery.h"
 
 #include "store/content_image.h"
+#include "store/segment_image.h"
 
 /* Entries visited in order in the time of one random memory access. */
 #define SEQUENTIAL_SPEED 8U
@@ -88,8 +89,8 @@ load_record(struct tt_recovery *recovery)
 	switch (record.type) {
 	case TT_RECORD_CONTENTS:
 		return tt_contents_load(&recovery->store->contents, &record.body);
-	case TT_RECORD_WEAR:
-		return tt_wear_load(recovery->store, &record.body);
+	case TT_RECORD_SEGMENTS:
+		return tt_segments_load(recovery->store, &record.body);
 	case TT_RECORD_OLDER_SEGMENTS:
 		return load_older_segments(recovery, &record.body);
 	default:
@@ -241,9 +242,31 @@ sort_segments(struct tt_recovery *recovery, struct tt_error *error)
 
 	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
 	     recovery->cursor++) {
-		tt_segments_sort(store, tt_segment(&store->segments, first + recovery->cursor));
+		struct tt_segment *segment = tt_segment(&store->segments, first + recovery->cursor);
+
+		if (!is_new(recovery) && segment->doubt == TT_NO_DOUBT) {
+			tt_residue_doubt(store, segment, TT_PERHAPS_UNSAFE);
+		}
+		tt_segments_sort(store, segment);
 	}
 	return recovery->cursor < count ? -EINPROGRESS : 0;
+}
+
+static void
+note_pieces(struct tt_store *store, enum tt_checkpoint_slot slot)
+{
+	const struct tt_geometry *geometry = &store->super.geometry;
+	uint64_t left = (uint64_t)store->super.checkpoints[slot].pieces * tt_piece_size(geometry) /
+			geometry->page_size;
+	const struct tt_segment *segment;
+
+	TAILQ_FOREACH(segment, &store->checkpoint.chains[slot].segments, link) {
+		uint32_t pages = spdk_min(left, store->segments.pages_each);
+
+		tt_residue_set_needed(store, tt_segment_start(&store->segments, segment), pages,
+				      true);
+		left -= pages;
+	}
 }
 
 /* The new run number disowns every frame past the end, so a later recovery cannot revive one. */
@@ -260,6 +283,8 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 			refs[TT_NEWER] = refs[TT_OLDER];
 			refs[TT_OLDER] = (struct tt_checkpoint_ref){0};
 		}
+		note_pieces(store, TT_NEWER);
+		note_pieces(store, TT_OLDER);
 		store->checkpoint.oldest_position =
 			refs[refs[TT_OLDER].id != 0 ? TT_OLDER : TT_NEWER].position;
 		super->run++;

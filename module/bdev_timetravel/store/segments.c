@@ -27,6 +27,9 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 	segments->end = geometry->end_segment;
 	tt_table_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
 
+	for (uint32_t i = 0; i < TT_MAX_CHANNELS; i++) {
+		TAILQ_INIT(&segments->channels[i].unsafe);
+	}
 	for (uint32_t i = 0; i <= TT_FULLNESS_CLASSES; i++) {
 		TAILQ_INIT(&segments->closed[i]);
 	}
@@ -42,8 +45,8 @@ tt_location_is_valid(const struct tt_store *store, uint32_t location)
 	return index >= store->super.geometry.first_segment && index < store->segments.end;
 }
 
-static struct tt_channel *
-channel_of(struct tt_store *store, const struct tt_segment *segment)
+struct tt_channel *
+tt_channel_of(struct tt_store *store, const struct tt_segment *segment)
 {
 	return &store->segments.channels[segment->index % store->super.geometry.channels];
 }
@@ -83,7 +86,8 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	if (list != NULL) {
 		TAILQ_REMOVE(list, segment, link);
 	} else if (segment->state == TT_SEGMENT_FREE) {
-		RB_REMOVE(tt_wear_tree, &channel_of(store, segment)->free, segment);
+		RB_REMOVE(tt_wear_tree, &tt_channel_of(store, segment)->free, segment);
+		tt_channel_of(store, segment)->free_count--;
 	}
 	segments->free_count -= segment->state == TT_SEGMENT_FREE;
 	segments->dying_count -= segment->state == TT_SEGMENT_DYING;
@@ -92,17 +96,21 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 		state = TT_SEGMENT_DYING;
 		segment->emptied_at = tt_journal_horizon(&store->journal);
 	} else if (state == TT_SEGMENT_FREE) {
-		segment->written = 0;
+		state = segment->is_scrubbed ? TT_SEGMENT_DYING : state;
+		segment->emptied_at = segment->written = 0;
 	}
 	segment->state = state;
 
 	segments->free_count += state == TT_SEGMENT_FREE;
 	segments->dying_count += state == TT_SEGMENT_DYING;
 	list = list_of(store, segment);
-	if (list != NULL) {
+	if (state == TT_SEGMENT_DYING && segment->emptied_at == 0) {
+		TAILQ_INSERT_HEAD(list, segment, link);
+	} else if (list != NULL) {
 		TAILQ_INSERT_TAIL(list, segment, link);
 	} else if (state == TT_SEGMENT_FREE) {
-		RB_INSERT(tt_wear_tree, &channel_of(store, segment)->free, segment);
+		RB_INSERT(tt_wear_tree, &tt_channel_of(store, segment)->free, segment);
+		tt_channel_of(store, segment)->free_count++;
 	}
 }
 
@@ -192,15 +200,17 @@ close_point(struct tt_store *store, struct tt_segment **point)
 }
 
 static uint32_t
-append(struct tt_store *store, struct tt_segment **point, uint32_t count)
+append(struct tt_store *store, struct tt_segment **point, uint32_t count, enum tt_stream stream)
 {
 	struct tt_segment *segment = *point;
-	uint32_t location = (segment->index << store->segments.page_shift) + segment->written;
+	uint32_t location = tt_segment_start(&store->segments, segment) + segment->written;
 
 	assert(count <= room_in(&store->segments, segment));
+	tt_residue_occupy(store, location, count);
+	segment->stream = stream;
 	segment->written += count;
 	segment->used += count;
-	channel_of(store, segment)->load += count;
+	tt_channel_of(store, segment)->load += count;
 	if (segment->written == store->segments.pages_each) {
 		close_point(store, point);
 	}
@@ -225,12 +235,17 @@ tt_segments_rotate(struct tt_store *store)
 }
 
 static uint32_t
-allocate_for_guest(struct tt_store *store)
+allocate_for_guest(struct tt_store *store, uint32_t wanted)
 {
 	struct tt_segments *segments = &store->segments;
 	struct tt_channel *channel;
 
 	if (store->media.is_raw_flash) {
+		next_guest_channel(store);
+	}
+	if (wanted != 0) {
+		segments->guest_channel = wanted - 1;
+	} else if (segments->guest_channel + 1 == segments->avoided_channel) {
 		next_guest_channel(store);
 	}
 	while ((channel = &segments->channels[segments->guest_channel])->open == NULL) {
@@ -245,16 +260,16 @@ allocate_for_guest(struct tt_store *store)
 	}
 	segments->guest_room--;
 	segments->stripe++;
-	return append(store, &channel->open, 1);
+	return append(store, &channel->open, 1, TT_STREAM_GUEST);
 }
 
 uint32_t
-tt_segments_allocate(struct tt_store *store, enum tt_stream stream)
+tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t channel)
 {
 	struct tt_segment **open = store->segments.open;
 
 	if (stream == TT_STREAM_GUEST) {
-		return allocate_for_guest(store);
+		return allocate_for_guest(store, channel);
 	}
 	if (open[stream] == NULL) {
 		open[stream] =
@@ -265,7 +280,7 @@ tt_segments_allocate(struct tt_store *store, enum tt_stream stream)
 		assert(other < TT_STREAM_GUEST);
 		stream = other;
 	}
-	return append(store, &open[stream], 1);
+	return append(store, &open[stream], 1, stream);
 }
 
 uint32_t
@@ -281,7 +296,35 @@ tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t cou
 	if (*point == NULL) {
 		*point = take_from_next_channel(store, TT_SEGMENT_OPEN, false);
 	}
-	return *point == NULL ? 0 : append(store, point, count);
+	return *point == NULL ? 0 : append(store, point, count, TT_STREAM_RETRY);
+}
+
+void
+tt_segments_skip(struct tt_store *store, struct tt_segment *segment, uint32_t end)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_segment **point = &tt_channel_of(store, segment)->open;
+
+	if (end <= segment->written || (*point != segment && tt_segments_spare(store) <= 0)) {
+		return;
+	}
+	if (*point == segment) {
+		segments->guest_room -= end - segment->written;
+	}
+	for (int stream = 0; *point != segment; stream++) {
+		point = &segments->open[stream];
+	}
+	segment->written = end;
+	if (end == segments->pages_each) {
+		close_point(store, point);
+	}
+}
+
+struct tt_segment *
+tt_segments_next_free(struct tt_store *store, uint32_t channel, struct tt_segment *segment)
+{
+	return segment == NULL ? RB_MIN(tt_wear_tree, &store->segments.channels[channel].free) :
+				 RB_NEXT(tt_wear_tree, NULL, segment);
 }
 
 void
@@ -293,6 +336,7 @@ tt_segments_release(struct tt_store *store, uint32_t location)
 
 	assert(segment->used > 0);
 	segment->used--;
+	tt_residue_add(store, location, store->now);
 	after = list_of(store, segment);
 	if (after != before) {
 		TAILQ_REMOVE(before, segment, link);
@@ -344,9 +388,8 @@ tt_segments_poll(struct tt_store *store)
 		if (segment->emptied_at > store->journal.durable_mark || budget-- == 0) {
 			break;
 		}
-		/* Pairs with tt_fetch_add(): a reader is counted here, or sees the new location. */
-		__atomic_thread_fence(__ATOMIC_SEQ_CST);
-		if (__atomic_load_n(&segment->readers, __ATOMIC_ACQUIRE) == 0) {
+		if (!segment->is_scrubbed && segment->batches == 0 &&
+		    !tt_segment_is_read(segment, 0) && !tt_segment_is_read(segment, 1)) {
 			tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 			progress = true;
 		}
@@ -364,6 +407,7 @@ tt_segments_charge(struct tt_store *store, uint32_t location)
 	}
 	segment = tt_segment_of(&store->segments, location);
 	segment->used++;
+	tt_bit_set(store->residue.needed, location, true);
 	segment->written = spdk_max(segment->written, location % store->segments.pages_each + 1);
 	return segment->state == TT_SEGMENT_UNSORTED && segment->used <= segment->written;
 }

@@ -15,6 +15,7 @@
 
 /* Closed segments are sorted this finely by how full they are. */
 #define TT_FULLNESS_CLASSES 32U
+#define TT_SAVED_SEGMENT_BYTES 5U
 
 struct tt_store;
 
@@ -46,6 +47,13 @@ enum tt_stream {
 	TT_STREAM_GUEST,
 };
 
+/* After a load: whether it may have unsafe pages that are not known. */
+enum tt_doubt {
+	TT_NO_DOUBT,
+	TT_PERHAPS_UNSAFE,
+	TT_LIKELY_UNSAFE,
+};
+
 struct tt_segment {
 	union {
 		TAILQ_ENTRY(tt_segment) link;
@@ -58,23 +66,58 @@ struct tt_segment {
 	/* Pages that hold a content, or are about to. */
 	uint32_t used;
 	uint32_t written;
-	/* Changed by any thread. */
-	uint32_t readers;
+	/* Changed by any thread. A new reader joins the count that reader_side names. */
+	uint32_t readers[2];
+	uint32_t reader_side;
+	/* The cleaner's reads of it. */
+	uint32_t batches;
 	uint32_t victim_slot;
 	uint32_t erases;
 	enum tt_segment_state state;
+	/* What was last appended to it. */
+	enum tt_stream stream;
 	/* A victim that was taken because it lags in wear. */
 	bool is_cold;
+
+	/* The sanitizer has it, so it is not reused. */
+	bool is_scrubbed;
+	enum tt_doubt doubt;
+	/* Its unsafe pages: how many, since when the first has been, and the sum of such times. */
+	uint32_t unsafe_pages;
+	uint64_t unsafe_since;
+	uint64_t unsafe_times;
+	TAILQ_ENTRY(tt_segment) unsafe_link;
 };
 
 TAILQ_HEAD(tt_segment_list, tt_segment);
 RB_HEAD(tt_wear_tree, tt_segment);
 
+struct tt_scrub_counts {
+	uint64_t pages;
+	/* Neighbours moved out of the way. */
+	uint64_t moves;
+	/* From becoming unsafe to being scrubbed: in all, and at the worst. */
+	double unsafe_time;
+	uint64_t worst_unsafe_time;
+};
+
 struct tt_channel {
 	struct tt_wear_tree free;
+	uint32_t free_count;
 	struct tt_segment *open;
 	/* Pages written to its segments since the load. */
 	uint64_t load;
+	uint32_t queued_writes;
+	/* Pages too. Any thread counts these, while the channels are metered. */
+	uint32_t queued_reads;
+	uint64_t reads;
+
+	/* Its segments with unsafe pages, oldest first; those pages; and all that there have been.
+	 */
+	struct tt_segment_list unsafe;
+	uint64_t unsafe_pages;
+	uint64_t invalidations;
+	struct tt_scrub_counts scrubs;
 };
 
 struct tt_segments {
@@ -83,7 +126,10 @@ struct tt_segments {
 	uint32_t pages_each;
 
 	struct tt_channel channels[TT_MAX_CHANNELS];
+	bool metered;
 	uint32_t guest_channel;
+	/* The one being scrubbed, plus one; or 0. */
+	uint32_t avoided_channel;
 	/* Pages put on the guest channel since its turn began. */
 	uint32_t stripe;
 	/* Unwritten pages in the channels' open segments. */
@@ -115,6 +161,23 @@ tt_segment_of(const struct tt_segments *segments, uint32_t location)
 	return tt_segment(segments, location >> segments->page_shift);
 }
 
+/* Its first location. */
+static inline uint32_t
+tt_segment_start(const struct tt_segments *segments, const struct tt_segment *segment)
+{
+	return segment->index << segments->page_shift;
+}
+
+/* Pairs with tt_fetch_pin(): a reader is counted here, or sees that the content has moved. */
+static inline bool
+tt_segment_is_read(const struct tt_segment *segment, uint32_t side)
+{
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	return __atomic_load_n(&segment->readers[side], __ATOMIC_ACQUIRE) != 0;
+}
+
+struct tt_channel *tt_channel_of(struct tt_store *store, const struct tt_segment *segment);
+
 bool tt_location_is_valid(const struct tt_store *store, uint32_t location);
 
 /* The pages that contents and checkpoints may share, with write points and cleaning set aside. */
@@ -129,7 +192,15 @@ uint64_t tt_segments_room(const struct tt_store *store, enum tt_stream stream);
 /* Between guest requests: passes to the next channel if this one has had its share. */
 void tt_segments_rotate(struct tt_store *store);
 
-uint32_t tt_segments_allocate(struct tt_store *store, enum tt_stream stream);
+/* For the guests' stream, a channel can be asked for: its number plus one, or else 0. */
+uint32_t tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t channel);
+
+/* Leaves an open segment's pages before this one unwritten, unless cleaning needs them. */
+void tt_segments_skip(struct tt_store *store, struct tt_segment *segment, uint32_t end);
+
+/* A channel's free segments in the order of their use, starting from NULL. */
+struct tt_segment *tt_segments_next_free(struct tt_store *store, uint32_t channel,
+					 struct tt_segment *segment);
 
 /* Adjacent pages away from a location that failed, or 0. */
 uint32_t tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t count);

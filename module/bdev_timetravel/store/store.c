@@ -9,7 +9,7 @@ submit_counted(struct tt_media *media, struct tt_media_io *io)
 {
 	struct tt_store *store = SPDK_CONTAINEROF(media, struct tt_store, media);
 
-	if (io->op == TT_MEDIA_WRITE) {
+	if (io->op == TT_MEDIA_WRITE || io->op == TT_MEDIA_SCRUB) {
 		store->bytes_written += io->length;
 	}
 	store->env->media->submit(store->env->media, io);
@@ -27,6 +27,7 @@ tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_
 	store->replaying = true;
 	store->now = env->monotonic_clock(env);
 	tt_contents_init(&store->contents);
+	tt_residue_init(&store->residue);
 	tt_segments_init(&store->segments, &super->geometry);
 
 	store->super_writer.block = env->alloc_buffer(env, TT_BLOCK_SIZE);
@@ -46,6 +47,7 @@ tt_store_fini(struct tt_store *store)
 	store->env->free_buffer(store->env, store->super_writer.block);
 	tt_table_fini(&store->segments.table);
 	tt_contents_fini(&store->contents);
+	tt_residue_fini(&store->residue);
 }
 
 void
@@ -73,9 +75,7 @@ tt_store_apply(struct tt_store *store, struct tt_record *record)
 	if (record->page_count > TT_MAX_IO_PAGES || !tt_contents_place(store, record)) {
 		return false;
 	}
-	if (store->replaying) {
-		tt_wear_replay(store, record);
-	}
+
 	if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
 		return tt_decoder_done(&record->body);
 	}

@@ -13,6 +13,7 @@
 #include "store/contents.h"
 #include "store/costs.h"
 #include "store/journal.h"
+#include "store/residue.h"
 #include "store/wear.h"
 
 /* The layer above. */
@@ -38,6 +39,7 @@ struct tt_store {
 	struct tt_journal journal;
 	struct tt_checkpoint checkpoint;
 	struct tt_cleaner cleaner;
+	struct tt_residue residue;
 	struct tt_wear wear;
 	struct tt_costs costs;
 

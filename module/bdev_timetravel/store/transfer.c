@@ -33,7 +33,7 @@ tt_transfer_start(struct tt_transfer *transfer, struct tt_media *media, enum tt_
 		.ctx = transfer,
 	};
 	transfer->media = media;
-	transfer->retries_left = op == TT_MEDIA_FLUSH ? 0 : RETRIES;
+	transfer->retries_left = op == TT_MEDIA_FLUSH || op == TT_MEDIA_UNMAP ? 0 : RETRIES;
 	transfer->busy = true;
 	transfer->status = 0;
 	media->submit(media, &transfer->io);

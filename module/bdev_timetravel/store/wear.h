@@ -9,7 +9,6 @@
 #ifndef TT_STORE_WEAR_H
 #define TT_STORE_WEAR_H
 
-#include "store/record.h"
 #include "store/segments.h"
 
 struct tt_wear {
@@ -22,6 +21,7 @@ struct tt_wear {
 	uint32_t looks;
 };
 
+void tt_wear_set_erases(struct tt_store *store, struct tt_segment *segment, uint32_t erases);
 void tt_wear_count_erase(struct tt_store *store, struct tt_segment *segment);
 
 /* Whether as many looks are saved up as can be. */
@@ -29,12 +29,5 @@ bool tt_wear_is_due(const struct tt_store *store);
 
 /* Spends them on finding a closed segment that lags. NULL if they run out. */
 struct tt_segment *tt_wear_find_laggard(struct tt_store *store);
-
-/* Checkpoints: one record's worth from *next on. */
-void tt_wear_save(const struct tt_store *store, uint32_t *next, struct tt_encoder *out);
-bool tt_wear_load(struct tt_store *store, struct tt_decoder *in);
-
-/* In a replay: counts the segments that a record began. */
-void tt_wear_replay(struct tt_store *store, const struct tt_record *record);
 
 #endif

@@ -28,6 +28,7 @@ class ImageWriter:
         self._block_size: int = stats["block_size"]
         self._uuid: str = client.call("bdev_get_bdevs", name=self._volume)[0]["uuid"]
         self.view = scratch.view(self._volume, at)
+        self.zeroes_purged = False
         self.written = 0
         self.zeroed = 0
 
@@ -152,7 +153,12 @@ class ImageWriter:
         for entry in heapq.merge(*diffs, key=lambda entry: entry["lba"]):
             extent = entry["lba"] * self._block_size, entry["count"] * self._block_size
             changed.add(*extent)
-            if not entry["zero"]:
+            if entry.get("purged") and not self.zeroes_purged:
+                raise Failure(
+                    f"lba {entry['lba']} of {self._volume} was purged at {until}. "
+                    "Choose another point, or give --purged zero"
+                )
+            if not entry["zero"] and not entry.get("purged"):
                 data.add(*extent)
         return changed, data
 

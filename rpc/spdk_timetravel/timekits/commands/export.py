@@ -34,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-u", "--update", action="store_true", help="the same, from the point in its receipt"
     )
     parser.add_argument(
+        "--purged",
+        type=str.lower,
+        choices=("fail", "zero"),
+        default="fail",
+        help="what purged pages become (default: fail)",
+    )
+    parser.add_argument(
         "-f",
         "--force",
         action="store_true",
@@ -47,6 +54,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     with scratch_bdevs(client) as scratch:
         _check_not_a_bdev(client, image)
         writer = ImageWriter(client, scratch, stats, image, args.at)
+        writer.zeroes_purged = args.purged == "zero"
         if args.since or args.update:
             with files.open_image(image, write=True) as descriptor:
                 since = writer.update(descriptor, args.since, trusted=args.force)

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "sanitize/polling.h"
+
+#include "sanitize/predictor.h"
+#include "store/store.h"
+
+/* A visit lasts as long as so many page writes. It costs three flushes, hence the least. */
+#define VISIT_WRITES 64U
+#define MIN_VISIT (20 * TT_MSEC)
+#define SMOOTHING 0.125
+#define MAX_CANDIDATES 256U
+/* So that a read never waits for more than one scrub on raw flash. */
+#define FLASH_DEPTH 1U
+#define DEPTH 8U
+
+struct candidate {
+	struct tt_segment *segment;
+	/* The prediction, and then the place in the queue. */
+	uint32_t rank;
+};
+
+static int
+compare(const void *a, const void *b)
+{
+	return (int)((const struct candidate *)a)->rank - (int)((const struct candidate *)b)->rank;
+}
+
+/* In microseconds. */
+static double
+time_of(const struct tt_store *store, double reads, double writes)
+{
+	return (reads * (double)store->costs.each[TT_COST_READ] +
+		writes * (double)store->costs.each[TT_COST_WRITE]) /
+	       1000;
+}
+
+static void
+smooth(double *average, double sample)
+{
+	*average += SMOOTHING * (sample - *average);
+}
+
+static void
+update(struct tt_channel_averages *averages, const struct tt_store *store,
+       const struct tt_channel *channel, uint32_t unit_pages, double queue)
+{
+	uint64_t reads = __atomic_load_n(&channel->reads, __ATOMIC_RELAXED);
+	double time = (double)(store->now - averages->time + 1);
+	double invalidations = (double)(channel->invalidations - averages->invalidations);
+
+	smooth(&averages->guest_load, time_of(store, (double)(reads - averages->reads),
+					      (double)(channel->load - averages->writes)) /
+					      time);
+	smooth(&averages->immediate_load,
+	       time_of(store, invalidations * (unit_pages - 1), invalidations * unit_pages) / time);
+	smooth(&averages->queue, queue);
+	averages->time = store->now;
+	averages->reads = reads;
+	averages->writes = channel->load;
+	averages->invalidations = channel->invalidations;
+}
+
+double
+tt_polling_allowance(const struct tt_channel_averages *averages, double queue, double guest_load)
+{
+	double busier = averages->queue > 0 ? queue / averages->queue : 0;
+
+	return 1 - busier * (1 - averages->guest_load - averages->immediate_load) - guest_load;
+}
+
+static void
+take_segments(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t index, double time)
+{
+	uint64_t room = tt_cleaner_channel_room(store, index);
+	struct candidate candidates[MAX_CANDIDATES];
+	struct tt_segment *segment = TAILQ_FIRST(&store->segments.channels[index].unsafe);
+	uint32_t count = 0;
+
+	for (; segment != NULL && count < MAX_CANDIDATES;
+	     segment = TAILQ_NEXT(segment, unsafe_link), count++) {
+		candidates[count] = (struct candidate){
+			segment,
+			tt_predict(tt_features_of(&store->segments, segment)) * MAX_CANDIDATES +
+				count};
+	}
+	qsort(candidates, count, sizeof(*candidates), compare);
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t units, moves = tt_evacuation_size(store, candidates[i].segment,
+							   scrubber->unit_pages, &units);
+
+		time -= time_of(store, moves, moves + units);
+		if (time < 0 || moves > room) {
+			return;
+		}
+		room -= moves;
+		tt_scrubber_add(scrubber, store, candidates[i].segment);
+	}
+}
+
+bool
+tt_polling_visit(struct tt_polling *polling, struct tt_scrubber *scrubber, struct tt_store *store)
+{
+	double length = spdk_max(time_of(store, 0, VISIT_WRITES), (double)MIN_VISIT), reads, writes;
+	struct tt_channel_averages *averages;
+	const struct tt_channel *channel;
+
+	if (store->now < polling->next_visit || store->residue.unsafe_pages == 0) {
+		return false;
+	}
+	do {
+		polling->channel = (polling->channel + 1) % store->super.geometry.channels;
+		channel = &store->segments.channels[polling->channel];
+	} while (channel->unsafe_pages == 0);
+	polling->next_visit = store->now + (uint64_t)length;
+
+	averages = &polling->averages[polling->channel];
+	reads = __atomic_load_n(&channel->queued_reads, __ATOMIC_RELAXED);
+	writes = channel->queued_writes;
+	update(averages, store, channel, scrubber->unit_pages, reads + writes);
+	take_segments(scrubber, store, polling->channel,
+		      length * tt_polling_allowance(averages, reads + writes,
+						    time_of(store, reads, writes) / length));
+	scrubber->depth = store->media.is_raw_flash ? FLASH_DEPTH : DEPTH;
+	if (!tt_scrubber_start(scrubber, polling->channel + 1)) {
+		return false;
+	}
+	store->segments.avoided_channel = polling->channel + 1;
+	return true;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The polling policy. It visits one channel at a time, while new writes go to the others, and takes
+ * as many of its segments as fit in the time that guests leave, and in its free space.
+ */
+
+#ifndef TT_SANITIZE_POLLING_H
+#define TT_SANITIZE_POLLING_H
+
+#include "sanitize/scrubber.h"
+
+/* Loads are the time that work takes, as a share of the time that passes. */
+struct tt_channel_averages {
+	double guest_load;
+	double immediate_load;
+	double queue;
+	/* The channel's counters at the last visit. */
+	uint64_t time;
+	uint64_t reads;
+	uint64_t writes;
+	uint64_t invalidations;
+};
+
+struct tt_polling {
+	uint32_t channel;
+	uint64_t next_visit;
+	struct tt_channel_averages averages[TT_MAX_CHANNELS];
+};
+
+/* L_out - (V_now / V) x (L_out - L_in - L_imm) - L_in_now, with L_out as 1. */
+double tt_polling_allowance(const struct tt_channel_averages *averages, double queue,
+			    double guest_load);
+
+/* Starts a round if a visit is due, and finds something that fits. */
+bool tt_polling_visit(struct tt_polling *polling, struct tt_scrubber *scrubber,
+		      struct tt_store *store);
+
+#endif

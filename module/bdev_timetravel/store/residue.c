@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "store/store.h"
+
+/* For as many pages as the base could ever grow to. */
+#define BITMAP_SIZE ((UINT64_C(1) << 32) / 8)
+
+void
+tt_residue_init(struct tt_residue *residue)
+{
+	*residue = (struct tt_residue){.needed = tt_must_map(BITMAP_SIZE),
+				       .unsafe = tt_must_map(BITMAP_SIZE)};
+}
+
+void
+tt_residue_fini(struct tt_residue *residue)
+{
+	munmap(residue->needed, BITMAP_SIZE);
+	munmap(residue->unsafe, BITMAP_SIZE);
+}
+
+void
+tt_residue_occupy(struct tt_store *store, uint32_t location, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		tt_bit_set(store->residue.needed, location + i, true);
+		if (tt_bit(store->residue.unsafe, location + i)) {
+			tt_residue_remove(store, location + i);
+		}
+	}
+}
+
+void
+tt_residue_set_needed(struct tt_store *store, uint32_t location, uint32_t count, bool needed)
+{
+	for (uint64_t at = location, end = at + count; at < end;) {
+		if (at % 64 == 0 && end - at >= 64) {
+			store->residue.needed[at / 64] = needed ? UINT64_MAX : 0;
+			at += 64;
+		} else {
+			tt_bit_set(store->residue.needed, at++, needed);
+		}
+	}
+}
+
+void
+tt_residue_add(struct tt_store *store, uint32_t location, uint64_t since)
+{
+	struct tt_segment *segment = tt_segment_of(&store->segments, location);
+	struct tt_channel *channel = tt_channel_of(store, segment);
+
+	tt_bit_set(store->residue.needed, location, false);
+	if (tt_bit(store->residue.unsafe, location)) {
+		return;
+	}
+	if (segment->unsafe_pages > 0 && since < segment->unsafe_since) {
+		TAILQ_REMOVE(&channel->unsafe, segment, unsafe_link);
+	}
+	if (segment->unsafe_pages == 0 || since < segment->unsafe_since) {
+		segment->unsafe_since = since;
+		if (since < store->now) {
+			TAILQ_INSERT_HEAD(&channel->unsafe, segment, unsafe_link);
+		} else {
+			TAILQ_INSERT_TAIL(&channel->unsafe, segment, unsafe_link);
+		}
+	}
+	tt_bit_set(store->residue.unsafe, location, true);
+	segment->unsafe_pages++;
+	segment->unsafe_times += since;
+	channel->unsafe_pages++;
+	channel->invalidations++;
+	store->residue.unsafe_pages++;
+}
+
+uint64_t
+tt_residue_remove(struct tt_store *store, uint32_t location)
+{
+	struct tt_segment *segment = tt_segment_of(&store->segments, location);
+	struct tt_channel *channel = tt_channel_of(store, segment);
+	uint64_t since = segment->unsafe_times / segment->unsafe_pages;
+
+	tt_bit_set(store->residue.unsafe, location, false);
+	segment->unsafe_times -= since;
+	if (--segment->unsafe_pages == 0) {
+		TAILQ_REMOVE(&channel->unsafe, segment, unsafe_link);
+	}
+	channel->unsafe_pages--;
+	store->residue.unsafe_pages--;
+	return since;
+}
+
+void
+tt_residue_doubt(struct tt_store *store, struct tt_segment *segment, enum tt_doubt doubt)
+{
+	store->residue.doubted_segments += (doubt != TT_NO_DOUBT) - (segment->doubt != TT_NO_DOUBT);
+	segment->doubt = doubt;
+}
