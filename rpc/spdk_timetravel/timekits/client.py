@@ -12,8 +12,6 @@ from .errors import Failure, Refusal
 Json = dict[str, Any]
 
 _METHOD_NOT_FOUND = -32601
-# SPDK's client cannot be told to wait for ever, and some calls take as long as a volume is large.
-_TIMEOUT_SEC = 7 * 86400.0
 
 
 class Client:
@@ -21,16 +19,17 @@ class Client:
         # Imported here, so that the rest of the package can be used without SPDK on the path.
         from spdk.rpc.client import JSONRPCClient, JSONRPCException
 
-        self._errors = (JSONRPCException, OSError)
+        self._errors = (JSONRPCException, OSError, ValueError)
         self._lost = False
         try:
-            self._connection = JSONRPCClient(socket_path, timeout=_TIMEOUT_SEC)
+            self._connection = JSONRPCClient(socket_path)
         except JSONRPCException as error:
             cause = error.__context__
             reason = getattr(cause, "strerror", None) or "there is no such socket"
             raise Failure(
                 f"cannot reach a target at {socket_path}: {reason}. Give its RPC socket with -s"
             ) from None
+        self._replies = self._connection.sock.makefile("rb", buffering=1 << 18)
 
     def call(self, method: str, /, **params: object) -> Any:
         """Leaves out the parameters that are None. A deferred Ctrl-C takes effect here."""
@@ -67,7 +66,8 @@ class Client:
             try:
                 # Not its call(), which buries the target's message in a dump of the request.
                 self._connection.send(method, params)
-                return self._connection.recv()
+                # Nor its recv(), which parses a reply afresh after every 4 KiB. Each is one line.
+                return json.loads(self._replies.readline())
             except self._errors:
                 self._lost = True
         raise Failure(f"the target did not answer {method}. See whether it is still running")
