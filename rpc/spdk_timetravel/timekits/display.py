@@ -16,10 +16,14 @@ class Report:
 
     data: Json
     lines: Sequence[str]
+    # If not, it has said what it could not do, and the exit code is 1.
+    complete: bool = True
 
 
 def printable(text: str) -> str:
     """Spells out what a terminal would act on: control characters, direction marks and the like."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -37,6 +41,10 @@ def size(count: float) -> str:
         count /= 1024
         units.pop(0)
     return f"{count:.1f}".removesuffix(".0") + f" {units[0]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -66,6 +74,8 @@ def table(rows: Iterable[Sequence[str]]) -> list[str]:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(
         2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text

@@ -2,6 +2,7 @@
 """A list of byte ranges, compact enough for the millions that a fragmented disk has."""
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 # An offset and a length.
@@ -28,6 +29,17 @@ class Extents:
     def __iter__(self) -> Iterator[Extent]:
         for start, end in zip(self._starts, self._ends, strict=True):
             yield start, end - start
+
+    def within(self, offset: int, length: int) -> Iterator[Extent]:
+        """The parts that lie in a range. The extents must have been added in order."""
+        for index in range(bisect_right(self._ends, offset), len(self._ends)):
+            start = max(offset, self._starts[index])
+            if start >= offset + length:
+                return
+            yield start, min(offset + length, self._ends[index]) - start
+
+    def overlaps(self, offset: int, length: int) -> bool:
+        return any(self.within(offset, length))
 
     def batches(self, most_extents: int, most_bytes: int) -> Iterator[list[Extent]]:
         batch: list[Extent] = []

@@ -18,7 +18,8 @@ from .extents import Extent
 _KEEP_SIZE_AND_PUNCH_HOLE = 3
 _ZEROES = bytes(1 << 20)
 
-_fallocate = ctypes.CDLL(None, use_errno=True).fallocate64
+_libc = ctypes.CDLL(None, use_errno=True)
+_fallocate = _libc.fallocate64
 _fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -65,6 +66,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_file_system(descriptor: int) -> None:
+    """Far faster than syncing many small files one by one."""
+    if _libc.syncfs(descriptor) != 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
 
 
 def data_extents(descriptor: int, size: int, alignment: int) -> Iterator[Extent]:

@@ -7,7 +7,7 @@ An image is guest data: all that comes of reading it is a warning.
 import os
 import struct
 
-_BLOCK_SIZES = (512, 4096)
+BLOCK_SIZES = (512, 4096)
 _GPT_PROTECTIVE_TYPE = 0xEE
 
 _CONTAINERS = {
@@ -40,17 +40,17 @@ def container(descriptor: int) -> str | None:
 
 def partition_table(descriptor: int, size: int) -> tuple[str, list[int]] | None:
     """The kind of table, and the block sizes that it may have been made for."""
-    if sizes := [block for block in _BLOCK_SIZES if _has(descriptor, block, b"EFI PART")]:
+    if sizes := [block for block in BLOCK_SIZES if _has(descriptor, block, b"EFI PART")]:
         return "GPT", sizes
     partitions = _mbr_partitions(descriptor)
     if not partitions:
         return None
     # An MBR does not record its block size, so see with which one its partitions make sense.
     end = max(start + count for start, count in partitions)
-    fitting = [block for block in _BLOCK_SIZES if end * block <= size]
+    fitting = [block for block in BLOCK_SIZES if end * block <= size]
     recognized = [
         block
-        for block in _BLOCK_SIZES
+        for block in BLOCK_SIZES
         if any(
             _has(descriptor, start * block + offset, magic)
             for start, _ in partitions

@@ -15,6 +15,22 @@ def add_point(parser: argparse._ActionsContainer, *names: str, **settings: Any) 
     )
 
 
+def add_partition(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-p",
+        "--partition",
+        type=positive,
+        metavar="NUMBER",
+        help="as Linux numbers them; needed if several could be meant",
+    )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
 def notes(parser: argparse.ArgumentParser) -> str:
     """Explains the kinds of values that the parser takes, for the end of its --help."""
     usage = parser.format_usage()

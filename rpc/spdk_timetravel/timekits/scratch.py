@@ -36,6 +36,7 @@ class Scratch:
         self._client = client
         self._owner = f"{_pid_namespace()}-{os.getpid()}-{_start_time(os.getpid())}"
         self._names: list[str] = []
+        self._made = 0
 
     def view(self, volume: str, at: str) -> View:
         """Also keeps the point from expiring."""
@@ -59,12 +60,17 @@ class Scratch:
             raise Failure(f"the target sees a file of another size at {path}. {hint}")
         return name
 
+    def remove(self, name: str) -> None:
+        self._names.remove(name)
+        _remove(self._client, name)
+
     def remove_all(self) -> None:
         while self._names:
             _remove(self._client, self._names.pop())
 
     def _make(self, kind: str, method: str, **params: object) -> str:
-        name = f"{PREFIX}{self._owner}.{kind}{len(self._names)}"
+        name = f"{PREFIX}{self._owner}.{kind}{self._made}"
+        self._made += 1
         self._client.call(method, name=name, **params)
         self._names.append(name)
         return name

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""List the files that were added, changed, deleted or renamed since a point
+
+It compares the two ends of the period, so a file that came and went within it
+is not listed. Content is compared too, so a file's times cannot hide a change.
+
+examples:
+  timekits changes tt0 --since '10 min ago'
+  timekits changes tt0 /home --since snap:monday --until snap:tuesday
+"""
+
+import argparse
+
+from .. import display, options
+from ..client import Client
+from ..filesystems.access import volume_files
+from ..filesystems.problems import report_with_problems
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("volume", help="the volume to read")
+    parser.add_argument("path", nargs="?", default="/", help="only this tree (default: /)")
+    options.add_point(parser, "--since", required=True, help="the start of the period")
+    options.add_point(parser, "--until", default="now", help="its end (default: now)")
+    options.add_partition(parser)
+
+
+def run(client: Client, args: argparse.Namespace) -> display.Report:
+    with volume_files(client, args.volume, args.partition) as volume:
+        period = volume.changes(args.since, args.until, args.path)
+
+    changes = period.changes
+    total = f"From seq:{period.since_seq} to seq:{period.until_seq}: {changes.summary()}."
+    data = {
+        "volume": args.volume,
+        "since": period.since.as_json() if period.since else {"seq": period.since_seq},
+        "until": period.until.as_json() if period.until else {"seq": period.until_seq},
+        "counts": changes.counts(),
+        "changes": [change.as_json() for change in changes.entries],
+    }
+    return report_with_problems(data, [*changes.table(), total], changes.problems)

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""List the versions of a file, newest first
+
+Each comes with a point to give to cat or restore. The file need not exist any
+more. Versions are looked for in the window, and then in older snapshots.
+
+example:
+  timekits log tt0 /home/ana/thesis/main.tex
+"""
+
+import argparse
+from itertools import islice
+
+from .. import display, options
+from ..client import Client
+from ..errors import Failure
+from ..filesystems.access import volume_files
+from ..filesystems.versions import FileHistory, Version
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("volume", help="the volume to read")
+    parser.add_argument("path", help="the file")
+    options.add_point(parser, "--until", default="now", help="go back from here (default: now)")
+    parser.add_argument(
+        "-n",
+        "--limit",
+        type=options.positive,
+        default=20,
+        metavar="COUNT",
+        help="stop after so many versions (default: 20)",
+    )
+    options.add_partition(parser)
+
+
+def run(client: Client, args: argparse.Namespace) -> display.Report:
+    with volume_files(client, args.volume, args.partition) as volume:
+        history = FileHistory(volume, args.path)
+        versions = list(islice(history.versions(args.until), args.limit + 1))
+    if not versions:
+        raise Failure(f"there is no {args.path} at any point of {args.volume} that is kept")
+    if history.saw_dirty_journal:
+        display.warn(
+            "at some points the file system was in use, with no journal that could be replayed. "
+            "A version may have come earlier than is shown, or be incomplete"
+        )
+    following = versions.pop().seq if len(versions) > args.limit else None
+
+    lines = display.table([("WRITTEN", "EVENT", "SIZE", "MODIFIED", "POINT"), *map(_row, versions)])
+    if following is not None:
+        lines.append(f"For older versions, add --until seq:{following}")
+    entries = [
+        {"event": version.event, "time": version.time, "seq": version.seq}
+        | (version.entry.as_json() if version.entry else {})
+        | ({"error": version.error} if version.error else {})
+        for version in versions
+    ]
+    data = {"volume": args.volume, "path": args.path, "versions": entries, "next_seq": following}
+    return display.Report(data, lines)
+
+
+def _row(version: Version) -> tuple[str, ...]:
+    written = display.local_time(version.time) if version.time else ""
+    if not (entry := version.entry):
+        return written, version.event, "", "", version.error
+    modified = display.local_time(entry.mtime)
+    return written, version.event, display.size(entry.size), modified, f"seq:{version.seq}"

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""List the files that a volume held at any point
+
+Reads ext4, NTFS and FAT, on the whole volume or in a partition, with no mount.
+
+examples:
+  timekits ls tt0 /home/ana --at '10 min ago'
+  timekits ls tt0 'C:\\Users' --at snap:monday --partition 3 --recursive
+"""
+
+import argparse
+import stat
+
+from .. import display, options
+from ..client import Client, Json
+from ..filesystems.access import volume_files
+from ..filesystems.base import FileSystem
+from ..filesystems.entry import Entry, Kind
+from ..filesystems.paths import Walker, child_path
+from ..filesystems.problems import Problem, Unreadable, report_with_problems
+
+_LETTERS = {
+    Kind.FILE: "-",
+    Kind.DIRECTORY: "d",
+    Kind.SYMLINK: "l",
+    Kind.DEVICE: "c",
+    Kind.FIFO: "p",
+    Kind.SOCKET: "s",
+    Kind.UNREADABLE: "?",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("volume", help="the volume to read")
+    parser.add_argument("path", nargs="?", default="/", help="a directory or a file (default: /)")
+    options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
+    parser.add_argument("-R", "--recursive", action="store_true", help="list the whole tree")
+    options.add_partition(parser)
+
+
+def run(client: Client, args: argparse.Namespace) -> display.Report:
+    problems: list[Problem] = []
+    with volume_files(client, args.volume, args.partition) as volume:
+        files = volume.at(args.at)
+        path, top = files.find(args.path)
+        walker = Walker(files.fs, problems)
+        if top.kind != Kind.DIRECTORY:
+            found = [(path, top)]
+        elif args.recursive:
+            found = list(walker.tree(path, top))[1:]
+        else:
+            found = [
+                (child_path(path, each.name), each) for each in walker.entries(path, top) or ()
+            ]
+        entries = [_describe(files.fs, *each, problems) for each in found]
+
+    rows = [
+        (
+            _LETTERS[entry.kind] + stat.filemode(entry.mode)[1:],
+            display.size(entry.size) if entry.kind == Kind.FILE else "",
+            display.local_time(entry.mtime),
+            data["path" if args.recursive else "name"]
+            + ("/" if entry.kind == Kind.DIRECTORY else "")
+            + (f" -> {data['target']}" if "target" in data else ""),
+        )
+        for (_, entry), data in zip(found, entries, strict=True)
+    ]
+    lines = display.table([("MODE", "SIZE", "MODIFIED", "NAME"), *rows]) if rows else []
+    data = {"volume": args.volume, **files.as_json(), "path": path, "entries": entries}
+    return report_with_problems(data, lines, problems)
+
+
+def _describe(fs: FileSystem, path: str, entry: Entry, problems: list[Problem]) -> Json:
+    data = {"name": entry.name, "path": path, **entry.as_json()}
+    if entry.stored_name is not None:
+        data["stored_name"] = entry.stored_name
+    if entry.kind == Kind.UNREADABLE:
+        problems.append(Problem(path, entry.error))
+    if entry.kind == Kind.SYMLINK:
+        try:
+            data["target"] = fs.link_target(entry)
+        except Unreadable as error:
+            problems.append(Problem(path, str(error)))
+    return data

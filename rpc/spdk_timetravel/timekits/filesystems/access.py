@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Opens the files of a volume at points that stay fixed, and kept, while they are read."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .. import display
+from ..client import Client, Json
+from ..errors import Failure
+from ..scratch import Scratch, View, scratch_bdevs
+from .base import FileSystem
+from .changes import Changes, everything, find_changes
+from .choice import NoFileSystem, candidates, open_file_system
+from .comparison import Comparison
+from .disk import Disk
+from .entry import Entry
+from .paths import NotFound, resolve
+from .point_reader import PointReader
+from .problems import Unreadable
+
+_MAY_BE_STALE = "Files that changed just before may be missing or out of date"
+
+
+@dataclass(frozen=True)
+class Point:
+    view: View
+    reader: PointReader
+    disk: Disk
+
+    @property
+    def seq(self) -> int:
+        return self.reader.seq
+
+
+@dataclass(frozen=True)
+class Files:
+    """A file system at a point."""
+
+    volume: str
+    seq: int
+    fs: FileSystem
+
+    def find(self, path: str, *, follow: bool = False) -> tuple[str, Entry]:
+        try:
+            return resolve(self.fs, path, follow=follow)
+        except NotFound as error:
+            raise NotFound(
+                f"{error} at seq:{self.seq}. To see when it existed: "
+                f"timekits log {self.volume} {shlex.quote(path)}"
+            ) from None
+
+    def as_json(self) -> Json:
+        return {
+            "seq": self.seq,
+            "partition": self.fs.partition.number or None,
+            "file_system": self.fs.name,
+            "journal": self.fs.journal.state,
+            "journal_transactions": self.fs.journal.transactions,
+        }
+
+
+@dataclass(frozen=True)
+class Period:
+    """What changed in a period. An end's files are None if it has no file system."""
+
+    since_seq: int
+    until_seq: int
+    since: Files | None
+    until: Files | None
+    changes: Changes
+
+
+class VolumeFiles:
+    def __init__(
+        self, client: Client, scratch: Scratch, volume: str, partition: int | None = None
+    ) -> None:
+        self.client = client
+        self.volume = volume
+        self.partition = partition
+        self.block_size: int = client.stats(volume)["block_size"]
+        self._scratch = scratch
+
+    def pin(self, at: str) -> Point:
+        view = self._scratch.view(self.volume, at)
+        reader = PointReader(self.client, self.volume, self.block_size, view)
+        return Point(view, reader, Disk(reader))
+
+    def release(self, point: Point) -> None:
+        self._scratch.remove(point.view.name)
+
+    def file_system(self, point: Point) -> FileSystem:
+        """Says which partition it chose, and keeps to that one at other points."""
+        try:
+            fs = open_file_system(point.disk, self.partition)
+        except (NoFileSystem, Unreadable) as error:
+            raise type(error)(f"at seq:{point.seq}, {error}") from None
+        if self.partition is None and fs.partition.number:
+            self.partition = fs.partition.number
+            if len(found := candidates(point.disk)) > 1:
+                listing = ", ".join(map(str, found))
+                display.tell(
+                    f"reading partition {self.partition}. --partition chooses from {listing}"
+                )
+        return fs
+
+    def at(self, at: str) -> Files:
+        """Warns of an unreplayed journal."""
+        return self._files(self.pin(at))
+
+    def changes(self, since: str, until: str = "now", path: str = "/") -> Period:
+        """Warns of unreplayed journals, and of a file system that is at one end only."""
+        # In this order, two ages that are equal cannot come out backwards.
+        first, last = self.pin(since), self.pin(until)
+        if first.seq > last.seq:
+            raise Failure(f"--since is seq:{first.seq}, which is after --until, seq:{last.seq}")
+        changed = last.reader.changed_since(first.seq)
+        first.disk.share_cache(last.disk, changed)
+        ends: list[Files | None] = []
+        missing: list[NoFileSystem] = []
+        for point in (first, last):
+            try:
+                ends.append(self._files(point))
+            except NoFileSystem as error:
+                ends.append(None)
+                missing.append(error)
+        old, new = ends
+        if old and new:
+            comparison = Comparison(old.fs, new.fs, changed)
+            changes = find_changes(comparison, path) if changed.total or path != "/" else Changes()
+        elif only := old or new:
+            display.warn(str(missing[0]))
+            changes = everything(only.fs, "added" if new else "deleted", path)
+        else:
+            raise missing[-1]
+        return Period(first.seq, last.seq, old, new, changes)
+
+    def _files(self, point: Point) -> Files:
+        fs = self.file_system(point)
+        if fs.journal.warning:
+            replayed = fs.journal.state == "replayed"
+            effect = "Files are read as if it were replayed" if replayed else _MAY_BE_STALE
+            display.warn(
+                f"at seq:{point.seq}, the {fs.name} file system {fs.journal.warning}. {effect}. "
+                f"To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
+                f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
+                f"{'chkdsk' if fs.from_windows else 'fsck'}"
+            )
+        return Files(self.volume, point.seq, fs)
+
+
+@contextmanager
+def volume_files(
+    client: Client, volume: str, partition: int | None = None
+) -> Iterator[VolumeFiles]:
+    with scratch_bdevs(client) as scratch:
+        yield VolumeFiles(client, scratch, volume, partition)

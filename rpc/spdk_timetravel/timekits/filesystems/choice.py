@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Finds the file systems on a disk, and opens the one that a user means."""
+
+from dataclasses import dataclass
+
+from .. import display
+from ..errors import Failure
+from . import partitions
+from .base import FileSystem
+from .disk import Disk
+from .ext4 import Ext4
+from .fat import Fat
+from .ntfs import Ntfs
+from .partitions import Partition
+from .problems import Unreadable
+from .region import Region
+
+_READERS: dict[str, type[FileSystem]] = {reader.name: reader for reader in (Ext4, Ntfs, Fat)}
+# What is found at which offset. The others are known only so that an error can name them.
+_SIGNATURES = (
+    (3, b"NTFS    ", "NTFS"),
+    (3, b"-FVE-FS-", "BitLocker"),
+    (3, b"EXFAT   ", "exFAT"),
+    (54, b"FAT", "FAT"),
+    (82, b"FAT32", "FAT"),
+    (0, b"LUKS\xba\xbe", "LUKS"),
+    (0, b"XFSB", "XFS"),
+    (512, b"LABELONE", "LVM"),
+    (65600, b"_BHRfS_M", "Btrfs"),
+    (4086, b"SWAPSPACE2", "swap"),
+    (1080, b"\x53\xef", "ext4"),
+)
+
+
+class NoFileSystem(Failure):
+    """There is none that can be read. There may be one at another point."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    partition: Partition
+    # Empty if it is not recognized.
+    content: str
+
+    def __str__(self) -> str:
+        part = self.partition
+        facts = (self.content or "unknown", display.size(part.size), part.name or part.auxiliary)
+        name = f"partition {part.number}" if part.number else "the whole volume"
+        return f"{name} ({', '.join(filter(None, facts))})"
+
+
+def candidates(disk: Disk) -> list[Candidate]:
+    """The partitions, or else the whole disk."""
+    tables = [[_examine(disk, part) for part in table] for table in partitions.tables(disk)]
+    for table in tables:
+        if any(candidate.content for candidate in table):
+            return table
+    whole = _examine(disk, Partition(0, 0, disk.size))
+    return tables[0] if tables and not whole.content else [whole]
+
+
+def open_file_system(disk: Disk, number: int | None = None) -> FileSystem:
+    chosen = _choose(candidates(disk), number)
+    part = chosen.partition
+    try:
+        region = Region(disk, part.start, min(part.size, disk.size - part.start))
+        return _READERS[chosen.content](region, part)
+    except Unreadable as error:
+        raise Unreadable(f"cannot read the file system on {chosen}: {error}") from None
+
+
+def _choose(found: list[Candidate], number: int | None) -> Candidate:
+    listing = ", ".join(map(str, found))
+    if number is not None:
+        found = [candidate for candidate in found if candidate.partition.number == number]
+        if not found:
+            raise NoFileSystem(f"there is no partition {number}, only {listing}")
+    readable = [candidate for candidate in found if candidate.content in _READERS]
+    if not readable:
+        raise NoFileSystem(
+            f"there is no ext4, NTFS or FAT file system on {', '.join(map(str, found))}. "
+            "If there was one, try an earlier point. For other kinds, mount a clone"
+        )
+    likely = [candidate for candidate in readable if not candidate.partition.auxiliary] or readable
+    if len(likely) > 1:
+        raise Failure(f"choose a file system with --partition NUMBER. There are {listing}")
+    return likely[0]
+
+
+def _examine(disk: Disk, partition: Partition) -> Candidate:
+    for offset, magic, content in _SIGNATURES:
+        start = partition.start + offset
+        if start + len(magic) <= disk.size and disk.read(start, len(magic)) == magic:
+            return Candidate(partition, content)
+    return Candidate(partition, "")

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A disk that can be read at any offset, with a cache and read-ahead: each fetch is a call."""
+
+from collections import OrderedDict
+from typing import Protocol
+
+from ..extents import Extents
+from .problems import Unreadable
+
+_CHUNK = 64 << 10
+_CACHED_CHUNKS = 4096
+_MOST_CHUNKS_AHEAD = 16
+# A longer read is of a file's content, which is needed once and would push the metadata out.
+_LONGEST_CACHED_READ = 256 << 10
+
+
+class Source(Protocol):
+    size: int
+    block_size: int
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Takes whole blocks."""
+
+
+class Disk:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.size = source.size
+        self.block_size = source.block_size
+        self._chunks: OrderedDict[int, bytes] = OrderedDict()
+        self._lender: tuple[OrderedDict[int, bytes], Extents] | None = None
+
+    def share_cache(self, other: "Disk", changed: Extents) -> None:
+        """Uses what another point of the volume has fetched, outside the extents that differ."""
+        self._lender = other._chunks, changed
+
+    def read(self, offset: int, length: int) -> bytes:
+        end = offset + length
+        if offset < 0 or end > self.size:
+            raise Unreadable("it refers to blocks beyond the end of the volume")
+        if length > _LONGEST_CACHED_READ:
+            start = offset - offset % self.block_size
+            data = self._source.read(start, end + -end % self.block_size - start)
+        else:
+            start = offset - offset % _CHUNK
+            data = b"".join(self._chunk(at // _CHUNK) for at in range(start, end, _CHUNK))
+        return data[offset - start : end - start]
+
+    def _chunk(self, number: int) -> bytes:
+        if number not in self._chunks:
+            self._fetch(number)
+        self._chunks.move_to_end(number)
+        while len(self._chunks) > _CACHED_CHUNKS:
+            self._chunks.popitem(last=False)
+        return self._chunks[number]
+
+    def _fetch(self, number: int) -> None:
+        offset = number * _CHUNK
+        if self._lender:
+            chunks, changed = self._lender
+            if number in chunks and not changed.overlaps(offset, _CHUNK):
+                self._chunks[number] = chunks[number]
+                return
+        # As far ahead as the cache reaches back without a gap, which serves several streams.
+        count = 1
+        while (
+            count < _MOST_CHUNKS_AHEAD
+            and number - count - 1 in self._chunks
+            and number + count not in self._chunks
+        ):
+            count += 1
+        data = self._source.read(offset, min(count * _CHUNK, self.size - offset))
+        for start in range(0, len(data), _CHUNK):
+            self._chunks[number + start // _CHUNK] = data[start : start + _CHUNK]

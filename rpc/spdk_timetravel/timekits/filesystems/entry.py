@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What is known of a file, whichever file system holds it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+
+from ..client import Json
+
+
+class Kind(StrEnum):
+    FILE = "file"
+    DIRECTORY = "directory"
+    SYMLINK = "symlink"
+    DEVICE = "device"
+    FIFO = "fifo"
+    SOCKET = "socket"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    # Safe as one part of a path, and unique in its directory. Bytes that are not UTF-8 are escaped
+    # as Python does for file names.
+    name: str
+    inode: int
+    kind: Kind
+    size: int = 0
+    mode: int = 0
+    uid: int = 0
+    gid: int = 0
+    links: int = 1
+    mtime_ns: int = 0
+    atime_ns: int = 0
+    # What the image calls it, if that could not be its name.
+    stored_name: str | None = None
+    # Why its kind is UNREADABLE.
+    error: str = ""
+
+    @property
+    def mtime(self) -> str:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self.mtime_ns // 1000)
+        return f"{moment:%Y-%m-%dT%H:%M:%S.%fZ}"
+
+    def as_json(self) -> Json:
+        return {
+            "type": self.kind,
+            "size_bytes": self.size,
+            "mode": f"{self.mode:04o}",
+            "uid": self.uid,
+            "gid": self.gid,
+            "mtime": self.mtime,
+            "inode": self.inode,
+        }

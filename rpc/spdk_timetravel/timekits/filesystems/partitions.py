@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Reads MBR and GPT partition tables, and numbers the partitions as Linux does.
+
+The Sleuth Kit's own reader numbers them otherwise, and takes an MBR's blocks to be of 512 bytes.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from uuid import UUID
+
+from ..image_format import BLOCK_SIZES
+from .disk import Disk
+
+# Holds the MBR and the GPT's header, at either block size.
+TABLE_BYTES = 8192
+
+_MOST_PARTITIONS = 256
+_MBR_EXTENDED = (0x05, 0x0F, 0x85)
+_MBR_PROTECTIVE = 0xEE
+# Partitions that serve to start or repair a system, and hold nobody's files.
+_AUXILIARY: dict[int | UUID, str] = {
+    0xEF: "EFI system",
+    0x27: "recovery",
+    UUID("c12a7328-f81f-11d2-ba4b-00a0c93ec93b"): "EFI system",
+    UUID("de94bba4-06d1-4d40-a16a-bfd50179d6ac"): "recovery",
+    UUID("bc13c2ff-59e6-4262-a352-b275fd6f7172"): "boot",
+}
+
+
+@dataclass(frozen=True)
+class Partition:
+    # 0 for a whole disk.
+    number: int
+    start: int
+    size: int
+    name: str = ""
+    auxiliary: str = ""
+
+
+def tables(disk: Disk) -> Iterator[list[Partition]]:
+    """The readings of the disk's table, likeliest first: an imported image has its own blocks."""
+    sizes = sorted(BLOCK_SIZES, key=lambda size: size != disk.block_size)
+    slots = _mbr_slots(disk, 0)
+    # A disk that was given an MBR later may still have its old GPT, or the backup of that.
+    is_mbr = bool(slots) and all(kind != _MBR_PROTECTIVE for _, kind, _, _ in slots)
+    for size in sizes:
+        table = _mbr(disk, size) if is_mbr else _gpt(disk, size)
+        if table := [part for part in table if part.size > 0 and part.start < disk.size]:
+            yield table
+
+
+def _gpt(disk: Disk, block_size: int) -> list[Partition]:
+    """Falls back on the backup, in the disk's last block."""
+    for header_offset in (block_size, disk.size - block_size):
+        header = disk.read(header_offset, 92)
+        lba, count, entry_size, crc = struct.unpack_from("<QIII", header, 72)
+        length = count * entry_size
+        if not header.startswith(b"EFI PART") or entry_size < 128 or length > 1 << 20:
+            continue
+        if lba * block_size + length > disk.size:
+            continue
+        entries = disk.read(lba * block_size, length)
+        if zlib.crc32(entries) == crc:
+            return list(_gpt_entries(entries, entry_size, block_size))[:_MOST_PARTITIONS]
+    return []
+
+
+def _gpt_entries(entries: bytes, entry_size: int, block_size: int) -> Iterator[Partition]:
+    for number, offset in enumerate(range(0, len(entries), entry_size), 1):
+        kind, first, last, name = struct.unpack_from("<16s16xQQ8x72s", entries, offset)
+        if any(kind):
+            yield Partition(
+                number,
+                first * block_size,
+                (last + 1 - first) * block_size,
+                name.decode("utf-16-le", "replace").partition("\0")[0],
+                _AUXILIARY.get(UUID(bytes_le=kind), ""),
+            )
+
+
+def _mbr(disk: Disk, block_size: int) -> list[Partition]:
+    primary, logical = [], []
+    for number, kind, lba, count in _mbr_slots(disk, 0):
+        if kind in _MBR_EXTENDED:
+            logical += _logical(disk, lba, block_size)
+        else:
+            primary.append((number, (kind, lba, count)))
+    return [
+        Partition(number, lba * block_size, count * block_size, "", _AUXILIARY.get(kind, ""))
+        for number, (kind, lba, count) in [*primary, *enumerate(logical, 5)]
+    ]
+
+
+def _logical(disk: Disk, extended_lba: int, block_size: int) -> list[tuple[int, int, int]]:
+    found = []
+    seen: set[int] = set()
+    link = extended_lba
+    while link not in seen and len(seen) < _MOST_PARTITIONS:
+        seen.add(link)
+        here = link
+        for _, kind, lba, count in _mbr_slots(disk, here * block_size):
+            if kind in _MBR_EXTENDED:
+                link = extended_lba + lba
+            else:
+                found.append((kind, here + lba, count))
+    return found
+
+
+def _mbr_slots(disk: Disk, offset: int) -> list[tuple[int, int, int, int]]:
+    """The number, type, first block and length of each slot in use."""
+    if offset + 512 > disk.size or disk.read(offset + 510, 2) != b"\x55\xaa":
+        return []
+    slots = list(struct.iter_unpack("<B3xB3xII", disk.read(offset + 446, 64)))
+    # A file system's own boot sector has the same signature, and code where the table would be.
+    if any(flag not in (0, 0x80) for flag, *_ in slots):
+        return []
+    return [
+        (number, kind, lba, count)
+        for number, (_, kind, lba, count) in enumerate(slots, 1)
+        if kind and lba and count
+    ]

@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What goes wrong with one file, and need not stop a command."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import display
+from ..client import Json
+from ..errors import Failure
+
+
+class Unreadable(Failure):
+    """One thing in the image is damaged or unsupported. The rest may still be read."""
+
+
+class Problem(NamedTuple):
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
+def report_with_problems(
+    data: Json, lines: Sequence[str], problems: Sequence[Problem]
+) -> display.Report:
+    """Tells of each problem. Any of them makes the command fail, after its report."""
+    distinct = list(dict.fromkeys(problems))
+    for problem in distinct:
+        display.tell(str(problem))
+    errors = [problem._asdict() for problem in distinct]
+    return display.Report(data | {"errors": errors}, lines, complete=not errors)
