@@ -2,7 +2,9 @@
 """Calls a target through SPDK's own client, with the target's messages as the errors."""
 
 import json
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..paging import pages
@@ -12,6 +14,7 @@ from .errors import Failure, Refusal
 Json = dict[str, Any]
 
 _METHOD_NOT_FOUND = -32601
+_CALLS_AHEAD = 2
 
 
 class Client:
@@ -21,6 +24,7 @@ class Client:
 
         self._errors = (JSONRPCException, OSError, ValueError)
         self._lost = False
+        self._arrived: dict[int, Json] = {}
         try:
             self._connection = JSONRPCClient(socket_path)
         except JSONRPCException as error:
@@ -37,13 +41,24 @@ class Client:
         return self.call_despite_interrupts(method, **params)
 
     def call_despite_interrupts(self, method: str, /, **params: object) -> Any:
-        given = {name: value for name, value in params.items() if value is not None}
-        reply = self._exchange(method, given)
-        if "error" not in reply:
-            return reply["result"]
-        if reply["error"]["code"] == _METHOD_NOT_FOUND:
-            raise Failure(f"the target has no method {method}. It must be a tt_tgt of this version")
-        raise Refusal(reply["error"]["code"], reply["error"]["message"])
+        return self._result(method, self._send(method, params))
+
+    def calls(self, method: str, each: Iterable[Json]) -> Iterator[Any]:
+        """Keeps a few calls ahead, so that the target works while the caller does."""
+        pending: deque[int] = deque()
+        try:
+            for params in each:
+                interrupts.check()
+                pending.append(self._send(method, params))
+                if len(pending) > _CALLS_AHEAD:
+                    yield self._result(method, pending.popleft())
+            while pending:
+                yield self._result(method, pending.popleft())
+        finally:
+            # Or a clean-up could overtake them.
+            for number in pending:
+                with suppress(Failure):
+                    self._result(method, number)
 
     def pages(self, method: str, /, **params: object) -> Iterator[Json]:
         return pages(lambda page_params: self.call(method, **page_params), params)
@@ -56,18 +71,37 @@ class Client:
         stats: Json = self.call("bdev_tt_get_stats", name=volume)
         return stats
 
-    def _exchange(self, method: str, params: Json) -> Any:
+    def _send(self, method: str, params: Json) -> int:
+        given = {name: value for name, value in params.items() if value is not None}
         try:
-            json.dumps(params, ensure_ascii=False).encode()
+            json.dumps(given, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             # The target would hang up on the request.
             raise Failure("the target takes only names and paths that are valid UTF-8") from None
+        with self._connected(method):
+            # Not its call(), which buries the target's message in a dump of the request.
+            return int(self._connection.send(method, given))
+
+    def _result(self, method: str, number: int) -> Any:
+        with self._connected(method):
+            while number not in self._arrived:
+                # Not its recv(), which parses a reply afresh after every 4 KiB. Each is one line.
+                reply = json.loads(self._replies.readline())
+                # The reply to a request that could not be parsed has no id.
+                self._arrived[reply.get("id") or number] = reply
+        reply = self._arrived.pop(number)
+        if "error" not in reply:
+            return reply["result"]
+        if reply["error"]["code"] == _METHOD_NOT_FOUND:
+            raise Failure(f"the target has no method {method}. It must be a tt_tgt of this version")
+        raise Refusal(reply["error"]["code"], reply["error"]["message"])
+
+    @contextmanager
+    def _connected(self, method: str) -> Iterator[None]:
         if not self._lost:
             try:
-                # Not its call(), which buries the target's message in a dump of the request.
-                self._connection.send(method, params)
-                # Nor its recv(), which parses a reply afresh after every 4 KiB. Each is one line.
-                return json.loads(self._replies.readline())
+                yield
+                return
             except self._errors:
                 self._lost = True
         raise Failure(f"the target did not answer {method}. See whether it is still running")

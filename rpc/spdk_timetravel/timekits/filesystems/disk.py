@@ -7,9 +7,9 @@ from typing import Protocol
 from ..extents import Extents
 from .problems import Unreadable
 
-_CHUNK = 64 << 10
-_CACHED_CHUNKS = 4096
-_MOST_CHUNKS_AHEAD = 16
+_CHUNK = 16 << 10
+_CACHED_CHUNKS = 16384
+_MOST_CHUNKS_AHEAD = 64
 # A longer read is of a file's content, which is needed once and would push the metadata out.
 _LONGEST_CACHED_READ = 256 << 10
 
@@ -43,18 +43,18 @@ class Disk:
             data = self._source.read(start, end + -end % self.block_size - start)
         else:
             start = offset - offset % _CHUNK
-            data = b"".join(self._chunk(at // _CHUNK) for at in range(start, end, _CHUNK))
+            data = b"".join(self._chunk(at // _CHUNK, end - at) for at in range(start, end, _CHUNK))
         return data[offset - start : end - start]
 
-    def _chunk(self, number: int) -> bytes:
+    def _chunk(self, number: int, wanted: int) -> bytes:
         if number not in self._chunks:
-            self._fetch(number)
+            self._fetch(number, wanted)
         self._chunks.move_to_end(number)
         while len(self._chunks) > _CACHED_CHUNKS:
             self._chunks.popitem(last=False)
         return self._chunks[number]
 
-    def _fetch(self, number: int) -> None:
+    def _fetch(self, number: int, wanted: int) -> None:
         offset = number * _CHUNK
         if self._lender:
             chunks, changed = self._lender
@@ -62,12 +62,11 @@ class Disk:
                 self._chunks[number] = chunks[number]
                 return
         # As far ahead as the cache reaches back without a gap, which serves several streams.
-        count = 1
-        while (
-            count < _MOST_CHUNKS_AHEAD
-            and number - count - 1 in self._chunks
-            and number + count not in self._chunks
-        ):
+        count = -(-wanted // _CHUNK)
+        behind = 0
+        while behind < _MOST_CHUNKS_AHEAD and number - behind - 1 in self._chunks:
+            behind += 1
+        while count < behind and number + count not in self._chunks:
             count += 1
         data = self._source.read(offset, min(count * _CHUNK, self.size - offset))
         for start in range(0, len(data), _CHUNK):

@@ -7,7 +7,8 @@ from ..client import Client
 from ..extents import Extents
 from ..scratch import View
 
-_MOST_BYTES_PER_CALL = 1 << 20
+# The target's reactor, which also serves guests, encodes each reply in one go.
+_MOST_BYTES_PER_CALL = 128 << 10
 
 
 class PointReader:
@@ -22,17 +23,17 @@ class PointReader:
 
     def read(self, offset: int, length: int) -> bytes:
         """Takes whole blocks."""
-        pieces = []
-        for start in range(offset, offset + length, _MOST_BYTES_PER_CALL):
-            reply = self._client.call(
-                "tt_read",
-                name=self._volume,
-                at=f"seq:{self.seq}",
-                lba=start // self.block_size,
-                count=min(_MOST_BYTES_PER_CALL, offset + length - start) // self.block_size,
-            )
-            pieces.append(base64.b64decode(reply["data"]))
-        return b"".join(pieces)
+        calls = (
+            {
+                "name": self._volume,
+                "at": f"seq:{self.seq}",
+                "lba": start // self.block_size,
+                "count": min(_MOST_BYTES_PER_CALL, offset + length - start) // self.block_size,
+            }
+            for start in range(offset, offset + length, _MOST_BYTES_PER_CALL)
+        )
+        replies = self._client.calls("tt_read", calls)
+        return b"".join(base64.b64decode(reply["data"]) for reply in replies)
 
     def changed_since(self, seq: int) -> Extents:
         period = {"since": f"seq:{seq}", "until": f"seq:{self.seq}"}

@@ -10,7 +10,7 @@ from ..extents import Extent
 from .problems import Unreadable
 from .region import Region
 
-_PIECE = 1 << 20
+_PIECE = 4 << 20
 
 
 class Run(NamedTuple):
