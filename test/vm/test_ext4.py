@@ -2,8 +2,10 @@
 """A Linux guest destroys its ext4 file system, and gets it back."""
 
 from harness.bases import FileBase
+from harness.disk_images import hashes as hashes_of
 from harness.guest import Guest
 from harness.lab import Lab
+from harness.timekits import Timekits
 from harness.volume import Volume
 
 FILES = 41
@@ -82,6 +84,12 @@ def test_a_point_at_which_it_was_mounted_recovers_as_after_a_power_cut(
     """
     view = volume.target.export("past")
     assert guest.run(DESTROY + mount_view + PRINT_HASHES, disk, view) == hashes
+
+    # timekits replays it in memory.
+    reply = Timekits(volume).json("restore", volume.name, "/", "--at", mounted.at, "-o", "mnt")
+    assert reply["journal"] == "replayed"
+    restored = hashes_of(lab.folder / "mnt")
+    assert {f"{restored[name]}  /mnt/{name}" for name in restored} == set(hashes.splitlines())
 
     volume.kill()
     volume.start()
