@@ -5,7 +5,9 @@ import base64
 import json
 import os
 import pty
+import random
 import shutil
+import signal
 
 import pytest
 
@@ -20,6 +22,7 @@ from harness.disk_images import (
     partitioned,
     write_tree,
 )
+from harness.lab import MIB
 from harness.timekits import Timekits
 from harness.volume import Volume
 
@@ -79,6 +82,8 @@ def test_files_are_found_and_restored_after_an_attack(lab, tree):
         f"deleted  4.9 KiB  {victim}",
         f"From {clean} to {guest.point()}: 1 added, 1 deleted.",
     ]
+    since_creation = timekits.json("changes", "tt0", "/RANSOM", "--since", "-1h")["changes"]
+    assert [(each["change"], each["path"]) for each in since_creation] == [("added", "/RANSOM")]
     assert f"timekits log tt0 '{victim}'" in timekits.error("cat", "tt0", victim)
     # The two writes that encrypted it are one version.
     assert guest.history(victim) == [
@@ -125,7 +130,17 @@ def test_log_goes_past_a_crash_and_into_snapshots(lab, tree):
     volume.call("bdev_tt_set_policy", min_retention_sec=0, history=False)
     volume.wait_for_expiry(volume.mark())
     assert guest.history("readme.txt") == [("changed", b"the third"), ("oldest", b"hello\n")]
+    assert "oldest" in guest.timekits.error("changes", "tt0", "--since", "-1h")
     assert "at any point" in guest.timekits.error("log", "tt0", "never")
+
+
+def test_an_interrupted_restore_leaves_no_partial_file_and_no_view(lab):
+    tree = write_tree(lab.folder / "tree", {"large": random.Random(1).randbytes(20 * MIB)})
+    timekits = Guest(lab, make("ext4", lab.folder / "fs.img", tree, size_mib=32)).timekits
+    shutil.rmtree(tree)
+    process = timekits.signal_while_copying(signal.SIGTERM, "restore", "tt0", "large", "-o", "out")
+    assert "interrupted" in timekits.finish(process, 128 + signal.SIGTERM)[1]
+    assert os.listdir(lab.folder / "out") == []
 
 
 def test_partitions_journals_and_terminals(lab):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Opens the files of a volume at points that stay fixed, and kept, while they are read."""
 
+import errno
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 from .. import display
 from ..client import Client, Json
-from ..errors import Failure
+from ..errors import Failure, Refusal
 from ..scratch import Scratch, View, scratch_bdevs
 from .base import FileSystem
 from .changes import Changes, everything, find_changes
@@ -112,7 +113,7 @@ class VolumeFiles:
     def changes(self, since: str, until: str = "now", path: str = "/") -> Period:
         """Warns of unreplayed journals, and of a file system that is at one end only."""
         # In this order, two ages that are equal cannot come out backwards.
-        first, last = self.pin(since), self.pin(until)
+        first, last = self._pin_start(since), self.pin(until)
         if first.seq > last.seq:
             raise Failure(f"--since is seq:{first.seq}, which is after --until, seq:{last.seq}")
         changed = last.reader.changed_since(first.seq)
@@ -135,6 +136,16 @@ class VolumeFiles:
         else:
             raise missing[-1]
         return Period(first.seq, last.seq, old, new, changes)
+
+    def _pin_start(self, since: str) -> Point:
+        try:
+            return self.pin(since)
+        except Refusal as refusal:
+            if refusal.code != -errno.ERANGE:
+                raise
+        # A query takes a time before the volume's creation as that, if nothing has expired.
+        self.client.call("tt_time_query", name=self.volume, since=since, limit=1)
+        return self.pin(f"seq:{self.client.stats(self.volume)['oldest']['seq']}")
 
     def _files(self, point: Point) -> Files:
         fs = self.file_system(point)
