@@ -6,7 +6,7 @@
 
 #include "spdk/assert.h"
 
-#define READ_COUNTERS 16U
+#define READ_COUNTERS 32U
 #define CACHE_LINE 64U
 /* An episode is over after this long without a sign of it. */
 #define QUIET_SECONDS 300U
@@ -14,6 +14,8 @@
 #define HABIT_SECONDS 1200U
 #define HABIT_PLAIN_BYTES (256 * TT_KIB)
 #define HABIT_PLAIN_SECONDS 3U
+/* A file system writes whole blocks. A lone plain sector is a header, outside the encryption. */
+#define HABIT_METADATA_BYTES (4 * TT_KIB)
 #define HABIT_RANDOM_BYTES (4 * TT_MIB)
 /* An unsampled write is taken for plain only after this many plain samples in a row. */
 #define PLAIN_STREAK 8U
@@ -43,7 +45,7 @@ struct habit {
 };
 
 struct tt_detector {
-	/* Running totals. A thread keeps to one, so reactors do not share a cache line. */
+	/* Running totals. Each thread has its own, until they run out and it shares the first. */
 	struct {
 		uint64_t bytes;
 	} __attribute__((aligned(CACHE_LINE))) read_counters[READ_COUNTERS];
@@ -104,8 +106,15 @@ tt_detector_note_read(struct tt_detector *detector, uint64_t offset, uint64_t le
 	if (thread == 0) {
 		thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
 	}
-	__atomic_fetch_add(&detector->read_counters[thread % READ_COUNTERS].bytes, length,
-			   __ATOMIC_RELAXED);
+	if (thread < READ_COUNTERS) {
+		/* A locked add would wait for the cache miss of the last read's mark. */
+		uint64_t *bytes = &detector->read_counters[thread].bytes;
+
+		__atomic_store_n(bytes, __atomic_load_n(bytes, __ATOMIC_RELAXED) + length,
+				 __ATOMIC_RELAXED);
+	} else {
+		__atomic_fetch_add(&detector->read_counters[0].bytes, length, __ATOMIC_RELAXED);
+	}
 	tt_marks_add(&detector->reads, offset, length, now);
 }
 
@@ -135,7 +144,7 @@ learn_habit(struct habit *habit, const struct tally *written)
 	}
 	habit->bytes += written->sampled;
 	habit->plain_bytes += written->sampled - written->random;
-	habit->plain_seconds += written->sampled > written->random;
+	habit->plain_seconds += written->sampled - written->random >= HABIT_METADATA_BYTES;
 	if (++habit->seconds == HABIT_SECONDS) {
 		habit->bytes /= 2;
 		habit->plain_bytes /= 2;
@@ -175,12 +184,19 @@ file_evidence(struct tt_detector *detector)
 {
 	struct tt_second *second = tt_evidence_at(&detector->evidence, detector->second);
 	const struct open_second *open = &detector->open;
+	const struct tally others = {
+		.all = open->written.all - open->rewritten.all,
+		.sampled = open->written.sampled - open->rewritten.sampled,
+		.random = open->written.random - open->rewritten.random,
+	};
 
 	second->read = open->read;
 	second->written = open->written.all;
-	second->random = estimate_random(&open->written);
 	second->rewritten = open->rewritten.all;
 	second->ciphered = estimate_random(&open->rewritten);
+	/* Estimated apart, since bursts are sampled unevenly and a part must not exceed the whole.
+	 */
+	second->random = second->ciphered + estimate_random(&others);
 	second->scrambled = estimate_random(&open->over_plain);
 	second->origin = open->origin;
 	return second;

@@ -93,18 +93,29 @@ widen(struct tt_origin *origin, const struct tt_origin *other)
 }
 
 /*
- * Follows the damage back from the period that convicted, through its ramp-up. A trace of it amid
- * ordinary writing is left out: a point that is too early loses the user's last work.
+ * A trace of damage amid ordinary writing is left out, unless it follows hard on its read: a point
+ * that is too early loses the user's last work.
  */
+static bool
+shows_damage(const struct tt_second *second)
+{
+	uint64_t damage = spdk_max(second->ciphered, second->scrambled);
+
+	if (second->ciphered != 0 && second->origin.read_time / TT_SEC + 2 >= second->number) {
+		return true;
+	}
+	return damage != 0 && (damage * 8 >= second->random || damage >= TT_MIB);
+}
+
+/* Follows the damage back from the period that convicted, through its ramp-up. */
 static void
 trace_back(const struct trial *trial, uint32_t oldest, bool is_flood)
 {
 	for (uint32_t age = 0; age < trial->ages && age <= oldest + PAUSE_SECONDS; age++) {
 		const struct tt_second *second = at_age(trial, age);
-		uint64_t damage = spdk_max(second->ciphered, second->scrambled);
 
-		if ((damage != 0 && (damage * 8 >= second->random || damage >= TT_MIB)) ||
-		    (is_flood && (damage != 0 || tt_second_is_torrent(second)))) {
+		if (shows_damage(second) ||
+		    (is_flood && (second->scrambled != 0 || tt_second_is_torrent(second)))) {
 			widen(&trial->verdict->origin, &second->origin);
 			oldest = spdk_max(oldest, age);
 		}
@@ -146,8 +157,8 @@ finds_overwriting(const struct trial *trial)
 
 	for (uint32_t age = 0; age < WINDOW_SECONDS; age++) {
 		accumulate(&sum, at_age(trial, age));
-		if (trial->now->is_entropy_telling ? is_encryption(trial, &sum, age + 1)
-						   : is_rewriting(trial, &sum, age + 1)) {
+		if (trial->now->is_entropy_telling ? is_encryption(trial, &sum, age + 1) :
+						     is_rewriting(trial, &sum, age + 1)) {
 			trace_back(trial, age, false);
 			return true;
 		}

@@ -36,8 +36,8 @@ look_anywhere(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt)
 		return TT_NOT_SAMPLED;
 	}
 	at = spdk_min(at - at % STRETCH, iov->iov_len - size);
-	return tt_looks_random((const uint8_t *)iov->iov_base + at, size) ? TT_SAMPLE_RANDOM
-									  : TT_SAMPLE_PLAIN;
+	return tt_looks_random((const uint8_t *)iov->iov_base + at, size) ? TT_SAMPLE_RANDOM :
+									    TT_SAMPLE_PLAIN;
 }
 
 enum tt_sample
