@@ -12,12 +12,22 @@ from typing import NoReturn
 from ..plugin import accept_ages
 from . import options
 from .client import Client
-from .commands import export, import_, replay, snapshots, status
+from .commands import cat, changes, export, import_, log, ls, replay, restore, snapshots, status
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
 
-_COMMANDS = {"status": status, "snapshots": snapshots, "import": import_, "export": export}
+_COMMANDS = {
+    "status": status,
+    "snapshots": snapshots,
+    "import": import_,
+    "export": export,
+    "ls": ls,
+    "cat": cat,
+    "restore": restore,
+    "log": log,
+    "changes": changes,
+}
 # These need no target, and their run() takes no client.
 _OFFLINE_COMMANDS = {"replay": replay}
 _SPDK_SOCKET = "/var/tmp/spdk.sock"
@@ -70,7 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             report = args.run(Client(os.path.abspath(args.socket)), args)
         lines = [json.dumps(report.data, indent=2)] if args.json else map(printable, report.lines)
-        print(*lines, sep="\n", flush=True)
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -84,4 +95,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Interrupted, KeyboardInterrupt) as interrupt:
         tell("interrupted")
         return 128 + (interrupt.number if isinstance(interrupt, Interrupted) else signal.SIGINT)
-    return 0
+    return 0 if report.complete else 1
