@@ -2,7 +2,7 @@
 # Compiles the sources, plainly or under the sanitizers, and links the programs.
 
 MODULE := module/bdev_timetravel
-ENGINE_SOURCES := $(wildcard $(patsubst %,$(MODULE)/%/*.c,store history delta sanitize))
+ENGINE_SOURCES := $(wildcard $(patsubst %,$(MODULE)/%/*.c,store history delta sanitize guard))
 MODULE_SOURCES := $(ENGINE_SOURCES) $(wildcard $(MODULE)/bdev/*.c rpc/*.c)
 SIM_SOURCES := $(wildcard $(MODULE)/sim/*.c)
 

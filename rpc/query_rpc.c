@@ -20,6 +20,7 @@ enum {
 	HAS_SINCE = 4,
 	HAS_UNTIL = 8,
 	IS_LIST = 16,
+	IS_READ = 32,
 };
 
 struct query_call {
@@ -38,6 +39,7 @@ free_call(struct query_call *call)
 {
 	free(call->query.entries);
 	free(call->query.data);
+	free(call->query.missing);
 	free(call->text);
 	free(call);
 }
@@ -67,6 +69,10 @@ encode_read(void *arg)
 		return;
 	}
 	write_data(call, call->query.length);
+	if (call->query.missing != NULL) {
+		tt_rpc_write_missing(call->list.w, call->query.missing,
+				     call->page_size / call->block_size);
+	}
 	spdk_json_write_object_end(call->list.w);
 	spdk_jsonrpc_end_result(call->list.request, call->list.w);
 	free_call(call);
@@ -87,6 +93,9 @@ write_entry(struct tt_rpc_list *list, uint32_t index)
 
 	spdk_json_write_named_uint64(call->list.w, "lba", entry->page * page_blocks);
 	spdk_json_write_named_uint64(call->list.w, "count", entry->count * page_blocks);
+	if (entry->guarded) {
+		spdk_json_write_named_bool(call->list.w, "guarded", true);
+	}
 	if (entry->purged) {
 		spdk_json_write_named_bool(call->list.w, "purged", true);
 	}
@@ -146,17 +155,10 @@ parse_cursor(struct tt_query *query, const char *text)
 {
 	struct tt_cursor *cursor = &query->cursor;
 	uint64_t *fields[] = {&cursor->since, &cursor->until, &cursor->seq, &cursor->page};
-	const char *next = text;
 
 	query->has_cursor = text[0] != '\0';
-	for (size_t i = 0; query->has_cursor && i < SPDK_COUNTOF(fields); i++) {
-		char *end;
-
-		*fields[i] = strtoull(next, &end, 16);
-		if (end == next || *end != (i + 1 < SPDK_COUNTOF(fields) ? '.' : '\0')) {
-			return tt_rpc_bad_cursor(text, &query->task.error);
-		}
-		next = end + 1;
+	if (query->has_cursor && !tt_rpc_parse_cursor(text, fields, SPDK_COUNTOF(fields))) {
+		return tt_rpc_bad_cursor(text, &query->task.error);
 	}
 	return 0;
 }
@@ -205,7 +207,7 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 	struct tt_disk *disk = NULL;
 	uint64_t lba = 0, count = 0;
 	char cursor[TT_TEXT_SIZE] = "";
-	bool with_data = false;
+	bool with_data = false, partial = false;
 	const struct {
 		unsigned int shape;
 		struct tt_param spec;
@@ -218,6 +220,7 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		 {"since", TT_PARAM_POINT, &query->since, .required = kind != TT_QUERY_DIFF}},
 		{HAS_UNTIL, {"until", TT_PARAM_POINT, .value = &query->until}},
 		{HAS_RANGE | IS_LIST, {"data", TT_PARAM_FLAG, .value = &with_data}},
+		{IS_READ, {"partial", TT_PARAM_FLAG, .value = &partial}},
 		{IS_LIST, {"cursor", TT_PARAM_TEXT, .value = cursor}},
 		{IS_LIST,
 		 {"limit", TT_PARAM_U32, &query->limit, .least = 1, .most = TT_RPC_MAX_LIMIT}},
@@ -249,6 +252,7 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		return;
 	}
 	allocate_results(call, with_data);
+	query->missing = partial ? tt_must_alloc(sizeof(*query->missing)) : NULL;
 	tt_query_submit(query);
 }
 
@@ -267,4 +271,4 @@ QUERY_RPC(tt_time_query, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE)
 QUERY_RPC(tt_time_query_range, TT_QUERY_CHANGES_IN, IS_LIST | HAS_SINCE | HAS_UNTIL)
 QUERY_RPC(tt_time_query_all, TT_QUERY_CHANGES_ALL, IS_LIST)
 QUERY_RPC(tt_diff, TT_QUERY_DIFF, IS_LIST | HAS_SINCE | HAS_UNTIL)
-QUERY_RPC(tt_read, TT_QUERY_READ, HAS_RANGE | HAS_AT)
+QUERY_RPC(tt_read, TT_QUERY_READ, IS_READ | HAS_RANGE | HAS_AT)

@@ -2,6 +2,8 @@
 
 #include "reply.h"
 
+#include "params.h"
+
 #include "spdk/bdev.h"
 #include "spdk/thread.h"
 
@@ -80,6 +82,74 @@ tt_rpc_bad_cursor(const char *cursor, struct tt_error *error)
 		error, -EINVAL,
 		"cursor '%s' is not one that this method gave. Pass next_cursor unchanged, or start again without one",
 		tt_printable(shown, cursor));
+}
+
+bool
+tt_rpc_parse_cursor(const char *cursor, uint64_t *const *fields, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		char *end;
+
+		*fields[i] = strtoull(cursor, &end, 16);
+		if (end == cursor || *end != (i + 1 < count ? '.' : '\0')) {
+			return false;
+		}
+		cursor = end + 1;
+	}
+	return true;
+}
+
+bool
+tt_rpc_short_list_begin(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
+			const struct spdk_json_val *params)
+{
+	uint64_t *fields[] = {&list->last_id};
+	char cursor[TT_TEXT_SIZE] = "";
+	struct tt_disk *disk = NULL;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"cursor", TT_PARAM_TEXT, .value = cursor},
+		{"limit", TT_PARAM_U32, &list->room, .least = 1, .most = TT_RPC_MAX_LIMIT},
+	};
+	struct tt_error error;
+
+	*list = (struct tt_rpc_short_list){.request = request, .room = TT_RPC_DEFAULT_LIMIT};
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		return false;
+	}
+	if (cursor[0] != '\0' && !tt_rpc_parse_cursor(cursor, fields, SPDK_COUNTOF(fields))) {
+		tt_rpc_bad_cursor(cursor, &error);
+		tt_rpc_send_error(request, &error);
+		return false;
+	}
+	list->volume = disk->volume;
+	list->w = spdk_jsonrpc_begin_result(request);
+	spdk_json_write_object_begin(list->w);
+	spdk_json_write_named_array_begin(list->w, "entries");
+	return true;
+}
+
+bool
+tt_rpc_short_list_takes(struct tt_rpc_short_list *list, uint64_t id)
+{
+	if (id <= list->last_id || list->room == 0) {
+		list->has_more = id > list->last_id;
+		return false;
+	}
+	list->last_id = id;
+	list->room--;
+	return true;
+}
+
+void
+tt_rpc_short_list_end(struct tt_rpc_short_list *list)
+{
+	spdk_json_write_array_end(list->w);
+	if (list->has_more) {
+		spdk_json_write_named_string_fmt(list->w, "next_cursor", "%" PRIx64, list->last_id);
+	}
+	spdk_json_write_object_end(list->w);
+	spdk_jsonrpc_end_result(list->request, list->w);
 }
 
 struct name_reply {
@@ -162,6 +232,31 @@ tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history
 		if (!volume->deleted) {
 			spdk_json_write_string(w, volume->name);
 		}
+	}
+	spdk_json_write_array_end(w);
+}
+
+void
+tt_rpc_write_lock(struct spdk_json_write_ctx *w, const struct tt_history *history)
+{
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_bool(w, "locked", tt_is_locked(history));
+	spdk_json_write_named_uint64(w, "remaining_sec", tt_lock_seconds_left(history));
+	spdk_json_write_object_end(w);
+}
+
+void
+tt_rpc_write_missing(struct spdk_json_write_ctx *w, const struct tt_missing *missing,
+		     uint32_t page_blocks)
+{
+	spdk_json_write_named_bool(w, "partial", missing->is_partial);
+	spdk_json_write_named_uint64(w, "missing_pages", missing->pages);
+	spdk_json_write_named_array_begin(w, "missing");
+	for (uint32_t i = 0; i < missing->count; i++) {
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_uint64(w, "lba", missing->runs[i].page * page_blocks);
+		spdk_json_write_named_uint64(w, "count", missing->runs[i].count * page_blocks);
+		spdk_json_write_object_end(w);
 	}
 	spdk_json_write_array_end(w);
 }

@@ -37,6 +37,27 @@ struct tt_rpc_list {
 void tt_rpc_send_list(struct tt_rpc_list *list);
 int tt_rpc_bad_cursor(const char *cursor, struct tt_error *error);
 
+/* Hexadecimal numbers with dots between them. */
+bool tt_rpc_parse_cursor(const char *cursor, uint64_t *const *fields, size_t count);
+
+/* A list of a store that is short enough to write at once. Its entries have rising ids. */
+struct tt_rpc_short_list {
+	struct spdk_jsonrpc_request *request;
+	struct spdk_json_write_ctx *w;
+	const struct tt_volume *volume;
+	uint64_t last_id;
+	uint32_t room;
+	bool has_more;
+};
+
+/* Takes name, cursor and limit. Answers the request itself if it returns false. */
+bool tt_rpc_short_list_begin(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
+			     const struct spdk_json_val *params);
+
+/* Whether the caller should write this entry. */
+bool tt_rpc_short_list_takes(struct tt_rpc_short_list *list, uint64_t id);
+void tt_rpc_short_list_end(struct tt_rpc_short_list *list);
+
 /* Sends the name of a new bdev, once other modules have examined it and let go of it. */
 void tt_rpc_send_new_name(struct spdk_jsonrpc_request *request, const char *name);
 
@@ -50,5 +71,11 @@ void tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name,
 void tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy);
 
 void tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history *history);
+
+void tt_rpc_write_lock(struct spdk_json_write_ctx *w, const struct tt_history *history);
+
+/* The members that say what a partial recovery lacks. */
+void tt_rpc_write_missing(struct spdk_json_write_ctx *w, const struct tt_missing *missing,
+			  uint32_t page_blocks);
 
 #endif

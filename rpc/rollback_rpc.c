@@ -10,6 +10,8 @@
 struct rollback_call {
 	struct tt_rollback rollback;
 	struct spdk_jsonrpc_request *request;
+	struct tt_missing missing;
+	uint32_t page_blocks;
 };
 
 static void
@@ -25,6 +27,9 @@ rolled_back(struct tt_task *task)
 		spdk_json_write_object_begin(w);
 		spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
 		tt_rpc_write_point(w, "undo", task->history, call->rollback.undo);
+		if (call->rollback.missing != NULL) {
+			tt_rpc_write_missing(w, &call->missing, call->page_blocks);
+		}
 		spdk_json_write_object_end(w);
 		spdk_jsonrpc_end_result(call->request, w);
 	}
@@ -51,12 +56,13 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	struct tt_rollback *rollback = &call->rollback;
 	struct tt_disk *disk = NULL;
 	uint64_t lba = 0, count = 0;
-	bool force = false;
+	bool force = false, partial = false;
 	const struct tt_param specs[] = {
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"to", TT_PARAM_POINT, &rollback->to, .required = true},
 		{"dry_run", TT_PARAM_FLAG, .value = &rollback->dry_run},
 		{"purged", TT_PARAM_PURGED, .value = &rollback->zeroes_purged},
+		{"partial", TT_PARAM_FLAG, .value = &partial},
 		{"force", TT_PARAM_FLAG, .value = &force},
 		{"lba", TT_PARAM_U64, &lba, .required = true},
 		{"count", TT_PARAM_U64, &count, .required = true},
@@ -67,6 +73,8 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 		return;
 	}
 	call->request = request;
+	call->page_blocks = disk->volume->history->page_size / disk->bdev.blocklen;
+	rollback->missing = partial ? &call->missing : NULL;
 	rollback->task = (struct tt_task){.volume = disk->volume, .done = rolled_back};
 	count = whole ? disk->bdev.blockcnt : count;
 	if (tt_volume_check_range(disk->volume, "lba", lba, count, &rollback->task.error) != 0 ||

@@ -109,7 +109,16 @@ rpc_bdev_tt_unload(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
 
-	if (tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+	struct tt_error error;
+
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		return;
+	}
+	/* Loading it again is the only cure for a store that has failed. */
+	if (!disk->volume->history->store.failed &&
+	    tt_protection_check(disk->volume->history, "unload", &error) != 0) {
+		tt_rpc_send_error(request, &error);
+	} else {
 		tt_device_stop(disk->device, false, &new_store_call(request)->waiter);
 	}
 }
@@ -151,6 +160,9 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			"name '%s' is a volume. Give destroy to erase it and all its history, "
 			"or use bdev_tt_unload to keep it on the base",
 			disk->name);
+	}
+	if (tt_protection_check(disk->volume->history, "delete a volume", error) != 0) {
+		return error->code;
 	}
 	if (disk->device->in_the_making[disk->volume->id] > 0) {
 		return tt_fail(

@@ -78,10 +78,13 @@ SINCE = Param("since", POINT, "start of the period, itself left out", required=T
 UNTIL = Param("until", POINT, "end of the period, itself included (default: now)")
 DATA = Param("data", Switch.FLAG, "add each version's contents, in base64")
 PURGED = Param("purged", Value("fail|zero", str.lower), "what purged pages become (default: fail)")
+PARTIAL = Param("partial", Switch.FLAG, "accept a point before the window, and list what is missing")
+TAG = Param("tag", Value("TAG", str), "name of the hold", positional=True)
 ROLLBACK = (
     Param("to", POINT, "the point to go back to", required=True),
     Param("dry_run", Switch.FLAG, "count the pages that would change, and change nothing"),
     PURGED,
+    PARTIAL,
     Param("force", Switch.FLAG, "go ahead on an exported volume; its guest must be stopped", "-f"),
 )
 ROLLBACK_DETAILS = (
@@ -134,6 +137,17 @@ POLICY = (
     ),
     Param("sanitize_deadline_sec", DURATION, "the longest that it may stay (initially 60s)"),
     Param("scrub_unit_pages", COUNT, "pages scrubbed together (initially the base's, or 1)"),
+    Param(
+        "guard_retention_sec",
+        DURATION,
+        "keep what was read and then overwritten this long, past the window (initially 20d)",
+    ),
+    Param("detect", Switch.ON_OFF, "watch for ransomware (initially on)"),
+    Param(
+        "guest_access",
+        Value("ACCESS", str.lower),
+        "what guests' vendor commands may do: none, query or rollback (initially none)",
+    ),
 )
 
 # The options that every paged command has. The plugin acts on them itself.
@@ -306,7 +320,7 @@ COMMANDS = (
     Command(
         "tt_read",
         "Read up to 1 MiB as it was at a point, in base64",
-        (NAME, *RANGE, AT),
+        (NAME, *RANGE, AT, PARTIAL),
         example="tt0 --lba 0 --count 8 --at -1h",
         details="For more than that, open a view with bdev_tt_view.",
     ),
@@ -422,6 +436,57 @@ COMMANDS = (
         details="The present stays: overwrite or trim it first. It overrides the floor, and cannot "
         "be undone.",
         slow=True,
+    ),
+    Command(
+        "tt_hold",
+        "Stop all expiry in a volume's store, until the hold is released",
+        (NAME, TAG),
+        example="tt0 incident-42",
+        details="A store that cannot expire anything fills up, and then its writes fail.",
+    ),
+    Command("tt_release", "End a hold", (NAME, TAG), example="tt0 incident-42"),
+    Command(
+        "tt_lock",
+        "Forbid, for a time, every call that could cost a volume's store history",
+        (
+            NAME,
+            Param("duration_sec", DURATION, "how long from now, while loaded", "-d", required=True),
+            Param("force", Switch.FLAG, "needed for more than 30 days", "-f"),
+        ),
+        example="tt0 --duration-sec 7d",
+        details="A lock can be extended, but never shortened or undone.",
+    ),
+    Command(
+        "tt_get_audit_log",
+        "List the latest policy changes, rollbacks, purges, holds and locks of a volume's store",
+        (NAME,),
+        example="tt0",
+        paged=True,
+    ),
+    Command(
+        "tt_timeline",
+        "List a volume's reads, writes and signs of ransomware, step by step",
+        (
+            NAME,
+            replace(SINCE, help="start (default: 15 minutes before the end)", required=False),
+            UNTIL,
+            Param("step_sec", DURATION, "length of a step (default: a 60th of the period)"),
+        ),
+        example="tt0 --since -2h --step-sec 5m",
+        paged=True,
+    ),
+    Command(
+        "tt_get_alerts",
+        "List the alerts of a volume and of its store",
+        (NAME,),
+        example="tt0",
+        paged=True,
+    ),
+    Command(
+        "tt_alert_ack",
+        "Acknowledge an alert, and free its snapshot",
+        (NAME, Param("id", Value("ID", parse_integer), "the alert", positional=True)),
+        example="tt0 3",
     ),
     Command(
         "tt_sparse_copy",

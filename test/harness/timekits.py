@@ -49,9 +49,12 @@ class Timekits:
     def signal_while_copying(self, number, *words):
         """Slows the base, so that the signal is sure to come before the end."""
         target = self.volume.target
+        # Packing's reads would pass for the copy's.
+        self.volume.call("bdev_tt_set_policy", delta=False)
         target.call("bdev_set_qos_limit", name=self.volume.base.name, rw_mbytes_per_sec=10)
         before = self._base_bytes()
         process = self.start(*words)
+        wait_until(self.temporary_bdevs, "the command to start")
         wait_until(lambda: self._base_bytes() > before + 2 * MIB, "the copy to start")
         process.send_signal(number)
         target.call("bdev_set_qos_limit", name=self.volume.base.name, rw_mbytes_per_sec=0)

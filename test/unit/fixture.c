@@ -17,6 +17,7 @@ small_store(void)
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 256, 1024);
 
 	blueprint.policy.values[TT_DELTA] = false;
+	blueprint.policy.values[TT_GUARD_RETENTION_SEC] = 0;
 	return blueprint;
 }
 

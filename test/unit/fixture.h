@@ -22,7 +22,7 @@ extern struct tt_error g_error;
 /* If set, the calls below go to this volume instead of the first, until the next restart. */
 extern struct tt_volume *g_volume;
 
-/* 16 MiB of segments, a volume of 1,024 pages, a floor of three days, and no packing. */
+/* 16 MiB of segments, a volume of 1,024 pages, a floor of three days, no packing and no guard. */
 struct tt_blueprint small_store(void);
 void set_up(const struct tt_blueprint *blueprint);
 void tear_down(void);

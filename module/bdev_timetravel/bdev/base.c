@@ -6,6 +6,7 @@
 #include "store/geometry.h"
 
 #include "spdk/env.h"
+#include "spdk/notify.h"
 #include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
 
@@ -46,6 +47,12 @@ static void
 free_buffer(struct tt_env *env, void *buffer)
 {
 	spdk_dma_free(buffer);
+}
+
+static void
+notify(struct tt_env *env, const char *text)
+{
+	spdk_notify_send(TT_ALERT_NOTIFICATION, text);
 }
 
 static void
@@ -138,6 +145,7 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		.alloc_buffer = alloc_buffer,
 		.free_buffer = free_buffer,
 		.log = log_message,
+		.notify = notify,
 		.host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
 		.slice = SLICE,
 	};

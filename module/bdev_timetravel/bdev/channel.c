@@ -127,7 +127,7 @@ submit(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io, enum 
 	io->type = type;
 	io->fua = type == TT_IO_WRITE &&
 		  (bdev_io->u.bdev.nvme_cdw12.raw & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS) != 0;
-	io->must_copy = false;
+	io->must_copy = io->partial = false;
 	io->iov = bdev_io->u.bdev.iovs;
 	io->iovcnt = bdev_io->u.bdev.iovcnt;
 	io->volume = disk->volume;

@@ -37,6 +37,11 @@ tt_intent_check_create(const struct tt_intent *intent, const struct tt_head *hea
 	if (head_rc == -ENOMEM) {
 		return head_rc;
 	}
+	if (head_rc == 0 && head->super.locked) {
+		return tt_fail(
+			error, -EPERM,
+			"it holds a time-travel store that is locked, which not even force may destroy. Use bdev_tt_load; the lock runs out only while it is loaded");
+	}
 	if (head->blank || intent->force) {
 		return 0;
 	}

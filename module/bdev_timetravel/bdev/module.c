@@ -5,9 +5,12 @@
 #include "bdev/channel.h"
 #include "bdev/device.h"
 
+#include "spdk/notify.h"
+
 static int
 module_init(void)
 {
+	spdk_notify_type_register(TT_ALERT_NOTIFICATION);
 	return 0;
 }
 

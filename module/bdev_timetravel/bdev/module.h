@@ -7,6 +7,8 @@
 
 #include "spdk/bdev_module.h"
 
+#define TT_ALERT_NOTIFICATION "tt_alert"
+
 extern struct spdk_bdev_module g_tt_module;
 
 #endif

@@ -63,7 +63,7 @@ struct tt_detector {
 	bool in_episode;
 	uint64_t last_sign;
 	bool has_finding;
-	struct tt_verdict verdict;
+	struct tt_judgement verdict;
 
 	struct tt_activity_log log;
 	struct tt_evidence evidence;
@@ -211,7 +211,7 @@ judge(struct tt_detector *detector, const struct tt_second *second)
 		.has_trimmed_read_data = detector->open.has_trimmed_read_data,
 		.plain = detector->plain_bytes,
 	};
-	struct tt_verdict verdict;
+	struct tt_judgement verdict;
 
 	if (detector->in_episode && now.second > detector->last_sign + QUIET_SECONDS) {
 		detector->in_episode = false;
@@ -264,7 +264,7 @@ begin_change(struct tt_detector *detector, struct tt_point before, uint64_t now)
 }
 
 static void
-count(struct tally *tally, uint64_t bytes, enum tt_sample sample)
+count(struct tally *tally, uint64_t bytes, enum tt_sampling sample)
 {
 	tally->all += bytes;
 	tally->sampled += sample != TT_NOT_SAMPLED ? bytes : 0;
@@ -300,7 +300,7 @@ forget_plain(struct tt_detector *detector, uint64_t offset, uint64_t length)
 
 /* Returns how much known plain data a write replaced, unless it is taken for plain itself. */
 static uint64_t
-track_plain(struct tt_detector *detector, uint64_t offset, uint64_t length, enum tt_sample sample)
+track_plain(struct tt_detector *detector, uint64_t offset, uint64_t length, enum tt_sampling sample)
 {
 	if (sample == TT_SAMPLE_RANDOM) {
 		detector->plain_streak = 0;
@@ -316,7 +316,7 @@ track_plain(struct tt_detector *detector, uint64_t offset, uint64_t length, enum
 
 void
 tt_detector_note_write(struct tt_detector *detector, uint64_t offset, uint64_t length,
-		       uint64_t held, enum tt_sample sample, struct tt_point before, uint64_t now)
+		       uint64_t held, enum tt_sampling sample, struct tt_point before, uint64_t now)
 {
 	struct recent_reads reads = {
 		.since = tt_sub_or_zero(now, TT_RECENT_READ_SECONDS * TT_SEC),

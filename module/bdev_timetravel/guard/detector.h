@@ -34,7 +34,7 @@ void tt_detector_note_read(struct tt_detector *detector, uint64_t offset, uint64
 
 /* Both in seq order. `held` of the bytes held data; `before` is the point before the change. */
 void tt_detector_note_write(struct tt_detector *detector, uint64_t offset, uint64_t length,
-			    uint64_t held, enum tt_sample sample, struct tt_point before,
+			    uint64_t held, enum tt_sampling sample, struct tt_point before,
 			    uint64_t now);
 void tt_detector_note_trim(struct tt_detector *detector, uint64_t offset, uint64_t length,
 			   uint64_t held, struct tt_point before, uint64_t now);

@@ -41,7 +41,7 @@ struct trial {
 	const struct tt_evidence *evidence;
 	const struct tt_circumstances *now;
 	uint32_t ages;
-	struct tt_verdict *verdict;
+	struct tt_judgement *verdict;
 };
 
 static const struct tt_second *
@@ -269,7 +269,7 @@ finds_copy(const struct trial *trial)
 
 bool
 tt_evidence_judge(const struct tt_evidence *evidence, const struct tt_circumstances *now,
-		  struct tt_verdict *verdict)
+		  struct tt_judgement *verdict)
 {
 	const struct trial trial = {
 		.evidence = evidence,

@@ -56,7 +56,7 @@ struct tt_circumstances {
 	uint64_t plain;
 };
 
-struct tt_verdict {
+struct tt_judgement {
 	char reason[TT_REASON_SIZE];
 	struct tt_origin origin;
 };
@@ -66,7 +66,7 @@ struct tt_second *tt_evidence_at(struct tt_evidence *evidence, uint64_t second);
 
 /* Whether the seconds up to now show an attack. */
 bool tt_evidence_judge(const struct tt_evidence *evidence, const struct tt_circumstances *now,
-		       struct tt_verdict *verdict);
+		       struct tt_judgement *verdict);
 
 /* Whether a second is bulk writing of random data, and little else. */
 bool tt_second_is_torrent(const struct tt_second *second);

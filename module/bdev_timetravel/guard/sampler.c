@@ -17,7 +17,7 @@ draw(struct tt_sampler *sampler, uint32_t bound)
 	return (sampler->state >> 32) * bound >> 32;
 }
 
-static enum tt_sample
+static enum tt_sampling
 look_anywhere(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt)
 {
 	uint64_t length = 0, at, size;
@@ -40,7 +40,7 @@ look_anywhere(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt)
 									    TT_SAMPLE_PLAIN;
 }
 
-enum tt_sample
+enum tt_sampling
 tt_sample_write(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt, uint64_t now)
 {
 	uint32_t tick = now >> TICK_SHIFT;

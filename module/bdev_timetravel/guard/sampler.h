@@ -10,7 +10,7 @@
 
 #include "store/env.h"
 
-enum tt_sample {
+enum tt_sampling {
 	TT_NOT_SAMPLED,
 	TT_SAMPLE_PLAIN,
 	TT_SAMPLE_RANDOM,
@@ -23,7 +23,7 @@ struct tt_sampler {
 	uint32_t writes_in_tick;
 };
 
-enum tt_sample tt_sample_write(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt,
-			       uint64_t now);
+enum tt_sampling tt_sample_write(struct tt_sampler *sampler, const struct iovec *iov, int iovcnt,
+				 uint64_t now);
 
 #endif

@@ -5,6 +5,25 @@
 #include "history/catalog.h"
 #include "history/history.h"
 
+static bool
+audit_policy(struct tt_task *task, const struct tt_policy *wanted)
+{
+	char text[TT_AUDIT_TEXT_SIZE] = "", from[TT_VALUE_TEXT_SIZE], to[TT_VALUE_TEXT_SIZE];
+	const uint64_t *values = task->history->policy.values;
+
+	for (size_t i = 0; i < TT_SETTINGS; i++) {
+		size_t length = strlen(text);
+
+		if (wanted->values[i] != values[i]) {
+			snprintf(text + length, sizeof(text) - length, "%s%s %s -> %s",
+				 length > 0 ? ", " : "", g_tt_settings[i].name,
+				 tt_setting_text(from, i, values[i]),
+				 tt_setting_text(to, i, wanted->values[i]));
+		}
+	}
+	return text[0] == '\0' || tt_audit(task, TT_AUDIT_POLICY, "%s", text);
+}
+
 static int
 set_policy(struct tt_task *task)
 {
@@ -17,8 +36,11 @@ set_policy(struct tt_task *task)
 
 	rc = tt_policy_change(&policy, &request->change, &history->store.super.geometry,
 			      &task->error);
-	if (rc != 0) {
-		return rc;
+	if (rc != 0 || tt_protection_check_policy(history, &policy, &task->error) != 0) {
+		return task->error.code;
+	}
+	if (!audit_policy(task, &policy)) {
+		return -EINPROGRESS;
 	}
 	tt_policy_encode(&policy, &out);
 	rc = tt_task_log(task, TT_RECORD_POLICY, body, &out);
@@ -73,6 +95,9 @@ unpin(struct tt_task *task)
 	const struct tt_pin *snapshot = tt_pins_snapshot(&task->volume->pins, request->pin.name);
 
 	if (snapshot != NULL) {
+		if (tt_protection_check(task->history, "delete a snapshot", &task->error) != 0) {
+			return task->error.code;
+		}
 		request->pin = *snapshot;
 	} else if (request->pin.name[0] != '\0') {
 		return tt_fail(

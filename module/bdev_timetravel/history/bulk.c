@@ -50,6 +50,8 @@ three_way_content(struct tt_bulk *bulk)
 static uint32_t
 new_content(struct tt_bulk *bulk, const struct tt_piece *piece)
 {
+	uint64_t page = piece->source_page + bulk->offset;
+
 	for (int edge = 0; edge < TT_EDGES; edge++) {
 		if (bulk->extent.edges[edge] &&
 		    piece->page + bulk->offset == tt_extent_edge_page(&bulk->extent, edge)) {
@@ -62,10 +64,10 @@ new_content(struct tt_bulk *bulk, const struct tt_piece *piece)
 	if (bulk->three_way.count > 0) {
 		return three_way_content(bulk);
 	}
-	tt_versions_prefetch(bulk->source, piece->source_page + bulk->offset, bulk->at);
-	return usable(
-		bulk, piece->source_page + bulk->offset,
-		tt_versions_get(bulk->source, piece->source_page + bulk->offset, bulk->at).content);
+	tt_versions_prefetch(bulk->source, page, bulk->at);
+	return usable(bulk, page,
+		      bulk->partial ? tt_versions_recover(bulk->source, page, bulk->at) :
+				      tt_versions_get(bulk->source, page, bulk->at).content);
 }
 
 /* Returns whether the page changes. */
@@ -75,7 +77,10 @@ do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 	struct tt_change change = {bulk->seq, bulk->time, piece->page + bulk->offset, 1, piece->op};
 	uint32_t content = new_content(bulk, piece);
 
-	if (content == tt_volume_content(bulk->volume, change.page)) {
+	if (content == TT_GAP_CONTENT && bulk->missing != NULL) {
+		tt_missing_add(bulk->missing, change.page, 1);
+	}
+	if (content == TT_GAP_CONTENT || content == tt_volume_content(bulk->volume, change.page)) {
 		return false;
 	}
 	if (bulk->dry_run) {
@@ -86,7 +91,8 @@ do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 	} else {
 		struct tt_history *history = bulk->volume->history;
 
-		tt_volume_change(bulk->volume, &change, content);
+		tt_volume_change(bulk->volume, &change, content,
+				 tt_guard_bit(bulk->guards, bulk->offset));
 		history->store.checkpoint.work++;
 		history->capacity.reserved.versions -=
 			bulk == &history->bulk && history->capacity.reserved.versions > 0;
@@ -138,6 +144,12 @@ tt_bulk_step(struct tt_bulk *bulk, uint32_t budget)
 		if (skipped == 0 && do_page(bulk, piece)) {
 			work += CHANGED_PAGE_WORK;
 		}
+		if (skipped > 0 && bulk->missing != NULL &&
+		    tt_versions_recover(bulk->source, piece->page + bulk->offset, bulk->at) ==
+			    TT_GAP_CONTENT) {
+			tt_missing_add(bulk->missing, piece->page + bulk->offset,
+				       spdk_min(skipped, piece->count - bulk->offset));
+		}
 		bulk->offset += spdk_max(skipped, 1U);
 	}
 	return true;
@@ -186,11 +198,14 @@ tt_bulk_poll(struct tt_history *history)
 	}
 	if (tt_bulk_step(bulk, 2 * history->store.env->slice)) {
 		tt_volume_end_change(bulk->volume);
-		bulk->volume = NULL;
 		history->capacity.reserved = (struct tt_growth){0};
-		if (bulk->pieces[0].op == TT_OP_ROLLBACK) {
+		if (bulk->pieces[0].op == TT_OP_ROLLBACK && !bulk->by_guest) {
 			tt_capacity_release_reserve(history);
+			if (!history->store.replaying) {
+				tt_detector_rearm(bulk->volume->detector, history->now);
+			}
 		}
+		bulk->volume = NULL;
 	}
 	return true;
 }

@@ -9,6 +9,7 @@
 #ifndef TT_HISTORY_BULK_H
 #define TT_HISTORY_BULK_H
 
+#include "guard/guard.h"
 #include "history/capacity.h"
 #include "history/changes.h"
 #include "history/edges.h"
@@ -60,6 +61,13 @@ struct tt_bulk {
 	/* The edges of a trim or a rollback take these contents instead. */
 	struct tt_extent extent;
 	uint32_t edge_contents[TT_EDGES];
+
+	/* For a guest's trim or copy: see tt_guard_bit(). */
+	const uint8_t *guards;
+	/* For a rollback. Pages that have expired stay as they are, and a dry run lists them. */
+	bool partial;
+	struct tt_missing *missing;
+	bool by_guest;
 
 	/* Only count the pages that would change; and end the slice at each conflict. */
 	bool dry_run;

@@ -198,6 +198,14 @@ tt_capacity_excess(const struct tt_history *history)
 	       history->capacity.starved;
 }
 
+bool
+tt_capacity_is_pressing(const struct tt_history *history)
+{
+	return history->capacity.starved || tt_capacity_memory_excess(history) > 0 ||
+	       tt_capacity_space_excess(history) >
+		       (tt_packer_will_free(history) ? all_pages(history) / HEADROOM_SHARE / 2 : 0);
+}
+
 /* It must leave the room that a rollback promises the guest. */
 uint64_t
 tt_capacity_unpacking_excess(const struct tt_history *history)
@@ -233,7 +241,11 @@ log_full(const struct tt_volume *volume, bool out_of_memory)
 			 tt_format_time(time, tt_clock_wall(&history->clock, history->now + wait)),
 			 floor);
 	}
-	if (out_of_memory) {
+	if (history->protection.hold_count > 0) {
+		snprintf(when, sizeof(when), "Nothing expires under a hold");
+		snprintf(cure, sizeof(cure), "To end it: rpc.py tt_release %s %s", volume->name,
+			 history->protection.holds[0]);
+	} else if (out_of_memory) {
 		snprintf(cure, sizeof(cure),
 			 "To allow more: rpc.py bdev_tt_set_policy %s --max-memory-mib %" PRIu64,
 			 volume->name, 2 * history->policy.values[TT_MAX_MEMORY_MIB]);
@@ -268,7 +280,7 @@ is_worth_waiting(struct tt_history *history, bool out_of_memory)
 {
 	struct tt_capacity *capacity = &history->capacity;
 	bool packs = !out_of_memory && tt_packer_will_free(history),
-	     expires = tt_retention_can_reclaim(history);
+	     expires = tt_retention_can_reclaim(history) || tt_retention_can_sacrifice(history);
 
 	if (!packs && !expires) {
 		return false;
@@ -280,7 +292,9 @@ is_worth_waiting(struct tt_history *history, bool out_of_memory)
 		return history->now - capacity->waiting_since < MAX_PACKING_WAIT;
 	}
 	return history->now - capacity->waiting_since < (packs ? MAX_PACKING_WAIT : MAX_WAIT) ||
-	       history->policy.values[TT_MIN_RETENTION_SEC] == 0 ||
+	       (history->policy.values[TT_MIN_RETENTION_SEC] == 0 &&
+		history->protection.hold_count == 0) ||
+	       tt_retention_can_sacrifice(history) ||
 	       tt_retention_pages_past_floor(history) >= all_pages(history) / HEADROOM_SHARE;
 }
 
@@ -347,6 +361,34 @@ tt_capacity_admit_bulk(struct tt_history *history, struct tt_growth growth, bool
 			"the base has no room left for the index of %" PRIu64
 			" more pages. Grow it, delete snapshots, or lower min_retention_sec with bdev_tt_set_policy; bdev_tt_view still reads any point",
 			versions);
+	}
+	history->capacity.reserved = growth;
+	return 0;
+}
+
+int
+tt_capacity_admit_guest_bulk(struct tt_history *history, struct tt_growth growth,
+			     struct tt_error *error)
+{
+	/* Each of its pages may be a new one, which the reserve must then cover too. */
+	uint64_t versions = growth.versions * (1 + RESERVED_ROLLBACKS);
+	uint64_t index_pages;
+
+	history->capacity.reserved = (struct tt_growth){0};
+	tt_capacity_plan_checkpoint(history);
+	index_pages =
+		all_pages(history) -
+		content_pages(history,
+			      checkpoint_segments(history,
+						  versions + RESERVED_ROLLBACKS *
+								     history->most_written_pages));
+	if (growth.versions > 0 &&
+	    (tt_capacity_memory_used(history) + versions * VERSION_BYTES + growth.table_bytes >
+		     normal_memory_limit(history) ||
+	     kept_pages(history) + TT_EDGES + index_pages > normal_page_limit(history))) {
+		return tt_fail(error, -ENOSPC,
+			       "the store has no room for a guest to change %" PRIu64 " pages",
+			       growth.versions);
 	}
 	history->capacity.reserved = growth;
 	return 0;

@@ -56,12 +56,19 @@ enum tt_verdict tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint
 int tt_capacity_admit_bulk(struct tt_history *history, struct tt_growth growth, bool is_rollback,
 			   struct tt_error *error);
 
+/* For such a change by a guest, which may use none of the reserve. */
+int tt_capacity_admit_guest_bulk(struct tt_history *history, struct tt_growth growth,
+				 struct tt_error *error);
+
 /* Roughly how many pages of history should expire to keep room for guests. */
 uint64_t tt_capacity_excess(const struct tt_history *history);
 
 /* Two parts of that. */
 uint64_t tt_capacity_space_excess(const struct tt_history *history);
 uint64_t tt_capacity_memory_excess(const struct tt_history *history);
+
+/* Whether there is an excess that cannot wait for packing any longer. */
+bool tt_capacity_is_pressing(const struct tt_history *history);
 
 /* How many pages are missing for a batch of live contents to be unpacked. */
 uint64_t tt_capacity_unpacking_excess(const struct tt_history *history);

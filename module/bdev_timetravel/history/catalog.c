@@ -10,24 +10,6 @@
 #define DETAIL_SIZE 96U
 
 static void
-put_point(struct tt_encoder *out, struct tt_point point)
-{
-	tt_put(out, point.seq, 6);
-	tt_put(out, point.time, 8);
-}
-
-/* Fails the decoder unless the point is in the past. */
-static struct tt_point
-get_point(const struct tt_history *history, struct tt_decoder *in)
-{
-	struct tt_point point = {.seq = tt_get(in, 6)};
-
-	point.time = tt_get(in, 8);
-	in->overrun |= point.seq > history->seq || point.time > history->time;
-	return point;
-}
-
-static void
 put_info(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info)
 {
 	tt_put(out, id, 2);
@@ -65,7 +47,7 @@ tt_encode_add_volume(struct tt_encoder *out, const struct tt_history *history, u
 	put_info(out, id, info);
 	if (source != NULL) {
 		tt_put(out, source->id, 2);
-		put_point(out, at);
+		tt_put_point(out, at);
 	}
 }
 
@@ -88,7 +70,7 @@ apply_add_volume(struct tt_history *history, struct tt_decoder *in)
 		return volume != NULL;
 	}
 	origin = tt_decode_volume(history, in);
-	volume->lineage.point = get_point(history, in);
+	volume->lineage.point = tt_get_point(history, in);
 	if (!can_be_origin(origin, volume)) {
 		return false;
 	}
@@ -130,7 +112,7 @@ apply_size(struct tt_history *history, struct tt_decoder *in, bool is_new)
 	if (is_new && !tt_decode_next_seq(history, in)) {
 		return false;
 	}
-	point = is_new ? (struct tt_point){history->seq, history->time} : get_point(history, in);
+	point = is_new ? (struct tt_point){history->seq, history->time} : tt_get_point(history, in);
 	volume = tt_decode_volume(history, in);
 	return volume != NULL && grow(volume, point, tt_get(in, 8));
 }
@@ -144,6 +126,7 @@ apply_delete(struct tt_history *history, struct tt_decoder *in)
 		return false;
 	}
 	volume->deleted = true;
+	tt_alerts_forget_snapshot(volume, NULL);
 	tt_volume_unpin_all(volume, TT_PIN_SNAPSHOT);
 	return true;
 }
@@ -152,7 +135,7 @@ void
 tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume, const struct tt_pin *pin)
 {
 	tt_put(out, volume->id, 2);
-	put_point(out, pin->point);
+	tt_put_point(out, pin->point);
 	tt_put(out, pin->kind, 1);
 	tt_put_string(out, pin->name);
 }
@@ -161,7 +144,7 @@ static bool
 apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
 {
 	struct tt_volume *volume = tt_decode_volume(history, in);
-	struct tt_pin pin = {.point = get_point(history, in)};
+	struct tt_pin pin = {.point = tt_get_point(history, in)};
 	const struct tt_pin *found;
 
 	pin.kind = tt_get(in, 1);
@@ -176,6 +159,7 @@ apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
 	}
 	found = add ? NULL : tt_pins_find(&volume->pins, &pin);
 	if (found != NULL) {
+		tt_alerts_forget_snapshot(volume, pin.name);
 		tt_volume_unpin(volume, found);
 	}
 	return found != NULL;
@@ -222,16 +206,18 @@ save_volume(const struct tt_volume *volume, struct tt_encoder *out)
 	uint8_t *header = tt_record_begin(out);
 
 	memcpy(info.name, volume->name, sizeof(info.name));
-	put_point(out, volume->created);
+	tt_put_point(out, volume->created);
 	put_info(out, volume->id, &info);
 	tt_put(out, volume->deleted, 1);
 	tt_put(out, volume->sweeps, 1);
 	for (int kind = 0; kind < TT_CHORE_KINDS; kind++) {
 		tt_put(out, volume->chore_pages[kind], 5);
 	}
+	tt_put(out, volume->sweep_seq, 6);
+	tt_put(out, volume->forgotten_zero, 6);
 	tt_put_string(out, volume->lineage.name);
 	tt_put_bytes(out, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
-	put_point(out, volume->lineage.point);
+	tt_put_point(out, volume->lineage.point);
 	tt_put(out, volume->origin != NULL ? volume->origin->id : NO_VOLUME, 2);
 	tt_put(out, volume->promised, 5);
 	tt_record_end(out, header, TT_RECORD_VOLUME);
@@ -240,7 +226,7 @@ save_volume(const struct tt_volume *volume, struct tt_encoder *out)
 static bool
 load_volume(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_volume *volume = add_volume(history, in, get_point(history, in)), *origin;
+	struct tt_volume *volume = add_volume(history, in, tt_get_point(history, in)), *origin;
 	uint64_t origin_id, promised;
 
 	if (volume == NULL) {
@@ -251,9 +237,11 @@ load_volume(struct tt_history *history, struct tt_decoder *in)
 	for (int kind = 0; kind < TT_CHORE_KINDS; kind++) {
 		volume->chore_pages[kind] = tt_get(in, 5);
 	}
+	volume->sweep_seq = tt_get(in, 6);
+	volume->forgotten_zero = tt_get(in, 6);
 	tt_get_string(in, volume->lineage.name, sizeof(volume->lineage.name));
 	tt_get_bytes(in, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
-	volume->lineage.point = get_point(history, in);
+	volume->lineage.point = tt_get_point(history, in);
 	origin_id = tt_get(in, 2);
 	promised = tt_get(in, 5);
 	origin = origin_id < TT_MAX_VOLUMES ? history->volume_by_id[origin_id] : NULL;
@@ -273,7 +261,7 @@ tt_catalog_save(const struct tt_volume *volume, struct tt_encoder *out)
 	save_volume(volume, out);
 	for (uint32_t i = 1; i < volume->size_count; i++) {
 		header = tt_record_begin(out);
-		put_point(out, volume->sizes[i].point);
+		tt_put_point(out, volume->sizes[i].point);
 		tt_put(out, volume->id, 2);
 		tt_put(out, volume->sizes[i].size, 8);
 		tt_record_end(out, header, TT_RECORD_SIZE);

@@ -189,6 +189,23 @@ tt_changes_after_time(const struct tt_changes *changes, uint64_t time)
 }
 
 uint64_t
+tt_changes_seq_after_pages(const struct tt_changes *changes, uint64_t since, uint32_t pages,
+			   uint64_t limit)
+{
+	uint64_t index = limit > since ? tt_changes_seek(changes, since + 1, 0) : changes->end;
+
+	for (uint32_t sum = 0; index < changes->end; index++) {
+		struct tt_change change = tt_changes_get(changes, index);
+
+		sum += change.count;
+		if (sum >= pages || change.seq >= limit) {
+			return spdk_min(limit, change.seq);
+		}
+	}
+	return limit;
+}
+
+uint64_t
 tt_changes_pages_from(const struct tt_changes *changes, uint64_t index)
 {
 	uint64_t end = changes->end, pages = 0, next;

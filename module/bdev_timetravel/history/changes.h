@@ -67,6 +67,10 @@ uint64_t tt_changes_seek(const struct tt_changes *changes, uint64_t seq, uint64_
 /* The index of the first entry after this time; or the end. */
 uint64_t tt_changes_after_time(const struct tt_changes *changes, uint64_t time);
 
+/* The seq by which so many pages have changed since another, but no later than the limit. */
+uint64_t tt_changes_seq_after_pages(const struct tt_changes *changes, uint64_t since,
+				    uint32_t pages, uint64_t limit);
+
 /* The pages in the entries from this index on. */
 uint64_t tt_changes_pages_from(const struct tt_changes *changes, uint64_t index);
 

@@ -95,13 +95,16 @@ static uint32_t
 do_page(const struct tt_chore *chore, uint64_t page, bool *done)
 {
 	struct tt_volume *volume = chore->volume;
+	uint32_t work;
 
 	*done = true;
 
 	switch (chore->kind) {
 	case TT_CHORE_SWEEP:
 		tt_versions_prefetch(volume, page, volume->history->horizon.seq);
-		return tt_versions_sweep(volume, page);
+		work = tt_versions_sweep(volume, page, &volume->sweep_seq, chore->budget);
+		*done = volume->sweep_seq == 0;
+		return work;
 	case TT_CHORE_FILL:
 		tt_versions_prefetch(volume->origin, page, volume->lineage.point.seq);
 		return tt_versions_inherit(volume, page) ? FILL_WORK : 0;
@@ -125,6 +128,8 @@ do_pages(const struct tt_chore *chore, uint32_t work)
 
 		if (next == *page) {
 			work += do_page(chore, *page, &done);
+		} else if (chore->kind == TT_CHORE_SWEEP) {
+			volume->sweep_seq = 0;
 		}
 		*page = spdk_min(next + done, chore->end);
 	}
@@ -139,11 +144,14 @@ demolish(const struct tt_chore *chore)
 	uint32_t dropped = 0;
 
 	tt_volume_leave_origin(volume);
-	for (; tt_changes_count(&volume->changes) > 0; dropped++) {
+	for (; tt_changes_count(&volume->changes) + tt_changes_count(&volume->guards) > 0;
+	     dropped++) {
 		if (dropped == chore->budget * CHANGES_PER_WORK) {
 			return;
 		}
-		tt_volume_drop_change(volume);
+		tt_volume_drop_change(volume, tt_changes_count(&volume->guards) > 0 ?
+						      &volume->guards :
+						      &volume->changes);
 	}
 	if (do_pages(chore, dropped / CHANGES_PER_WORK)) {
 		tt_volume_remove(volume);
@@ -178,7 +186,7 @@ tt_chore_do(const struct tt_chore *chore)
 		}
 		return;
 	}
-	/* Without a backlog, a page has no more versions before the window than there are pins. */
+
 	if (chore->kind == TT_CHORE_DEMOLISH) {
 		demolish(chore);
 	} else if (!tt_volume_has_backlog(volume) && do_pages(chore, 0)) {

@@ -17,6 +17,12 @@
 /* Far enough from overflow to add any two. */
 #define TT_MAX_TIME (UINT64_C(1) << 60)
 
+static inline bool
+tt_is_wall_time(int64_t wall)
+{
+	return wall > -(int64_t)TT_MAX_TIME && wall < (int64_t)TT_MAX_TIME;
+}
+
 /* From a load or a clock step until the next. */
 struct tt_span {
 	uint64_t time;

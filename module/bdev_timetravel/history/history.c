@@ -22,6 +22,8 @@ tt_history_follow_policy(struct tt_history *history)
 	history->retention.next_look = 0;
 	history->overhead.page_target = 0;
 	history->packer.mender.next_pass = 0;
+	__atomic_store_n(&history->marks_reads, tt_guard_is_on(history), __ATOMIC_RELAXED);
+	__atomic_store_n(&history->detects, history->policy.values[TT_DETECT], __ATOMIC_RELAXED);
 	history->store.wear.leveling = history->policy.values[TT_WEAR_LEVELING];
 	__atomic_store_n(&history->store.segments.metered,
 			 history->policy.values[TT_SANITIZE] == TT_SANITIZE_POLLING,
@@ -71,6 +73,8 @@ tt_history_poll(struct tt_history *history)
 	tt_overhead_poll(history);
 	progress |= tt_retention_poll(history);
 	progress |= free_remains(history);
+	tt_protection_poll(history);
+	progress |= tt_sentry_poll(history);
 	progress |= tt_tasks_poll(history);
 	progress |= poll_reads(history);
 	progress |= tt_writer_poll(history);

@@ -10,6 +10,10 @@
 
 #include "delta/overhead.h"
 #include "delta/packer.h"
+#include "guard/audit_log.h"
+#include "guard/guard.h"
+#include "guard/protection.h"
+#include "guard/sentry.h"
 #include "history/bulk.h"
 #include "history/capacity.h"
 #include "history/image.h"
@@ -28,6 +32,10 @@ struct tt_history {
 	struct tt_store store;
 	uint32_t page_size;
 	uint32_t page_shift;
+	/* Copies of the policy and of the time, which seldom change, for any thread. */
+	bool marks_reads;
+	bool detects;
+	uint64_t coarse_now;
 
 	/* Only records change these. */
 	struct tt_policy policy;
@@ -37,6 +45,11 @@ struct tt_history {
 	uint64_t time;
 	/* The start of the window. */
 	struct tt_point horizon;
+	/* The guard keeps what was overwritten after this, which is never later. */
+	struct tt_point guard_horizon;
+	struct tt_protection protection;
+	struct tt_audit_log audit_log;
+	struct tt_alerts alerts;
 	struct tt_allowance allowance;
 	TAILQ_HEAD(, tt_volume) volumes;
 	struct tt_volume *volume_by_id[TT_MAX_VOLUMES];
@@ -56,13 +69,17 @@ struct tt_history {
 	uint64_t promised;
 	uint64_t promised_table_bytes;
 	uint64_t change_count;
+	/* Those of them that are the guard's. */
+	uint64_t guard_count;
 	uint64_t page_table_bytes;
 
 	/* The store time of this poll, and the seq for the next change. */
 	uint64_t now;
 	uint64_t next_seq;
-	/* Background work that can be left, is. */
+	/* From the end of the load; and once background work that can be left, is. */
+	bool serving;
 	bool closing;
+
 	struct tt_timekeeper timekeeper;
 	struct tt_retention retention;
 	struct tt_chores chores;
@@ -73,6 +90,7 @@ struct tt_history {
 	struct tt_packer packer;
 	struct tt_overhead overhead;
 	struct tt_sanitizer sanitizer;
+	struct tt_sentry sentry;
 
 	/* Reads of the past, and live reads that met a change. */
 	struct tt_port port;

@@ -12,12 +12,16 @@
 #define FIXED_SIZE 1024U
 #define SPAN_SIZE 48U
 #define ERA_SIZE 24U
+#define HOLD_SIZE (TT_RECORD_HEADER_SIZE + TT_NAME_SIZE)
 
 static uint64_t
 small_bound(const struct tt_history *history)
 {
 	return FIXED_SIZE + (uint64_t)history->clock.span_count * SPAN_SIZE +
-	       (uint64_t)history->clock.era_count * ERA_SIZE + tt_catalog_bound(history);
+	       (uint64_t)history->clock.era_count * ERA_SIZE + tt_catalog_bound(history) +
+	       (uint64_t)history->protection.hold_count * HOLD_SIZE +
+	       (uint64_t)history->audit_log.count * TT_AUDIT_RECORD_BYTES +
+	       (uint64_t)history->alerts.count * TT_ALERT_RECORD_BYTES;
 }
 
 uint64_t
@@ -67,8 +71,8 @@ save_state(const struct tt_history *history, struct tt_encoder *out)
 	tt_put(out, history->seq, 6);
 	tt_put(out, history->next_seq, 6);
 	tt_put(out, history->time, 8);
-	tt_put(out, history->horizon.seq, 6);
-	tt_put(out, history->horizon.time, 8);
+	tt_put_point(out, history->horizon);
+	tt_put_point(out, history->guard_horizon);
 	tt_put(out, history->allowance.pages, 8);
 	tt_put(out, history->allowance.memory, 8);
 	tt_record_end(out, header, TT_RECORD_STATE);
@@ -88,13 +92,12 @@ load_state(struct tt_history *history, struct tt_decoder *in)
 	history->seq = tt_get(in, 6);
 	history->next_seq = tt_get(in, 6);
 	history->time = tt_get(in, 8);
-	history->horizon.seq = tt_get(in, 6);
-	history->horizon.time = tt_get(in, 8);
+	history->horizon = tt_get_point(history, in);
+	history->guard_horizon = tt_get_point(history, in);
 	history->allowance.pages = tt_get(in, 8);
 	history->allowance.memory = tt_get(in, 8);
-	return history->volume_count == 0 && history->horizon.seq <= history->seq &&
-	       history->seq < history->next_seq && history->horizon.time <= history->time &&
-	       history->time < TT_MAX_TIME;
+	return history->volume_count == 0 && history->guard_horizon.seq <= history->horizon.seq &&
+	       history->seq < history->next_seq && history->time < TT_MAX_TIME;
 }
 
 static void
@@ -104,6 +107,7 @@ begin_volume(struct tt_image *image, struct tt_volume *volume)
 	image->page = 0;
 	image->version = 0;
 	image->change = volume != NULL ? volume->changes.first : 0;
+	image->guard = volume != NULL ? volume->guards.first : 0;
 }
 
 bool
@@ -126,6 +130,9 @@ tt_image_poll(struct tt_history *history)
 		tt_catalog_save(volume, &out);
 		volume->saved_changes_end = volume->changes.end;
 	}
+	tt_protection_save(&history->protection, &out);
+	tt_audit_log_save(&history->audit_log, &out);
+	tt_alerts_save(&history->alerts, &out);
 	image->small_left = tt_decoder(image->small, out.next - image->small);
 	image->seq = history->seq;
 	begin_volume(image, TAILQ_FIRST(&history->volumes));
@@ -245,29 +252,44 @@ load_versions(struct tt_history *history, struct tt_decoder *in)
 }
 
 static bool
-load_changes(struct tt_history *history, struct tt_decoder *in)
+load_changes(struct tt_history *history, struct tt_decoder *in, bool are_guards)
 {
 	struct tt_volume *volume = tt_decode_volume(history, in);
 	struct tt_change base = tt_changes_decode_base(in), last = {.seq = 1};
+	struct tt_changes *changes;
 
 	if (volume == NULL) {
 		return false;
 	}
-	if (tt_changes_count(&volume->changes) > 0) {
-		last = tt_changes_get(&volume->changes, volume->changes.end - 1);
+	changes = are_guards ? &volume->guards : &volume->changes;
+	if (tt_changes_count(changes) > 0) {
+		last = tt_changes_get(changes, changes->end - 1);
 	}
 	while (tt_decoder_left(in) > 0) {
 		struct tt_change change = tt_changes_decode(in, &base);
 
-		if (change.seq < last.seq || change.seq > history->seq || change.time < last.time ||
-		    change.time > history->time ||
+		if (change.seq < last.seq ||
+		    change.seq > (are_guards ? history->horizon.seq : history->seq) ||
+		    change.time < last.time || change.time > history->time ||
 		    change.page + change.count > tt_volume_pages(volume)) {
 			return false;
 		}
-		history->change_count += tt_changes_add(&volume->changes, &change);
+		tt_volume_list_change(volume, changes, &change);
 		last = change;
 	}
 	return true;
+}
+
+static void
+save_changes(const struct tt_volume *volume, const struct tt_changes *changes, uint64_t *next,
+	     uint64_t end, struct tt_encoder *out)
+{
+	uint8_t *header = tt_record_begin(out);
+
+	tt_put(out, volume->id, 2);
+	tt_changes_save(changes, next, end, out);
+	tt_record_end(out, header,
+		      changes == &volume->guards ? TT_RECORD_GUARDS : TT_RECORD_CHANGES);
 }
 
 bool
@@ -284,11 +306,10 @@ tt_image_save(struct tt_store *store, struct tt_encoder *out)
 	} else if (image->page < tt_volume_pages(volume)) {
 		save_versions(history, out);
 	} else if (image->change < volume->saved_changes_end) {
-		uint8_t *header = tt_record_begin(out);
-
-		tt_put(out, volume->id, 2);
-		tt_changes_save(&volume->changes, &image->change, volume->saved_changes_end, out);
-		tt_record_end(out, header, TT_RECORD_CHANGES);
+		save_changes(volume, &volume->changes, &image->change, volume->saved_changes_end,
+			     out);
+	} else if (image->guard < volume->guards.end) {
+		save_changes(volume, &volume->guards, &image->guard, volume->guards.end, out);
 	} else {
 		begin_volume(image, TAILQ_NEXT(volume, link));
 	}
@@ -307,7 +328,8 @@ tt_image_load(struct tt_history *history, struct tt_record *record)
 	case TT_RECORD_VERSIONS:
 		return load_versions(history, &record->body);
 	case TT_RECORD_CHANGES:
-		return load_changes(history, &record->body);
+	case TT_RECORD_GUARDS:
+		return load_changes(history, &record->body, record->type == TT_RECORD_GUARDS);
 	default:
 		return false;
 	}

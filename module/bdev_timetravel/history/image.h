@@ -23,6 +23,7 @@ struct tt_image {
 	uint64_t page;
 	uint32_t version;
 	uint64_t change;
+	uint64_t guard;
 };
 
 /* Cuts a checkpoint when one is due and nothing is half applied. */

@@ -141,10 +141,12 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 		uint32_t content =
 			io->at == TT_LIVE && !inherits ?
 				tt_volume_live_content(volume, extent->page + i) :
-				tt_versions_get(volume, extent->page + i, io->at).content;
+			io->partial ? tt_versions_recover(volume, extent->page + i, io->at) :
+				      tt_versions_get(volume, extent->page + i, io->at).content;
 
 		if (!tt_content_has_data(content)) {
-			read->is_purged |= content != TT_ZERO_CONTENT;
+			read->is_purged |= content != TT_ZERO_CONTENT &&
+					   !(io->partial && content == TT_GAP_CONTENT);
 			memset(pages[i], 0, volume->history->page_size);
 		} else {
 			sound = tt_fetch_add(&read->fetch, content, pages[i]);
@@ -237,6 +239,23 @@ tt_port_read(struct tt_port *port, struct tt_io *io)
 	}
 }
 
+/* Merging reads a page too, but does not come this way. */
+static void
+note_read(const struct tt_history *history, const struct tt_io *io)
+{
+	uint64_t last = (io->offset + io->length - 1) >> history->page_shift;
+
+	if (__atomic_load_n(&history->detects, __ATOMIC_RELAXED)) {
+		tt_detector_note_read(io->volume->detector, io->offset, io->length,
+				      __atomic_load_n(&history->coarse_now, __ATOMIC_RELAXED));
+	}
+	if (__atomic_load_n(&history->marks_reads, __ATOMIC_RELAXED)) {
+		for (uint64_t page = io->offset >> history->page_shift; page <= last; page++) {
+			tt_volume_mark_read(io->volume, page);
+		}
+	}
+}
+
 void
 tt_port_submit(struct tt_port *port, struct tt_io *io)
 {
@@ -249,6 +268,7 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 				   __ATOMIC_RELAXED);
 	}
 	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
+		note_read(history, io);
 		tt_port_read(port, io);
 		return;
 	}

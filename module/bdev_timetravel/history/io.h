@@ -31,6 +31,8 @@ struct tt_io {
 	bool fua;
 	/* The buffers are ordinary memory, which the media cannot transfer. */
 	bool must_copy;
+	/* A read of the past, in which what has expired gives zeros. */
+	bool partial;
 	int iovcnt;
 	struct iovec *iov;
 	struct tt_volume *volume;

@@ -177,6 +177,7 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 		tt_volume_promise_tables(volume);
 	}
 	history->retention.horizon = history->horizon;
+	history->retention.guard_horizon = history->guard_horizon;
 	tt_capacity_plan_checkpoint(history);
 	tt_timekeeper_start(history, life->super.owner[0] != '\0');
 	return 0;
@@ -210,6 +211,7 @@ forget_next(struct tt_lifecycle *life)
 		}
 	}
 	life->stage = TT_LIFE_RUNNING;
+	life->history->serving = true;
 }
 
 /* Until the record of this load is durable, its seqs could be given out again. */

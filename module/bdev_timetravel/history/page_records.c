@@ -57,18 +57,21 @@ tt_apply_write(struct tt_history *history, struct tt_record *record)
 	struct tt_change change = {.count = 1, .op = TT_OP_WRITE};
 	struct tt_volume *volume;
 	struct tt_extent extent;
+	const uint8_t *guards;
 
 	if (!tt_decode_next_seq(history, &record->body) ||
 	    (volume = tt_decode_volume(history, &record->body)) == NULL || volume->deleted ||
 	    !decode_extent(&record->body, volume, &extent) || extent.count != record->page_count) {
 		return false;
 	}
+	guards = tt_guard_decode(&record->body, extent.count);
 	change.seq = history->seq;
 	change.time = history->time;
 	tt_volume_begin_change(volume);
 	for (uint32_t i = 0; i < record->page_count; i++) {
 		change.page = extent.page + i;
-		tt_volume_change(volume, &change, tt_placement_get(record->placements, i).content);
+		tt_volume_change(volume, &change, tt_placement_get(record->placements, i).content,
+				 tt_guard_bit(guards, i));
 	}
 	tt_volume_end_change(volume);
 	return true;
@@ -97,6 +100,8 @@ tt_apply_extent(struct tt_history *history, struct tt_record *record)
 	if (record->type == TT_RECORD_ROLLBACK) {
 		piece.op = TT_OP_ROLLBACK;
 		bulk.at = tt_get(in, 6);
+		bulk.partial = tt_get(in, 1);
+		bulk.by_guest = tt_get(in, 1);
 		return bulk.at < bulk.seq && tt_bulk_begin(history, &bulk);
 	}
 	if (record->type == TT_RECORD_COPY) {
@@ -108,6 +113,7 @@ tt_apply_extent(struct tt_history *history, struct tt_record *record)
 	    !is_inside(bulk.volume, piece.source_page, piece.count)) {
 		return false;
 	}
+	bulk.guards = tt_guard_decode(in, piece.count);
 	tt_bulk_apply_at_once(&bulk);
 	return true;
 }

@@ -31,13 +31,18 @@ last_page_change(const struct tt_changes *changes, struct tt_point limit)
 
 /* The last change in any volume that is at or before both the seq and the time. */
 static struct tt_point
-last_change(const struct tt_history *history, uint64_t seq, uint64_t time)
+last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool guarded)
 {
-	struct tt_point last = history->horizon, limit = {seq, time};
+	struct tt_point last = guarded ? history->guard_horizon : history->horizon,
+			limit = {seq, time};
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
 		struct tt_point found = last_page_change(&volume->changes, limit);
+
+		if (guarded && found.seq == 0) {
+			found = last_page_change(&volume->guards, limit);
+		}
 
 		for (uint32_t i = volume->size_count;
 		     i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
@@ -55,13 +60,21 @@ last_change(const struct tt_history *history, uint64_t seq, uint64_t time)
 struct tt_point
 tt_point_of_seq(const struct tt_history *history, uint64_t seq)
 {
-	return (struct tt_point){.seq = seq, .time = last_change(history, seq, TT_MAX_TIME).time};
+	return (struct tt_point){.seq = seq,
+				 .time = last_change(history, seq, TT_MAX_TIME, false).time};
 }
 
 struct tt_point
 tt_point_of_time(const struct tt_history *history, uint64_t time)
 {
-	return last_change(history, TT_MAX_SEQ, time);
+	return last_change(history, TT_MAX_SEQ, time, false);
+}
+
+struct tt_point
+tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time)
+{
+	return last_change(history, seq, time,
+			   !is_within(history->horizon, (struct tt_point){seq, time}));
 }
 
 struct tt_point
@@ -118,12 +131,13 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 	if (seq > history->seq) {
 		return too_new(volume, when, error);
 	}
-	if (seq < tt_point_oldest(volume).seq) {
-		if (!(reach & TT_OR_PINNED) || !tt_pins_any(&volume->pins, seq, seq + 1)) {
-			return too_old(volume, when, error);
-		}
+	if (seq < tt_point_oldest(volume).seq && (reach & TT_OR_PINNED) &&
+	    tt_pins_any(&volume->pins, seq, seq + 1)) {
 		*point = volume->pins.entries[tt_pins_seek(&volume->pins, seq)].point;
 		return 0;
+	}
+	if (seq < (reach & TT_OR_GUARDED ? volume->created : tt_point_oldest(volume)).seq) {
+		return too_old(volume, when, error);
 	}
 	if (lost != NULL) {
 		return tt_fail(error, -ERANGE,
@@ -132,7 +146,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 			       "seq:%" PRIu64,
 			       when->label, lost->lost_after, lost->lost_before);
 	}
-	*point = tt_point_of_seq(history, seq);
+	*point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME).time};
 	return 0;
 }
 
@@ -142,6 +156,9 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 {
 	const struct tt_history *history = volume->history;
 	uint64_t first = 0, last = 0;
+	uint64_t oldest = reach & TT_OR_GUARDED ?
+				  spdk_max(history->guard_horizon.time, volume->created.time) :
+				  tt_point_oldest(volume).time;
 	struct tt_point earlier;
 	int rc;
 
@@ -154,15 +171,15 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 	if (rc == -ERANGE) {
 		return too_new(volume, when, error);
 	}
-	if (rc != 0 || last < tt_point_oldest(volume).time) {
+	if (rc != 0 || last < oldest) {
 		*point = volume->created;
 		return (reach & TT_OR_CREATION) && history->horizon.seq <= point->seq ?
 			       0 :
 			       too_old(volume, when, error);
 	}
-	*point = tt_point_of_time(history, last);
-	earlier = tt_point_of_time(history, first);
-	if (first < tt_point_oldest(volume).time) {
+	*point = tt_point_guarded(history, TT_MAX_SEQ, last);
+	earlier = tt_point_guarded(history, TT_MAX_SEQ, first);
+	if (first < oldest) {
 		return tt_fail(
 			error, -EINVAL,
 			"%s occurred twice, as the clock was set back: before the window, and "
@@ -222,4 +239,31 @@ tt_period_check(const struct tt_when *since, struct tt_point start, const struct
 			       since->label, start.seq, until->label, end.seq);
 	}
 	return 0;
+}
+
+int
+tt_when_time(const struct tt_volume *volume, const struct tt_when *when, uint64_t *time,
+	     struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	struct tt_point point = {0};
+	uint64_t first;
+	int rc;
+
+	switch (when->kind) {
+	case TT_WHEN_NOW:
+		*time = history->now;
+		return 0;
+	case TT_WHEN_AGE:
+		*time = tt_clock_ago(&history->clock, history->now, when->value, time) ? *time : 0;
+		return 0;
+	case TT_WHEN_WALL:
+		rc = tt_clock_from_wall(&history->clock, history->now, when->value, &first, time);
+		*time = rc == 0 ? *time : 0;
+		return rc == -ERANGE ? too_new(volume, when, error) : 0;
+	default:
+		rc = tt_point_resolve(volume, when, TT_OR_PINNED | TT_OR_GUARDED, &point, error);
+		*time = point.time;
+		return rc;
+	}
 }

@@ -55,6 +55,8 @@ enum tt_reach {
 	/* For the start of a period: while nothing has expired, any earlier time is the creation.
 	 */
 	TT_OR_CREATION = 2,
+	/* Any earlier seq of the volume, and a time for which the guard still knows one. */
+	TT_OR_GUARDED = 4,
 };
 
 int tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
@@ -70,5 +72,12 @@ struct tt_point tt_point_of_seq(const struct tt_history *history, uint64_t seq);
 
 /* The last change in the store at or before a time; the horizon, if that is before it. */
 struct tt_point tt_point_of_time(const struct tt_history *history, uint64_t time);
+
+/* The last change at or before both. Before the window, only some in each second are known. */
+struct tt_point tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time);
+
+/* The store time that a point names, even if it has expired. */
+int tt_when_time(const struct tt_volume *volume, const struct tt_when *when, uint64_t *time,
+		 struct tt_error *error);
 
 #endif

@@ -2,15 +2,15 @@
 
 #include "history/policy.h"
 
-#define CENTURY_SEC (UINT64_C(36525) * 86400)
-
 #define MAX_SCRUB_UNIT 4096U
 
 static const char *const g_sanitize_names[] = {"off", "immediate", "periodic", "polling"};
+static const char *const g_access_names[] = {"none", "query", "rollback"};
+static const char *const g_flag_names[] = {"false", "true"};
 
 const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
-	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec", .most = CENTURY_SEC},
-	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec", .most = CENTURY_SEC},
+	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec", .most = TT_CENTURY_SEC},
+	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec", .most = TT_CENTURY_SEC},
 	[TT_KEEP_HISTORY] = {.name = "history", .most = 1, .is_flag = true},
 	[TT_MAX_MEMORY_MIB] = {.name = "max_memory_mib", .least = 1, .most = UINT32_MAX},
 	[TT_RECOVERY_MIB] = {.name = "recovery_mib", .most = UINT32_MAX},
@@ -25,8 +25,13 @@ const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
 			 .names = g_sanitize_names},
 	[TT_SANITIZE_DEADLINE_SEC] = {.name = "sanitize_deadline_sec",
 				      .least = 1,
-				      .most = CENTURY_SEC},
+				      .most = TT_CENTURY_SEC},
 	[TT_SCRUB_UNIT_PAGES] = {.name = "scrub_unit_pages", .least = 1, .most = MAX_SCRUB_UNIT},
+	[TT_GUARD_RETENTION_SEC] = {.name = "guard_retention_sec", .most = TT_CENTURY_SEC},
+	[TT_DETECT] = {.name = "detect", .most = 1, .is_flag = true},
+	[TT_GUEST_ACCESS] = {.name = "guest_access",
+			     .most = TT_GUEST_ROLLBACK,
+			     .names = g_access_names},
 };
 
 struct tt_policy
@@ -44,6 +49,8 @@ tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory, uint
 		[TT_DELTA] = true,
 		[TT_GC_OVERHEAD_PCT] = 20,
 		[TT_SANITIZE_DEADLINE_SEC] = 60,
+		[TT_GUARD_RETENTION_SEC] = UINT64_C(20) * 86400,
+		[TT_DETECT] = true,
 		[TT_SCRUB_UNIT_PAGES] =
 			spdk_min(spdk_max(scrub_unit / geometry->page_size, 1U), MAX_SCRUB_UNIT),
 	}};
@@ -55,12 +62,42 @@ is_in_range(size_t setting, uint64_t value)
 	return value >= g_tt_settings[setting].least && value <= g_tt_settings[setting].most;
 }
 
+const char *
+tt_setting_text(char text[TT_VALUE_TEXT_SIZE], enum tt_setting setting, uint64_t value)
+{
+	const char *const *names =
+		g_tt_settings[setting].is_flag ? g_flag_names : g_tt_settings[setting].names;
+
+	snprintf(text, TT_VALUE_TEXT_SIZE, "%" PRIu64, value);
+	return names != NULL ? names[value] : text;
+}
+
+bool
+tt_setting_keeps_less(enum tt_setting setting, uint64_t from, uint64_t to)
+{
+	switch (setting) {
+	case TT_MAX_RETENTION_SEC:
+		return to != 0 && (from == 0 || to < from);
+	case TT_RECOVERY_MIB:
+		return to > from;
+	case TT_MIN_RETENTION_SEC:
+	case TT_KEEP_HISTORY:
+	case TT_MAX_MEMORY_MIB:
+	case TT_DELTA:
+	case TT_GC_OVERHEAD_PCT:
+	case TT_GUARD_RETENTION_SEC:
+		return to < from;
+	default:
+		return false;
+	}
+}
+
 static int
 parse_name(const struct tt_setting_info *info, const char *text, uint64_t *value,
 	   struct tt_error *error)
 {
-	static const char *const flag_names[] = {"false", "true"};
-	const char *const *names = info->is_flag ? flag_names : info->names;
+
+	const char *const *names = info->is_flag ? g_flag_names : info->names;
 	char shown[TT_PRINTABLE_SIZE], accepted[TT_PRINTABLE_SIZE];
 	int length = 0;
 

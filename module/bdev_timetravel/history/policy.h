@@ -8,6 +8,9 @@
 #include "store/codec.h"
 #include "store/geometry.h"
 
+#define TT_CENTURY_SEC (UINT64_C(36525) * 86400)
+#define TT_VALUE_TEXT_SIZE 24U
+
 /* These numbers are on the base. */
 enum tt_setting {
 	TT_MIN_RETENTION_SEC,
@@ -22,7 +25,16 @@ enum tt_setting {
 	TT_SANITIZE,
 	TT_SANITIZE_DEADLINE_SEC,
 	TT_SCRUB_UNIT_PAGES,
+	TT_GUARD_RETENTION_SEC,
+	TT_DETECT,
+	TT_GUEST_ACCESS,
 	TT_SETTINGS,
+};
+
+enum tt_guest_access {
+	TT_GUEST_NONE,
+	TT_GUEST_QUERY,
+	TT_GUEST_ROLLBACK,
 };
 
 enum tt_sanitize {
@@ -54,6 +66,12 @@ struct tt_policy_change {
 
 struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory,
 				   uint32_t scrub_unit);
+
+/* As a user would give it. */
+const char *tt_setting_text(char text[TT_VALUE_TEXT_SIZE], enum tt_setting setting, uint64_t value);
+
+/* Whether this change could cost any history. */
+bool tt_setting_keeps_less(enum tt_setting setting, uint64_t from, uint64_t to);
 
 /* Adds a setting to the change. The text is a number, true or false, or the name of a value. */
 int tt_setting_parse(const char *name, const char *text, struct tt_policy_change *change,

@@ -78,10 +78,11 @@ static int
 resolve(struct tt_purge *purge)
 {
 	struct tt_task *task = &purge->task;
-	unsigned int reach = TT_OR_PINNED;
+	unsigned int reach = TT_OR_PINNED | TT_OR_GUARDED;
 	struct tt_point since = {0}, until;
 
-	if ((purge->since.label[0] != '\0' &&
+	if (tt_protection_check_purge(task->history, &task->error) != 0 ||
+	    (purge->since.label[0] != '\0' &&
 	     tt_point_resolve(task->volume, &purge->since, reach | TT_OR_CREATION, &since,
 			      &task->error) != 0) ||
 	    tt_point_resolve(task->volume, &purge->until, reach, &until, &task->error) != 0 ||
@@ -243,7 +244,11 @@ erase(struct tt_purge *purge)
 	if (purge->dry_run) {
 		return 0;
 	}
-	if (purge->committing) {
+	if (purge->committing ||
+	    !tt_audit(task, TT_AUDIT_PURGE,
+		      "%" PRIu64 " versions in %" PRIu64 " blocks from lba %" PRIu64,
+		      purge->versions, purge->length / task->volume->block_size,
+		      purge->offset / task->volume->block_size)) {
 		return -EINPROGRESS;
 	}
 	if (purge->out.next == NULL) {

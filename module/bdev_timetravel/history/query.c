@@ -36,8 +36,9 @@ extent_of(const struct tt_query *query)
 static unsigned int
 reach_of(const struct tt_query *query)
 {
-	return is_by_time(query) || query->kind == TT_QUERY_VERSIONS_IN ? TT_WINDOW_ONLY :
-									  TT_OR_PINNED;
+	return is_by_time(query) || query->kind == TT_QUERY_VERSIONS_IN ?
+		       TT_WINDOW_ONLY :
+		       TT_OR_PINNED | (query->missing != NULL ? TT_OR_GUARDED : 0);
 }
 
 static bool
@@ -238,11 +239,16 @@ list_versions(struct tt_query *query)
 			continue;
 		}
 		change.seq = tt_version_seq(&version);
+		if (version.content == TT_GAP_CONTENT) {
+			cursor->seq = change.seq + 1;
+			continue;
+		}
 		change.time = tt_version_time(volume, &version);
 		change.op = tt_version_op(&version);
 		if (!add_entry(query, &change, version.content == TT_PURGED_CONTENT)) {
 			break;
 		}
+		query->entries[query->count - 1].guarded = tt_version_is_guarded(volume, &version);
 		cursor->seq = change.seq + 1;
 		work += VERSION_WORK;
 	}
@@ -277,6 +283,21 @@ list_differences(struct tt_query *query)
 		cursor->page = spdk_max(tt_volume_skip(volume, cursor->page), cursor->page + 1);
 	}
 	return 0;
+}
+
+static void
+list_missing(struct tt_query *query)
+{
+	struct tt_extent extent = extent_of(query);
+
+	query->missing->is_partial = !tt_volume_keeps(query->task.volume, query->cursor.until);
+	query->read.partial = true;
+	for (uint64_t page = extent.page; page < extent.page + extent.count; page++) {
+		if (tt_versions_recover(query->task.volume, page, query->cursor.until) ==
+		    TT_GAP_CONTENT) {
+			tt_missing_add(query->missing, page, 1);
+		}
+	}
 }
 
 static int
@@ -328,6 +349,8 @@ step(struct tt_task *task)
 			rc = list_differences(query);
 		} else if (query->kind != TT_QUERY_READ) {
 			rc = is_by_time(query) ? list_changes(query) : list_versions(query);
+		} else if (query->missing != NULL) {
+			list_missing(query);
 		}
 		break;
 	case TT_QUERY_READING:

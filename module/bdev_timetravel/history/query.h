@@ -5,6 +5,7 @@
 #ifndef TT_HISTORY_QUERY_H
 #define TT_HISTORY_QUERY_H
 
+#include "guard/guard.h"
 #include "history/changes.h"
 #include "history/point.h"
 #include "history/task.h"
@@ -42,6 +43,7 @@ struct tt_entry {
 	int64_t wall;
 	enum tt_op op;
 	bool purged;
+	bool guarded;
 };
 
 enum tt_query_stage {
@@ -66,6 +68,8 @@ struct tt_query {
 	struct tt_entry *entries;
 	uint32_t limit;
 	uint8_t *data;
+	/* If a read is given this, a point before the window will do. */
+	struct tt_missing *missing;
 	uint32_t count;
 
 	enum tt_query_stage stage;

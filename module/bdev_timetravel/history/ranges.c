@@ -213,8 +213,11 @@ count_and_log(struct tt_range_change *request)
 	if (is_forget && request->plan.growth.versions == 0) {
 		return 0;
 	}
-	if (!is_forget &&
-	    tt_capacity_admit_bulk(task->history, request->plan.growth, false, &task->error) != 0) {
+	if (task->by_guest ?
+		    tt_capacity_admit_guest_bulk(task->history, request->plan.growth,
+						 &task->error) != 0 :
+		    !is_forget && tt_capacity_admit_bulk(task->history, request->plan.growth, false,
+							 &task->error) != 0) {
 		return task->error.code;
 	}
 	tt_encode_ranges(&out, &request->plan);

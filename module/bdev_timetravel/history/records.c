@@ -30,6 +30,23 @@ tt_decode_volume(const struct tt_history *history, struct tt_decoder *in)
 	return id < TT_MAX_VOLUMES ? history->volume_by_id[id] : NULL;
 }
 
+void
+tt_put_point(struct tt_encoder *out, struct tt_point point)
+{
+	tt_put(out, point.seq, 6);
+	tt_put(out, point.time, 8);
+}
+
+struct tt_point
+tt_get_point(const struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_point point = {.seq = tt_get(in, 6)};
+
+	point.time = tt_get(in, 8);
+	in->overrun |= point.seq > history->seq || point.time > history->time;
+	return point;
+}
+
 static bool
 advance_time(struct tt_history *history, uint64_t time)
 {
@@ -62,11 +79,11 @@ tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in)
 }
 
 void
-tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
-		 const struct tt_chore *chore)
+tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, struct tt_point guard_horizon,
+		 uint32_t reap, const struct tt_chore *chore)
 {
-	tt_put(out, horizon.seq, 6);
-	tt_put(out, horizon.time, 8);
+	tt_put_point(out, horizon);
+	tt_put_point(out, guard_horizon);
 	tt_put(out, reap, 2);
 	if (chore->volume != NULL) {
 		tt_put(out, chore->volume->id, 2);
@@ -79,13 +96,11 @@ tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
 static bool
 apply_expire(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_point horizon;
+	struct tt_point horizon = tt_get_point(history, in),
+			guard_horizon = tt_get_point(history, in);
+	uint32_t reap = tt_get(in, 2);
 	struct tt_chore chore = {0};
-	uint32_t reap;
 
-	horizon.seq = tt_get(in, 6);
-	horizon.time = tt_get(in, 8);
-	reap = tt_get(in, 2);
 	if (tt_decoder_left(in) > 0) {
 		chore.volume = tt_decode_volume(history, in);
 		chore.kind = tt_get(in, 1);
@@ -96,11 +111,12 @@ apply_expire(struct tt_history *history, struct tt_decoder *in)
 			return false;
 		}
 	}
-	if (horizon.seq < history->horizon.seq || horizon.seq > history->seq ||
-	    horizon.time > history->time) {
+	if (in->overrun || horizon.seq < history->horizon.seq ||
+	    guard_horizon.seq < history->guard_horizon.seq || guard_horizon.seq > horizon.seq) {
 		return false;
 	}
 	history->horizon = horizon;
+	history->guard_horizon = guard_horizon;
 	tt_retention_reclaim(history, reap, &chore);
 	return true;
 }
@@ -137,8 +153,8 @@ apply_span(struct tt_history *history, struct tt_decoder *in)
 	span.downtime = tt_get(in, 8);
 	span.lost_after = tt_get(in, 6);
 	span.lost_before = tt_get(in, 6);
-	if (span.wall <= -(int64_t)TT_MAX_TIME || span.wall >= (int64_t)TT_MAX_TIME ||
-	    span.downtime >= TT_MAX_TIME || !advance_time(history, span.time)) {
+	if (!tt_is_wall_time(span.wall) || span.downtime >= TT_MAX_TIME ||
+	    !advance_time(history, span.time)) {
 		return false;
 	}
 	tt_clock_add_span(&history->clock, &span);
@@ -182,10 +198,20 @@ apply_without_pages(struct tt_history *history, struct tt_record *record)
 	case TT_RECORD_SCRUBBED:
 		history->sanitizer.purge = TT_PURGE_NONE;
 		return true;
+	case TT_RECORD_HOLD:
+	case TT_RECORD_RELEASE:
+	case TT_RECORD_LOCK:
+		return tt_protection_apply(history, record);
+	case TT_RECORD_AUDIT:
+		return tt_audit_log_apply(&history->audit_log, in);
+	case TT_RECORD_ALERT:
+	case TT_RECORD_FREE_ALERT:
+		return tt_alerts_apply(history, record);
 	case TT_RECORD_STATE:
 	case TT_RECORD_ERA:
 	case TT_RECORD_VERSIONS:
 	case TT_RECORD_CHANGES:
+	case TT_RECORD_GUARDS:
 		return tt_image_load(history, record);
 	default:
 		return tt_catalog_apply(history, record);

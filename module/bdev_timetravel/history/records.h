@@ -32,6 +32,12 @@ enum tt_history_record {
 	TT_RECORD_PURGE,
 	TT_RECORD_PURGE_END,
 	TT_RECORD_SCRUBBED,
+	TT_RECORD_HOLD,
+	TT_RECORD_RELEASE,
+	TT_RECORD_LOCK,
+	TT_RECORD_AUDIT,
+	TT_RECORD_ALERT,
+	TT_RECORD_FREE_ALERT,
 
 	/* In checkpoints only. */
 	TT_RECORD_STATE = 64,
@@ -40,6 +46,7 @@ enum tt_history_record {
 	TT_RECORD_VERSIONS,
 	TT_RECORD_CHANGES,
 	TT_RECORD_SIZE,
+	TT_RECORD_GUARDS,
 };
 
 /* Enough for the body of any record that has no list in it. */
@@ -51,8 +58,8 @@ void tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history
 /* Makes that seq and its time history's newest. False if they are not later. */
 bool tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in);
 
-void tt_encode_expire(struct tt_encoder *out, struct tt_point horizon, uint32_t reap,
-		      const struct tt_chore *chore);
+void tt_encode_expire(struct tt_encoder *out, struct tt_point horizon,
+		      struct tt_point guard_horizon, uint32_t reap, const struct tt_chore *chore);
 void tt_encode_span(struct tt_encoder *out, const struct tt_span *span, bool is_load);
 
 /* Sets the commit's body to what the encoder has written since `body`. */
@@ -70,5 +77,10 @@ bool tt_record_apply(struct tt_store *store, struct tt_record *record);
 
 /* NULL if the id that follows names no volume. */
 struct tt_volume *tt_decode_volume(const struct tt_history *history, struct tt_decoder *in);
+
+void tt_put_point(struct tt_encoder *out, struct tt_point point);
+
+/* Fails the decoder unless the point is in the past. */
+struct tt_point tt_get_point(const struct tt_history *history, struct tt_decoder *in);
 
 #endif

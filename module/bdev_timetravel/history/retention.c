@@ -10,9 +10,8 @@
 
 /* A change's first page stands for the rest, whose versions were made next to it. */
 static void
-prefetch_batch(const struct tt_volume *volume)
+prefetch_batch(const struct tt_volume *volume, const struct tt_changes *changes)
 {
-	const struct tt_changes *changes = &volume->changes;
 	uint32_t count = spdk_min(tt_changes_count(changes), TT_EXPIRY_BATCH);
 	uint64_t pages[TT_EXPIRY_BATCH];
 
@@ -22,22 +21,43 @@ prefetch_batch(const struct tt_volume *volume)
 	tt_versions_prefetch_oldest(volume, pages, count);
 }
 
+static bool
+ends_its_second(const struct tt_changes *changes, const struct tt_change *change)
+{
+	return tt_changes_count(changes) == 0 ||
+	       tt_changes_get(changes, changes->first).time / TT_SEC != change->time / TT_SEC;
+}
+
+static uint32_t
+reap_change(struct tt_volume *volume, struct tt_changes *changes)
+{
+	struct tt_change change = tt_changes_get(changes, changes->first);
+	bool guards = false;
+
+	if (changes->first % TT_EXPIRY_BATCH == 0) {
+		prefetch_batch(volume, changes);
+	}
+	for (uint32_t i = 0; i < change.count; i++) {
+		guards |= tt_versions_expire(volume, change.page + i, change.seq);
+	}
+	tt_volume_drop_change(volume, changes);
+	if (change.seq > volume->history->guard_horizon.seq &&
+	    (guards || ends_its_second(changes, &change))) {
+		tt_volume_list_change(volume, &volume->guards, &change);
+	}
+	return change.count;
+}
+
 static uint32_t
 reap_volume(struct tt_volume *volume, uint32_t budget)
 {
 	uint32_t work = 0;
 
+	while (work < budget && tt_volume_has_guard_backlog(volume)) {
+		work += reap_change(volume, &volume->guards);
+	}
 	while (work < budget && tt_volume_has_backlog(volume)) {
-		struct tt_change change = tt_changes_get(&volume->changes, volume->changes.first);
-
-		if (volume->changes.first % TT_EXPIRY_BATCH == 0) {
-			prefetch_batch(volume);
-		}
-		for (uint32_t i = 0; i < change.count; i++) {
-			tt_versions_expire(volume, change.page + i, change.seq);
-		}
-		tt_volume_drop_change(volume);
-		work += change.count;
+		work += reap_change(volume, &volume->changes);
 	}
 	return work;
 }
@@ -66,8 +86,9 @@ tt_retention_floor(const struct tt_history *history)
 {
 	uint64_t floor = history->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
 
-	return floor > history->now ? history->horizon :
-				      tt_point_of_time(history, history->now - floor);
+	return floor > history->now || history->protection.hold_count > 0 ?
+		       history->horizon :
+		       tt_point_of_time(history, history->now - floor);
 }
 
 static uint64_t
@@ -101,7 +122,7 @@ any_backlog(const struct tt_history *history)
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (tt_volume_has_backlog(volume)) {
+		if (tt_volume_has_backlog(volume) || tt_volume_has_guard_backlog(volume)) {
 			return true;
 		}
 	}
@@ -111,8 +132,9 @@ any_backlog(const struct tt_history *history)
 bool
 tt_retention_is_reclaiming(const struct tt_history *history)
 {
-	return history->retention.horizon.seq > history->horizon.seq || any_backlog(history) ||
-	       tt_chores_will_free(history);
+	return history->retention.horizon.seq > history->horizon.seq ||
+	       history->retention.guard_horizon.seq > history->guard_horizon.seq ||
+	       any_backlog(history) || tt_chores_will_free(history);
 }
 
 bool
@@ -120,6 +142,13 @@ tt_retention_can_reclaim(const struct tt_history *history)
 {
 	return tt_retention_is_reclaiming(history) ||
 	       tt_retention_floor(history).seq > history->horizon.seq;
+}
+
+bool
+tt_retention_can_sacrifice(const struct tt_history *history)
+{
+	return (history->protection.hold_count == 0 && tt_guard_keeps_any(history)) ||
+	       tt_sentry_can_yield(history) || (history->sentry.busy && history->sentry.is_freeing);
 }
 
 bool
@@ -163,18 +192,8 @@ seq_after_pages(const struct tt_history *history, uint32_t pages)
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		const struct tt_changes *changes = &volume->changes;
-		uint64_t index = tt_changes_seek(changes, history->retention.horizon.seq + 1, 0);
-
-		for (uint32_t sum = 0; index < changes->end; index++) {
-			struct tt_change change = tt_changes_get(changes, index);
-
-			sum += change.count;
-			if (sum >= pages || change.seq >= seq) {
-				seq = spdk_min(seq, change.seq);
-				break;
-			}
-		}
+		seq = tt_changes_seq_after_pages(&volume->changes, history->retention.horizon.seq,
+						 pages, seq);
 	}
 	return seq;
 }
@@ -213,8 +232,8 @@ expiry_done(struct tt_commit *commit, int status)
 }
 
 static bool
-send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
-	    const struct tt_chore *chore)
+send_expiry(struct tt_history *history, struct tt_point horizon, struct tt_point guard_horizon,
+	    uint32_t reap, const struct tt_chore *chore)
 {
 	struct tt_retention *retention = &history->retention;
 	struct tt_expiry *expiry = &retention->expiries[retention->next];
@@ -229,7 +248,7 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 		.reclaims = reap > 0,
 		.has_chore = chore->volume != NULL,
 	};
-	tt_encode_expire(&out, horizon, reap, chore);
+	tt_encode_expire(&out, horizon, guard_horizon, reap, chore);
 	tt_commit_set_body(&expiry->commit, body, &out);
 	if (!tt_record_try_append(history, &expiry->commit)) {
 		return false;
@@ -239,6 +258,7 @@ send_expiry(struct tt_history *history, struct tt_point horizon, uint32_t reap,
 	retention->reclaiming += expiry->reclaims;
 	retention->chore_in_flight |= expiry->has_chore;
 	retention->horizon = horizon;
+	retention->guard_horizon = guard_horizon;
 	return true;
 }
 
@@ -255,6 +275,20 @@ pages_to_give_up(const struct tt_history *history)
 		spdk_max(tt_overhead_excess(history), tt_capacity_unpacking_excess(history)));
 }
 
+/* The guard yields only to a lack of room, once the window is at its floor and packing has had its
+ * chance. */
+static struct tt_point
+next_guard_horizon(const struct tt_history *history, struct tt_point horizon, uint32_t step)
+{
+	bool yields = step > 0 && tt_guard_keeps_any(history) && tt_capacity_is_pressing(history) &&
+		      horizon.seq >= tt_retention_floor(history).seq;
+
+	if (history->protection.hold_count > 0) {
+		return history->retention.guard_horizon;
+	}
+	return tt_guard_next_horizon(history, horizon, yields ? step : 0);
+}
+
 static bool
 look(struct tt_history *history)
 {
@@ -264,14 +298,15 @@ look(struct tt_history *history)
 	uint32_t step = spdk_min(budget, tt_segments_capacity(store) / STEP_SHARE + 1);
 	uint64_t excess = pages_to_give_up(history);
 	bool backlog = any_backlog(history);
-	struct tt_point horizon;
+	struct tt_point horizon, guard_horizon;
 	struct tt_chore chore = {0};
 
 	/* The window may move during a checkpoint, but the versions must stay until it is saved. */
 	if (store->checkpoint.stage == TT_CHECKPOINT_SAVING) {
 		horizon = next_horizon(history, 0);
 		return horizon.seq > retention->horizon.seq && retention->in_flight == 0 &&
-		       send_expiry(history, horizon, 0, &chore);
+		       send_expiry(history, horizon, next_guard_horizon(history, horizon, 0), 0,
+				   &chore);
 	}
 	if (!retention->chore_in_flight) {
 		chore = tt_chore_plan(history, tt_capacity_excess(history) > 0);
@@ -281,10 +316,12 @@ look(struct tt_history *history)
 		step = 0;
 	}
 	horizon = next_horizon(history, step);
-	if (horizon.seq == retention->horizon.seq && !backlog && chore.volume == NULL) {
+	guard_horizon = next_guard_horizon(history, horizon, step);
+	if (horizon.seq == retention->horizon.seq &&
+	    guard_horizon.seq == retention->guard_horizon.seq && !backlog && chore.volume == NULL) {
 		return false;
 	}
-	return send_expiry(history, horizon, budget, &chore);
+	return send_expiry(history, horizon, guard_horizon, budget, &chore);
 }
 
 bool

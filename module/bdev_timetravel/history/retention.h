@@ -31,6 +31,7 @@ struct tt_retention {
 	bool chore_in_flight;
 	/* In the last record sent. */
 	struct tt_point horizon;
+	struct tt_point guard_horizon;
 	/* While there is room, there is no need to look again before this store time. */
 	uint64_t next_look;
 
@@ -48,7 +49,10 @@ bool tt_retention_is_reclaiming(const struct tt_history *history);
 /* Whether waiting would free anything more. */
 bool tt_retention_can_reclaim(const struct tt_history *history);
 
-/* The newest point that the window may start at. */
+/* Whether there is more after that: guarded versions, or an alert's snapshot. */
+bool tt_retention_can_sacrifice(const struct tt_history *history);
+
+/* The newest point that the window may start at, which under a hold is where it does. */
 struct tt_point tt_retention_floor(const struct tt_history *history);
 
 /* How many pages the listed changes touch: those that the floor no longer keeps, and the rest. */

@@ -18,9 +18,15 @@ resolve(struct tt_rollback *rollback)
 	struct tt_point to;
 	int rc;
 
-	rc = tt_point_resolve(volume, &rollback->to, TT_OR_PINNED, &to, &rollback->task.error);
+	rc = tt_point_resolve(volume, &rollback->to,
+			      TT_OR_PINNED | (rollback->missing != NULL ? TT_OR_GUARDED : 0), &to,
+			      &rollback->task.error);
 	if (rc != 0) {
 		return rc;
+	}
+	if (rollback->missing != NULL) {
+		rollback->missing->is_partial = !tt_volume_keeps(volume, to.seq);
+		rollback->read.partial = true;
 	}
 	rollback->undo = tt_point_of_seq(history, history->seq);
 	rollback->plan = (struct tt_bulk){
@@ -32,8 +38,15 @@ resolve(struct tt_rollback *rollback)
 		.edge_contents = {UINT32_MAX, UINT32_MAX},
 		.extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift),
 		.at = to.seq,
+		.partial = rollback->missing != NULL,
+		.missing = rollback->missing,
 		.dry_run = true,
 	};
+	if (rollback->task.by_guest &&
+	    tt_attributes_any(&volume->attributes, rollback->plan.extent.page,
+			      rollback->plan.extent.count, TT_IMMUTABLE)) {
+		return tt_fail(&rollback->task.error, -EPERM, "a part of the range is immutable");
+	}
 	if (tt_extent_edge_count(&rollback->plan.extent) > 0) {
 		rollback->buffer = env->alloc_buffer(env, (size_t)EDGE_READS * history->page_size);
 		if (rollback->buffer == NULL) {
@@ -41,6 +54,24 @@ resolve(struct tt_rollback *rollback)
 		}
 	}
 	return 0;
+}
+
+static bool
+is_missing(const struct tt_bulk *plan, uint64_t page)
+{
+	return plan->partial && tt_versions_recover(plan->source, page, plan->at) == TT_GAP_CONTENT;
+}
+
+/* Such an edge stays as it is, so it leaves the extent, and the count does not see it. */
+static void
+list_if_missing(struct tt_rollback *rollback, int edge)
+{
+	struct tt_extent whole = tt_extent_of(rollback->offset, rollback->length,
+					      rollback->task.history->page_shift);
+
+	if (whole.edges[edge] && is_missing(&rollback->plan, tt_extent_edge_page(&whole, edge))) {
+		tt_missing_add(rollback->missing, tt_extent_edge_page(&whole, edge), 1);
+	}
 }
 
 static int
@@ -52,15 +83,16 @@ read_edges(struct tt_rollback *rollback)
 	for (; rollback->next_read < EDGE_READS; rollback->next_read++) {
 		int edge = (int)(rollback->next_read % TT_EDGES), rc;
 		bool is_source = rollback->next_read >= TT_EDGES;
+		uint64_t number = tt_extent_edge_page(&plan->extent, edge);
 		uint8_t *page;
 
 		if (!plan->extent.edges[edge]) {
 			continue;
 		}
 		page = rollback->buffer + rollback->next_read * page_size;
-		rc = tt_task_read(&rollback->task, &rollback->read,
-				  tt_extent_edge_page(&plan->extent, edge) * page_size, page_size,
-				  is_source ? plan->at : TT_LIVE, page);
+		rc = tt_task_read(&rollback->task, &rollback->read, number * page_size, page_size,
+				  is_source && !is_missing(plan, number) ? plan->at : TT_LIVE,
+				  page);
 		if (rc == -ENODATA && rollback->zeroes_purged) {
 			memset(page, 0, page_size);
 		} else if (rc != 0) {
@@ -74,6 +106,7 @@ read_edges(struct tt_rollback *rollback)
 	}
 	tt_edges_merge(&rollback->merge, &plan->extent, rollback->offset, rollback->length,
 		       page_size);
+	list_if_missing(rollback, TT_HEAD);
 	rollback->piece = (struct tt_piece){plan->extent.page, plan->extent.count,
 					    plan->extent.page, TT_OP_ROLLBACK};
 	return 0;
@@ -87,31 +120,49 @@ count(struct tt_rollback *rollback)
 	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
 		return -EINPROGRESS;
 	}
+	list_if_missing(rollback, TT_TAIL);
 	if (rollback->plan.purged_pages > 0 && !rollback->zeroes_purged) {
 		return tt_purged_error(rollback->task.volume, rollback->plan.purged_page,
 				       &rollback->to, &rollback->task.error);
 	}
 	rollback->pages = rollback->plan.growth.versions;
+	if (rollback->task.by_guest) {
+		return tt_capacity_admit_guest_bulk(history, rollback->plan.growth,
+						    &rollback->task.error);
+	}
 	return tt_capacity_admit_bulk(history, rollback->plan.growth, true, &rollback->task.error);
 }
 
 static int
 log_rollback(struct tt_rollback *rollback)
 {
+	uint32_t block_size = rollback->task.volume->block_size;
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
 	rollback->task.commit = (struct tt_commit){
 		.page_count = tt_extent_edge_count(&rollback->plan.extent),
 		.pages = rollback->merge.pages,
 		.crcs = rollback->merge.crcs,
-		.stream = TT_STREAM_PRESENT,
+		.stream = rollback->task.by_guest ? TT_STREAM_GUEST : TT_STREAM_PRESENT,
 	};
 
 	if (rollback->dry_run) {
 		return 0;
 	}
+	if (!tt_audit(&rollback->task,
+		      rollback->task.by_guest ? TT_AUDIT_GUEST_ROLLBACK : TT_AUDIT_ROLLBACK,
+		      "%" PRIu64 " pages in %" PRIu64 " blocks from lba %" PRIu64
+		      ", to seq:%" PRIu64 "%s; undo is seq:%" PRIu64,
+		      rollback->pages, rollback->length / block_size, rollback->offset / block_size,
+		      rollback->plan.at, rollback->plan.partial ? ", partial" : "",
+		      rollback->undo.seq)) {
+		return -EINPROGRESS;
+	}
 	tt_encode_change(&out, rollback->task.volume, &rollback->plan.extent);
 	tt_put(&out, rollback->plan.at, 6);
+	tt_put(&out, rollback->plan.partial, 1);
+	tt_put(&out, rollback->task.by_guest, 1);
 	return tt_task_log(&rollback->task, TT_RECORD_ROLLBACK, body, &out);
 }
 

@@ -25,6 +25,8 @@ struct tt_rollback {
 	struct tt_when to;
 	bool dry_run;
 	bool zeroes_purged;
+	/* If given, a point before the window will do, and this is filled in. */
+	struct tt_missing *missing;
 
 	/* How many pages change, and the point to go back to in order to undo that. */
 	uint64_t pages;

@@ -16,9 +16,32 @@ allocated_memory(const struct tt_history *history)
 	TAILQ_FOREACH(volume, &history->volumes, link) {
 		bytes += tt_table_allocated(&volume->pages) +
 			 tt_table_allocated(&volume->signpost_roots) +
-			 volume->changes.entries.bytes + volume->changes.anchors.bytes;
+			 volume->changes.entries.bytes + volume->changes.anchors.bytes +
+			 volume->guards.entries.bytes + volume->guards.anchors.bytes;
 	}
 	return bytes;
+}
+
+struct tt_fullness
+tt_stats_fullness(struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+	uint64_t optional =
+		history->protection.hold_count > 0 ?
+			0 :
+			tt_retention_pages_past_floor(history) + tt_guard_pages(history);
+	uint64_t pages =
+		tt_contents_pages(contents) - spdk_min(optional, tt_contents_past_pages(contents));
+	uint64_t versions = spdk_max(history->versions.used, 1U);
+	double memory = (double)tt_capacity_memory_used(history) *
+			(double)tt_sub_or_zero(versions, optional) / (double)versions;
+
+	tt_capacity_plan_checkpoint(history);
+	return (struct tt_fullness){
+		.space = spdk_min(pages * 100 / (tt_capacity_page_limit(history) + 1), 100U),
+		.memory = (uint32_t)spdk_min(
+			memory * 100 / (double)(tt_capacity_memory_limit(history) + 1), 100.0),
+	};
 }
 
 void
@@ -31,7 +54,7 @@ tt_stats_get(struct tt_volume *volume, struct tt_stats *stats)
 	uint64_t pages = tt_contents_pages(contents), past = tt_contents_past_pages(contents);
 	uint32_t shift = history->page_shift;
 	const struct tt_volume *other;
-	bool pinned = false;
+	bool pinned = history->protection.hold_count > 0;
 
 	/* Each page changed within the floor keeps one older content. An older pin may keep any. */
 	TAILQ_FOREACH(other, &history->volumes, link) {

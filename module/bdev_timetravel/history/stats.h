@@ -30,6 +30,14 @@ struct tt_stats {
 	uint64_t recent_bytes;
 };
 
+/* In per cent of what guests may use: at least this much cannot be given up. */
+struct tt_fullness {
+	uint32_t space;
+	uint32_t memory;
+};
+
+struct tt_fullness tt_stats_fullness(struct tt_history *history);
+
 void tt_stats_get(struct tt_volume *volume, struct tt_stats *stats);
 
 #endif

@@ -188,6 +188,7 @@ tt_task_read(struct tt_task *task, struct tt_task_read *read, uint64_t offset, u
 		read->io = (struct tt_io){
 			.type = TT_IO_READ,
 			.must_copy = true,
+			.partial = read->partial,
 			.iov = &read->iov,
 			.iovcnt = 1,
 			.volume = volume,

@@ -27,6 +27,8 @@ struct tt_task {
 	/* Then error.code is 0, or the error says what went wrong. The task may be freed here. */
 	void (*done)(struct tt_task *task);
 	struct tt_error error;
+	/* It may then not use the reserve, or change what is immutable. */
+	bool by_guest;
 	/* Set when its record enters the journal, if that takes a seq. */
 	uint64_t seq;
 	uint64_t time;
@@ -47,6 +49,7 @@ struct tt_task {
 	int (*step)(struct tt_task *task);
 	STAILQ_ENTRY(tt_task) link;
 	enum tt_log_stage log_stage;
+	bool audited;
 	struct tt_commit commit;
 	struct tt_flush flush;
 };
@@ -86,6 +89,8 @@ int tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body,
 struct tt_task_read {
 	struct tt_io io;
 	struct iovec iov;
+	/* For the caller to set. */
+	bool partial;
 	bool started;
 	int status;
 };

@@ -53,6 +53,7 @@ look_for_step(struct tt_history *history)
 	tt_log(env, SPDK_LOG_WARN,
 	       "the wall clock stepped by %+.3f s. The floor and ages such as -10m ignore that",
 	       (double)step / TT_SEC);
+	history->sentry.clock_step += step;
 	keeper->span = (struct tt_span){
 		.time = history->now,
 		.wall = wall,
@@ -112,6 +113,9 @@ tt_timekeeper_poll(struct tt_history *history)
 	struct tt_timekeeper *keeper = &history->timekeeper;
 
 	history->now = history->store.now + keeper->offset;
+	if (history->now - history->coarse_now >= LOOK_PERIOD) {
+		__atomic_store_n(&history->coarse_now, history->now, __ATOMIC_RELAXED);
+	}
 	if (history->store.failed) {
 		keeper->has_span = false;
 		return false;

@@ -14,6 +14,10 @@ tt_version_time(const struct tt_volume *volume, const struct tt_version *version
 	if (index < volume->changes.end && tt_changes_get(&volume->changes, index).seq == seq) {
 		return tt_changes_get(&volume->changes, index).time;
 	}
+	index = tt_changes_seek(&volume->guards, seq, 0);
+	if (index < volume->guards.end && tt_changes_get(&volume->guards, index).seq == seq) {
+		return tt_changes_get(&volume->guards, index).time;
+	}
 	if (seq == volume->created.seq) {
 		return volume->created.time;
 	}
@@ -22,6 +26,12 @@ tt_version_time(const struct tt_volume *volume, const struct tt_version *version
 	}
 	return tt_clock_time_in_era(&volume->history->clock, seq,
 				    (version->stamp >> TT_STAMP_SECOND_SHIFT) % TT_ERA_SECONDS);
+}
+
+static uint32_t
+newest_in(const struct tt_page *head)
+{
+	return __atomic_load_n(&head->newest, __ATOMIC_RELAXED) & ~TT_PAGE_WAS_READ;
 }
 
 void
@@ -35,20 +45,20 @@ tt_versions_append(struct tt_volume *volume, uint64_t page, uint64_t stamp, uint
 	*version = (struct tt_version){.stamp = stamp, .content = content, .next = id};
 	tt_content_hold(&history->store, content, TT_PRESENT);
 	volume->purged_versions += content == TT_PURGED_CONTENT;
-	if (head->newest == 0) {
+	if (newest_in(head) == 0) {
 		volume->written_pages++;
 		history->written_pages++;
 		history->most_written_pages =
 			spdk_max(history->most_written_pages, volume->written_pages);
 	} else {
-		struct tt_version *previous = tt_version(history, head->newest);
+		struct tt_version *previous = tt_version(history, newest_in(head));
 
 		version->next = previous->next;
 		previous->next = id;
 		tt_content_hold(&history->store, head->content, TT_PAST);
 		tt_content_release(&history->store, head->content, TT_PRESENT);
 	}
-	head->newest = id;
+	__atomic_store_n(&head->newest, id, __ATOMIC_RELAXED);
 	__atomic_store_n(&head->content, content, __ATOMIC_RELEASE);
 	tt_signposts_add(volume, page, id);
 }
@@ -58,7 +68,7 @@ newest_of(const struct tt_volume *volume, uint64_t page)
 {
 	const struct tt_page *head = tt_table_find(&volume->pages, page);
 
-	return head == NULL ? 0 : head->newest;
+	return head == NULL ? 0 : newest_in(head);
 }
 
 static uint64_t
@@ -126,8 +136,8 @@ tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_t seq
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; heads != NULL && i < PREFETCH_PAGES; i++) {
-		if (heads[i].newest != 0) {
-			versions[count] = tt_version(volume->history, heads[i].newest);
+		if (newest_in(&heads[i]) != 0) {
+			versions[count] = tt_version(volume->history, newest_in(&heads[i]));
 			__builtin_prefetch(versions[count++]);
 		}
 	}
@@ -209,7 +219,7 @@ drop_after(struct tt_volume *volume, uint64_t page, uint32_t previous)
 		struct tt_page *head = tt_table_at(&volume->pages, page);
 
 		__atomic_store_n(&head->content, TT_ZERO_CONTENT, __ATOMIC_RELEASE);
-		head->newest = 0;
+		__atomic_store_n(&head->newest, 0, __ATOMIC_RELAXED);
 		volume->written_pages--;
 		history->written_pages--;
 		tt_volume_tidy(volume, &volume->pages, page);
@@ -225,6 +235,7 @@ drop_leading_zeros(struct tt_volume *volume, uint64_t page, uint64_t seq)
 
 	while ((id = tt_versions_oldest(volume, page)) != 0 && seq_of(volume, id) <= seq &&
 	       tt_version(volume->history, id)->content == TT_ZERO_CONTENT) {
+		volume->forgotten_zero = spdk_max(volume->forgotten_zero, seq_of(volume, id));
 		drop_after(volume, page, newest_of(volume, page));
 	}
 }
@@ -239,20 +250,83 @@ is_pinned(const struct tt_volume *volume, uint32_t id)
 	return tt_pins_any(&volume->pins, seq_of(volume, id), seq_of(volume, after(volume, id)));
 }
 
-void
+static bool
+guards(const struct tt_volume *volume, const struct tt_version *version)
+{
+	return (version->stamp & TT_STAMP_GUARDS) &&
+	       tt_version_seq(version) > volume->history->guard_horizon.seq;
+}
+
+bool
+tt_version_is_guarded(const struct tt_volume *volume, const struct tt_version *version)
+{
+	const struct tt_version *next =
+		version->next != 0 ? tt_version(volume->history, version->next) : version;
+
+	return tt_version_seq(next) > tt_version_seq(version) && guards(volume, next);
+}
+
+uint32_t
+tt_versions_recover(const struct tt_volume *volume, uint64_t page, uint64_t seq)
+{
+	uint64_t horizon = volume->history->horizon.seq;
+	uint32_t id = tt_versions_find(volume, page, seq),
+		 next = tt_versions_after(volume, page, seq);
+	uint64_t end = next != 0 ? seq_of(volume, next) : TT_MAX_SEQ;
+	bool is_known =
+		end > horizon || (id != 0 && guards(volume, tt_version(volume->history, next)));
+
+	/* What lasted until a pin was kept for it, with nothing dropped in between. */
+	is_known = is_known || tt_pins_any(&volume->pins, seq, end);
+	if (id == 0 && seq < volume->forgotten_zero && !tt_volume_keeps(volume, seq)) {
+		is_known = false;
+	}
+	return is_known ? tt_versions_get(volume, page, seq).content : TT_GAP_CONTENT;
+}
+
+/* For a version that ended before the window. False if it stays, if only as a gap. */
+static bool
+drop_if_needless(struct tt_volume *volume, uint64_t page, uint32_t id, uint32_t previous)
+{
+	struct tt_version *version = tt_version(volume->history, id);
+
+	if (is_pinned(volume, id) || tt_version_is_guarded(volume, version)) {
+		return false;
+	}
+	if (guards(volume, version)) {
+		tt_content_release(&volume->history->store, version->content, TT_PAST);
+		volume->purged_versions -= version->content == TT_PURGED_CONTENT;
+		version->content = TT_GAP_CONTENT;
+		return false;
+	}
+	if (previous == 0) {
+		previous = id == tt_versions_oldest(volume, page) ?
+				   newest_of(volume, page) :
+				   tt_versions_find(volume, page, seq_of(volume, id) - 1);
+	}
+	drop_after(volume, page, previous);
+	return true;
+}
+
+bool
 tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq)
 {
-	uint32_t id = tt_versions_find(volume, page, seq - 1);
+	uint32_t id = tt_versions_find(volume, page, seq - 1), newest = newest_of(volume, page);
+	uint32_t next = newest == 0 || id == newest ? 0 : after(volume, id != 0 ? id : newest);
+	bool is_guarded =
+		next != 0 && tt_version_is_guarded(volume, tt_version(volume->history, next));
 
-	if (id != 0 && id != newest_of(volume, page) && !is_pinned(volume, id)) {
-		drop_after(volume, page,
-			   id == tt_versions_oldest(volume, page) ?
-				   newest_of(volume, page) :
-				   tt_versions_find(volume, page, seq_of(volume, id) - 1));
+	if (id != 0 && next != 0) {
+		is_guarded |= tt_version_is_guarded(volume, tt_version(volume->history, id));
+		drop_if_needless(volume, page, id, 0);
+	}
+	if (next != 0 && tt_version(volume->history, next)->content == TT_GAP_CONTENT) {
+		drop_if_needless(volume, page, next, 0);
 	}
 	if (!tt_volume_inherits(volume, page)) {
-		drop_leading_zeros(volume, page, seq);
+		drop_leading_zeros(volume, page, volume->history->horizon.seq);
 	}
+	return is_guarded;
 }
 
 static void
@@ -308,7 +382,8 @@ tt_versions_purge(struct tt_volume *volume, uint64_t page, uint64_t seq)
 bool
 tt_version_content_exists(const struct tt_history *history, uint32_t content)
 {
-	return content == TT_PURGED_CONTENT || tt_content_exists(&history->store.contents, content);
+	return content == TT_PURGED_CONTENT || content == TT_GAP_CONTENT ||
+	       tt_content_exists(&history->store.contents, content);
 }
 
 bool
@@ -323,21 +398,27 @@ tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page)
 }
 
 uint32_t
-tt_versions_sweep(struct tt_volume *volume, uint64_t page)
+tt_versions_sweep(struct tt_volume *volume, uint64_t page, uint64_t *seq, uint32_t budget)
 {
 	uint64_t horizon = volume->history->horizon.seq;
-	uint32_t newest = newest_of(volume, page), previous = newest, seen = 1;
+	uint32_t newest = newest_of(volume, page), previous = tt_versions_find(volume, page, *seq),
+		 seen = 1;
 
-	if (newest == 0) {
-		return 0;
+	*seq = 0;
+	if (newest == 0 || previous == newest) {
+		return newest != 0;
 	}
+	previous = previous != 0 ? previous : newest;
 	for (uint32_t id; (id = after(volume, previous)) != newest &&
 			  seq_of(volume, after(volume, id)) <= horizon;
 	     seen++) {
-		if (is_pinned(volume, id)) {
-			previous = id;
-		} else {
-			drop_after(volume, page, previous);
+		if (drop_if_needless(volume, page, id, previous)) {
+			continue;
+		}
+		previous = id;
+		if (seen >= budget) {
+			*seq = seq_of(volume, id);
+			break;
 		}
 	}
 	drop_leading_zeros(volume, page, horizon);

@@ -18,9 +18,11 @@ struct tt_volume;
 
 /* In place of a content. */
 #define TT_PURGED_CONTENT (TT_MAX_CONTENT + 1)
+#define TT_GAP_CONTENT (TT_MAX_CONTENT + 2)
 
 struct tt_version {
-	/* From the low bits: op (2), unused (1), the second within its era (13), seq (48). */
+	/* From the low bits: op (2), guards the one before (1), the second within its era (13), seq
+	 * (48). */
 	uint64_t stamp;
 	uint32_t content;
 	uint32_t next;
@@ -29,8 +31,12 @@ struct tt_version {
 struct tt_page {
 	/* That of the newest version. It is all that a live read needs, on any thread. */
 	uint32_t content;
+	/* Any thread may set its top bit. */
 	uint32_t newest;
 };
+
+#define TT_PAGE_WAS_READ (1U << 31)
+#define TT_STAMP_GUARDS 4U
 
 #define TT_STAMP_SEQ_SHIFT 16
 #define TT_STAMP_SECOND_SHIFT 3
@@ -75,6 +81,12 @@ void tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_
 /* The page's version at a seq, also where a clone still inherits it. Zeroed if there is none. */
 struct tt_version tt_versions_get(const struct tt_volume *volume, uint64_t page, uint64_t seq);
 
+/* The content at a seq that may be before the window. A gap, unless it is known for certain. */
+uint32_t tt_versions_recover(const struct tt_volume *volume, uint64_t page, uint64_t seq);
+
+/* Whether the guard wants this version, which may be a copy. */
+bool tt_version_is_guarded(const struct tt_volume *volume, const struct tt_version *version);
+
 /* Gives a clone's page the version that it began with. False if that was zero. */
 bool tt_versions_inherit(struct tt_volume *volume, uint64_t page);
 
@@ -92,10 +104,14 @@ bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
 void tt_versions_prefetch_oldest(const struct tt_volume *volume, const uint64_t *pages,
 				 uint32_t count);
 
-/* The change that made this page's version at this seq has left the window. */
-void tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);
+/* The change that made this page's version at this seq has left the window, or the guard. True if
+ * the guard keeps what it replaced. */
+bool tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);
 
-/* Drops what a pin that is gone had kept. Returns how many versions it looked at. */
-uint32_t tt_versions_sweep(struct tt_volume *volume, uint64_t page);
+/*
+ * Drops what a pin that is gone had kept, after the version at *seq. That is 0 at the start and at
+ * the end. Returns how many versions it looked at.
+ */
+uint32_t tt_versions_sweep(struct tt_volume *volume, uint64_t page, uint64_t *seq, uint32_t budget);
 
 #endif

@@ -49,6 +49,12 @@ tt_volume_check_range(const struct tt_volume *volume, const char *parameter, uin
 	return 0;
 }
 
+static struct tt_point
+point_at(void *history, uint64_t time)
+{
+	return tt_point_guarded(history, TT_MAX_SEQ, time);
+}
+
 struct tt_volume *
 tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_info *info,
 	      struct tt_point created)
@@ -66,6 +72,9 @@ tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_in
 	tt_table_init(&volume->pages, sizeof(struct tt_page), TT_MAX_PAGES);
 	tt_table_init(&volume->signpost_roots, sizeof(uint32_t), TT_MAX_PAGES / TT_SIGNPOST_GROUP);
 	tt_changes_init(&volume->changes);
+	tt_changes_init(&volume->guards);
+	volume->detector = tt_detector_create(point_at, history);
+	volume->sampler.state = history->store.env->salt + id;
 
 	history->volume_by_id[id] = volume;
 	TAILQ_INSERT_TAIL(&history->volumes, volume, link);
@@ -87,7 +96,7 @@ tt_volume_remove(struct tt_volume *volume)
 }
 
 /* Unmapping a volume's tables costs about as much as freeing this many chunks. */
-#define VOLUME_WORK 32U
+#define VOLUME_WORK 64U
 
 bool
 tt_volumes_free(struct tt_history *history, uint32_t *budget)
@@ -97,7 +106,8 @@ tt_volumes_free(struct tt_history *history, uint32_t *budget)
 	TAILQ_FOREACH_SAFE(volume, &history->remains, link, next) {
 		if (*budget == 0 || !tt_table_shrink(&volume->pages, budget) ||
 		    !tt_table_shrink(&volume->signpost_roots, budget) ||
-		    !tt_table_shrink(&volume->changes.entries, budget)) {
+		    !tt_table_shrink(&volume->changes.entries, budget) ||
+		    !tt_table_shrink(&volume->guards.entries, budget)) {
 			return false;
 		}
 		*budget = tt_sub_or_zero(*budget, VOLUME_WORK);
@@ -105,6 +115,8 @@ tt_volumes_free(struct tt_history *history, uint32_t *budget)
 		tt_table_fini(&volume->pages);
 		tt_table_fini(&volume->signpost_roots);
 		tt_changes_fini(&volume->changes);
+		tt_changes_fini(&volume->guards);
+		tt_detector_destroy(volume->detector);
 		free(volume->pins.entries);
 		free(volume->sizes);
 		free(volume->attributes.boundaries);
@@ -130,33 +142,67 @@ tt_volume_ensure(struct tt_volume *volume, struct tt_table *table, uint64_t inde
 }
 
 void
-tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content)
+tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content,
+		 bool guards)
 {
 	assert(change->count == 1);
-	tt_versions_append(volume, change->page, tt_stamp(change), content);
-	volume->history->change_count += tt_changes_add(&volume->changes, change);
+	tt_versions_append(
+		volume, change->page,
+		tt_stamp(change) |
+			(guards && tt_volume_live_content(volume, change->page) != TT_ZERO_CONTENT ?
+				 TT_STAMP_GUARDS :
+				 0),
+		content);
+	tt_volume_list_change(volume, &volume->changes, change);
+}
+
+static bool
+starts_by(const struct tt_changes *changes, uint64_t seq)
+{
+	return tt_changes_count(changes) > 0 && tt_changes_get(changes, changes->first).seq <= seq;
 }
 
 bool
 tt_volume_has_backlog(const struct tt_volume *volume)
 {
-	const struct tt_changes *changes = &volume->changes;
+	return starts_by(&volume->changes, volume->history->horizon.seq);
+}
 
-	return tt_changes_count(changes) > 0 &&
-	       tt_changes_get(changes, changes->first).seq <= volume->history->horizon.seq;
+bool
+tt_volume_has_guard_backlog(const struct tt_volume *volume)
+{
+	return starts_by(&volume->guards, volume->history->guard_horizon.seq);
 }
 
 void
-tt_volume_drop_change(struct tt_volume *volume)
+tt_volume_list_change(struct tt_volume *volume, struct tt_changes *changes,
+		      const struct tt_change *change)
 {
-	tt_changes_drop_first(&volume->changes);
+	bool is_new = tt_changes_add(changes, change);
+
+	volume->history->change_count += is_new;
+	volume->history->guard_count += is_new && changes == &volume->guards;
+}
+
+void
+tt_volume_drop_change(struct tt_volume *volume, struct tt_changes *changes)
+{
+	tt_changes_drop_first(changes);
 	volume->history->change_count--;
+	volume->history->guard_count -= changes == &volume->guards;
+}
+
+bool
+tt_volume_keeps(const struct tt_volume *volume, uint64_t seq)
+{
+	return seq >= volume->history->horizon.seq || tt_pins_any(&volume->pins, seq, seq + 1);
 }
 
 bool
 tt_volume_outlives_window(const struct tt_volume *volume)
 {
-	return tt_pins_any(&volume->pins, 0, volume->history->horizon.seq);
+	return tt_pins_any(&volume->pins, 0, volume->history->horizon.seq) ||
+	       tt_changes_count(&volume->guards) > 0;
 }
 
 void
@@ -240,7 +286,8 @@ note_unpinned(struct tt_volume *volume, uint64_t seq)
 {
 	volume->history->detail_count--;
 	if (seq < volume->history->horizon.seq) {
-		volume->sweeps = volume->chore_pages[TT_CHORE_SWEEP] == 0 ? 1 : 2;
+		volume->sweeps =
+			volume->chore_pages[TT_CHORE_SWEEP] == 0 && volume->sweep_seq == 0 ? 1 : 2;
 	}
 }
 

@@ -6,6 +6,7 @@
 #define TT_HISTORY_VOLUME_H
 
 #include "delta/backlog.h"
+#include "guard/detector.h"
 #include "history/attributes.h"
 #include "history/capacity.h"
 #include "history/chores.h"
@@ -72,6 +73,14 @@ struct tt_volume {
 	struct tt_table pages;
 	struct tt_table signpost_roots;
 	struct tt_changes changes;
+	/*
+	 * Those that have left the window and have guarded versions; and the last of each second,
+	 * by which a time still finds its seq.
+	 */
+	struct tt_changes guards;
+	/* The latest zero that was dropped. Before it, a page without versions may have had data.
+	 */
+	uint64_t forgotten_zero;
 	/* Pages that have a version. */
 	uint64_t written_pages;
 	uint64_t purged_versions;
@@ -80,8 +89,12 @@ struct tt_volume {
 	/* How many sweeps are still to finish, and the next page of each kind of chore. */
 	uint32_t sweeps;
 	uint64_t chore_pages[TT_CHORE_KINDS];
+	/* The last version that the sweep has kept in its page, or 0. */
+	uint64_t sweep_seq;
 
 	struct tt_backlog backlog;
+	struct tt_detector *detector;
+	struct tt_sampler sampler;
 
 	/* Guests' changes that are under way. */
 	uint32_t writes;
@@ -112,12 +125,21 @@ uint64_t tt_volume_pages(const struct tt_volume *volume);
 /* tt_table_ensure() on one of the volume's tables, counted against the memory budget. */
 void *tt_volume_ensure(struct tt_volume *volume, struct tt_table *table, uint64_t index);
 
-/* Gives one page a new version, and lists it as changed. */
-void tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content);
+/* Gives one page a new version, which may guard the one before, and lists it as changed. */
+void tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content,
+		      bool guards);
 
 /* Whether changes that have left the window are still listed, and their versions not expired. */
 bool tt_volume_has_backlog(const struct tt_volume *volume);
-void tt_volume_drop_change(struct tt_volume *volume);
+bool tt_volume_has_guard_backlog(const struct tt_volume *volume);
+
+/* For either of its two queues. */
+void tt_volume_list_change(struct tt_volume *volume, struct tt_changes *changes,
+			   const struct tt_change *change);
+void tt_volume_drop_change(struct tt_volume *volume, struct tt_changes *changes);
+
+/* Whether a point of it is in the window, or pinned. */
+bool tt_volume_keeps(const struct tt_volume *volume, uint64_t seq);
 
 /* Whether it has a reason to keep versions that ended before the window. */
 bool tt_volume_outlives_window(const struct tt_volume *volume);
@@ -165,6 +187,19 @@ tt_volume_live_content(const struct tt_volume *volume, uint64_t page)
 	const struct tt_page *head = tt_table_find(&volume->pages, page);
 
 	return head == NULL ? 0 : __atomic_load_n(&head->content, __ATOMIC_ACQUIRE);
+}
+
+/* If its chunk has just been recycled, another page may get the mark, which does no harm. */
+static inline void
+tt_volume_mark_read(const struct tt_volume *volume, uint64_t page)
+{
+	struct tt_page *head = tt_table_find(&volume->pages, page);
+	uint32_t newest = head == NULL ? 0 : __atomic_load_n(&head->newest, __ATOMIC_RELAXED);
+
+	if (newest != 0 && newest < TT_PAGE_WAS_READ) {
+		__atomic_compare_exchange_n(&head->newest, &newest, newest | TT_PAGE_WAS_READ,
+					    false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	}
 }
 
 static inline void

@@ -160,6 +160,7 @@ claim(struct tt_write *write)
 	write->length = end - write->offset;
 	write->extent = write->claim = tt_extent_of(write->offset, write->length, shift);
 	write->blocks_others = false;
+	__builtin_prefetch(tt_table_find(&write->io->volume->pages, write->extent.page));
 	TAILQ_INSERT_TAIL(&history->writer.claims, write, claim_link);
 	history->writer.merging += has_edges(write);
 }
@@ -276,6 +277,28 @@ commit_done(struct tt_commit *commit, int status)
 	release(write);
 }
 
+/* An alert looks the clean point's time up again. */
+static void
+tell_detector(const struct tt_write *write, uint64_t with_data)
+{
+	const struct tt_history *history = write->history;
+	const struct tt_io *io = write->io;
+	struct tt_point before = {io->seq - 1, history->time};
+	uint64_t held = spdk_min(with_data << history->page_shift, write->length);
+
+	if (io->type == TT_IO_ZERO) {
+		tt_detector_note_trim(io->volume->detector, write->offset, write->length, held,
+				      before, history->now);
+	} else {
+		tt_detector_note_write(io->volume->detector, write->offset, write->length, held,
+				       io->type == TT_IO_WRITE ?
+					       tt_sample_write(&io->volume->sampler, io->iov,
+							       io->iovcnt, history->now) :
+					       TT_NOT_SAMPLED,
+				       before, history->now);
+	}
+}
+
 static bool
 append(struct tt_write *write)
 {
@@ -284,16 +307,21 @@ append(struct tt_write *write)
 	struct tt_commit *commit = &write->commit;
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
+	uint32_t with_data;
 
 	tt_encode_change(&out, volume, &write->extent);
 	if (write->type == TT_RECORD_COPY) {
 		tt_put(&out, tt_write_source(write) >> history->page_shift, 5);
 	}
+	with_data = tt_guard_encode(&out, volume, &write->extent);
 	tt_commit_set_body(commit, body, &out);
 	if (!tt_record_try_append(history, commit)) {
 		return false;
 	}
 	write->io->seq = history->next_seq - 1;
+	if (history->detects) {
+		tell_detector(write, with_data);
+	}
 	history->writer.host_pages += commit->page_count;
 	history->capacity.pending_pages += commit->page_count;
 	history->capacity.pending_versions += commit->work;

@@ -21,7 +21,10 @@ is_needless(const struct tt_volume *volume, const struct tt_version *version, ui
 	return end <= horizon && !volume->deleted && volume->sweeps == 0 &&
 	       (tt_changes_count(changes) == 0 ||
 		tt_changes_get(changes, changes->first).seq > horizon) &&
-	       !tt_pins_any(&volume->pins, tt_version_seq(version), end);
+	       !tt_pins_any(&volume->pins, tt_version_seq(version), end) &&
+	       !tt_volume_has_guard_backlog(volume) && !tt_version_is_guarded(volume, version) &&
+	       !(version->content == TT_GAP_CONTENT &&
+		 tt_version_seq(version) > volume->history->guard_horizon.seq);
 }
 
 static const char *
@@ -68,7 +71,8 @@ audit_volumes(struct recount *recount)
 				return fault;
 			}
 		}
-		recount->changes += tt_changes_count(&volume->changes);
+		recount->changes +=
+			tt_changes_count(&volume->changes) + tt_changes_count(&volume->guards);
 	}
 	if (recount->versions != history->versions.used ||
 	    recount->pages != history->written_pages || recount->changes != history->change_count) {

@@ -82,8 +82,10 @@ void
 tt_sim_finish_purge(struct tt_sim_world *world)
 {
 	struct tt_purge *purge = &world->operator.purge;
-	bool worked = tt_sim_task_worked(
-		world, purge->since.label[0] != '\0' ? (uint64_t)purge->since.value : TT_LIVE);
+	bool worked = !(purge->task.error.code == -EPERM && world->may_be_held) &&
+		      tt_sim_task_worked(world, purge->since.label[0] != '\0' ?
+							(uint64_t)purge->since.value :
+							TT_LIVE);
 
 	world->counts[TT_SIM_PURGED_VERSIONS] += worked ? purge->versions : 0;
 	tt_sim_follow_purge(world, worked ? purge->ended : 0);

@@ -225,7 +225,8 @@ may_be_full(const struct tt_sim_world *world)
 {
 	return world->policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->next_policy.values[TT_MIN_RETENTION_SEC] > 0 ||
-	       world->machine.history->detail_count > 1 || world->machine.disk.errors > 0;
+	       world->machine.history->detail_count > 1 || world->may_be_held ||
+	       world->machine.disk.errors > 0;
 }
 
 static void

@@ -83,6 +83,10 @@ start_rollback(struct tt_sim_world *world)
 				  &rollback->length);
 	}
 	rollback->to = tt_sim_pick_when(world, volume);
+	if (tt_one_in(world->random, 4)) {
+		rollback->to = tt_sim_pick_expired(world, volume);
+		rollback->missing = &world->operator.missing;
+	}
 	rollback->zeroes_purged = tt_one_in(world->random, 2);
 	rollback->dry_run = tt_one_in(world->random, 10);
 	tt_rollback_submit(rollback);
@@ -103,14 +107,18 @@ apply_rollback(struct tt_sim_world *world)
 		tt_sim_fail(world, "seq %" PRIu64 " would not undo its rollback",
 			    rollback->undo.seq);
 	}
-	if (!rollback->zeroes_purged &&
+	if (!rollback->zeroes_purged && rollback->missing == NULL &&
 	    tt_model_is_purged(past, rollback->offset, rollback->length)) {
 		tt_sim_fail(world, "a rollback zeroed purged pages unasked");
 	}
 	for (uint64_t at = 0; at < rollback->length; at += TT_SIM_SECTOR) {
 		uint64_t sector = (rollback->offset + at) / TT_SIM_SECTOR;
 
-		image->tags[sector] = tt_model_tag(past, sector);
+		if (!tt_sim_is_missing(rollback->missing,
+				       sector * TT_SIM_SECTOR >>
+					       world->machine.history->page_shift)) {
+			image->tags[sector] = tt_model_tag(past, sector);
+		}
 	}
 	world->rollbacks[0] = world->rollbacks[1];
 	world->rollbacks[1] = rollback->task.seq;
@@ -129,9 +137,9 @@ finish_rollback(struct tt_sim_world *world)
 static bool
 start_policy(struct tt_sim_world *world)
 {
-	static const enum tt_setting settings[] = {TT_MIN_RETENTION_SEC, TT_MAX_RETENTION_SEC,
-						   TT_KEEP_HISTORY,	 TT_DELTA,
-						   TT_SANITIZE,		 TT_SCRUB_UNIT_PAGES};
+	static const enum tt_setting settings[] = {
+		TT_MIN_RETENTION_SEC, TT_MAX_RETENTION_SEC, TT_KEEP_HISTORY,	   TT_DELTA,
+		TT_SANITIZE,	      TT_SCRUB_UNIT_PAGES,  TT_GUARD_RETENTION_SEC};
 	static const uint64_t floors[] = {0, 0, 0, 1, 5, 3600};
 	struct tt_policy_change *change = &world->operator.set_policy.change;
 	uint64_t floor = floors[tt_random_below(world->random, SPDK_COUNTOF(floors))];
@@ -141,6 +149,7 @@ start_policy(struct tt_sim_world *world)
 	change->values[TT_KEEP_HISTORY] = floor > 0 || !tt_one_in(world->random, 5);
 	change->values[TT_SANITIZE] = tt_random_below(world->random, TT_SANITIZE_POLLING + 1);
 	change->values[TT_SCRUB_UNIT_PAGES] = tt_random_between(world->random, 1, 3);
+	change->values[TT_GUARD_RETENTION_SEC] = floors[tt_random_between(world->random, 2, 5)];
 	change->values[TT_DELTA] = !tt_one_in(world->random, 5);
 	for (size_t i = 0; i < SPDK_COUNTOF(settings); i++) {
 		change->given[settings[i]] = true;
@@ -227,6 +236,8 @@ static const struct tt_sim_action g_actions[] = {
 	{4, true, start_view, NULL, finish_view},
 	{4, true, tt_sim_query_start, NULL, tt_sim_query_finish},
 	{1, true, tt_sim_grow_base, NULL, NULL},
+	{3, true, tt_sim_start_partial_read, NULL, tt_sim_finish_partial_read},
+	{2, false, tt_sim_start_hold, NULL, tt_sim_finish_hold},
 	{1, true, tt_sim_start_purge, NULL, tt_sim_finish_purge},
 	{3, false, tt_sim_start_new_volume, tt_sim_apply_new_volume, tt_sim_finish_new_volume},
 	{1, false, tt_sim_start_resize, tt_sim_apply_resize, tt_sim_finish_resize},

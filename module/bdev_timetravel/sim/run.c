@@ -33,6 +33,10 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_DEADLINES_CHECKED] = "disks searched after the deadline",
 	[TT_SIM_PURGED_VERSIONS] = "versions purged",
 	[TT_SIM_PURGED_REFUSALS] = "reads and calls refused as purged",
+	[TT_SIM_GUARDED_SECTORS] = "sectors recovered from the guard",
+	[TT_SIM_MISSING_SECTORS] = "sectors reported missing",
+	[TT_SIM_HOLDS] = "holds",
+	[TT_SIM_ALERTS] = "stops with alerts saved",
 	[TT_SIM_EXPIRIES] = "moves of the window",
 	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
 	[TT_SIM_ROLLBACKS] = "rollbacks",
@@ -108,6 +112,7 @@ static void
 check_floor(struct tt_sim_world *world)
 {
 	uint64_t horizon = world->machine.history->horizon.seq;
+	uint64_t guard_horizon = world->machine.history->guard_horizon.seq;
 	uint64_t floor = spdk_min(world->policy.values[TT_MIN_RETENTION_SEC],
 				  world->next_policy.values[TT_MIN_RETENTION_SEC]);
 
@@ -118,7 +123,12 @@ check_floor(struct tt_sim_world *world)
 				    horizon);
 		}
 	}
+	if (world->is_held && (horizon > world->horizon || guard_horizon > world->guard_horizon ||
+			       world->machine.history->protection.hold_count == 0)) {
+		tt_sim_fail(world, "a hold was lost, or did not stop expiry");
+	}
 	world->horizon = horizon;
+	world->guard_horizon = guard_horizon;
 }
 
 /* Returns whether any request is left. */
@@ -364,6 +374,7 @@ stop(struct tt_sim_world *world)
 	}
 	audit(world);
 	world->counts[TT_SIM_CUTS_WHILE_FILLING] += world->machine.history->promised > 0;
+	world->counts[TT_SIM_ALERTS] += world->machine.history->alerts.count > 0;
 	world->counts[TT_SIM_READ_ONLY] += store->failed;
 	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
 	world->counts[TT_SIM_CLEANED_PAGES] += store->cleaner.moved_pages;

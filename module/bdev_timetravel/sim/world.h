@@ -94,7 +94,9 @@ struct tt_sim_operator {
 		struct tt_range_change ranges;
 		struct tt_set_attributes set_attributes;
 		struct tt_purge purge;
+		struct tt_hold_change hold;
 	};
+	struct tt_missing missing;
 	struct tt_entry entries[TT_SIM_QUERY_LIMIT];
 	uint8_t *data;
 	/* All pages of a query's results so far. */
@@ -131,6 +133,9 @@ struct tt_sim_world {
 	struct tt_policy policy;
 	struct tt_policy next_policy;
 	uint64_t horizon;
+	uint64_t guard_horizon;
+	bool is_held;
+	bool may_be_held;
 	uint64_t rollbacks[2];
 	/* One volume and no snapshots, so that a store without a floor must never be full. */
 	bool is_plain;
@@ -233,5 +238,14 @@ void tt_sim_finish_purge(struct tt_sim_world *world);
 void tt_sim_follow_purge(struct tt_sim_world *world, uint64_t ended);
 /* Looks at the whole disk. NULL if it has no data that no version needs. */
 const char *tt_sim_find_residue(const struct tt_sim_machine *machine);
+
+/* guard_actions.c */
+
+struct tt_when tt_sim_pick_expired(struct tt_sim_world *world, const struct tt_volume *volume);
+bool tt_sim_is_missing(const struct tt_missing *missing, uint64_t page);
+bool tt_sim_start_partial_read(struct tt_sim_world *world);
+void tt_sim_finish_partial_read(struct tt_sim_world *world);
+bool tt_sim_start_hold(struct tt_sim_world *world);
+void tt_sim_finish_hold(struct tt_sim_world *world);
 
 #endif

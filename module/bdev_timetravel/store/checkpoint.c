@@ -289,7 +289,7 @@ publish(struct tt_store *store)
 	struct tt_checkpoint_ref *refs = store->super.checkpoints;
 
 	for (uint32_t slot = 0; slot < TT_PIECE_BUFFERS; slot++) {
-		if (!is_written(store, slot)) {
+		if (!is_written(store, slot) || store->super_writing) {
 			return false;
 		}
 	}

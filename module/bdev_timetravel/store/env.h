@@ -86,6 +86,9 @@ struct tt_env {
 	void (*free_buffer)(struct tt_env *env, void *buffer);
 	void (*log)(struct tt_env *env, enum spdk_log_level level, const char *message);
 
+	/* Tells whoever listens of an alert. It may be NULL. */
+	void (*notify)(struct tt_env *env, const char *text);
+
 	char host[TT_HOST_SIZE];
 	uint64_t host_memory;
 	/*

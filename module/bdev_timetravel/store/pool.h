@@ -7,7 +7,8 @@
 
 #include "store/table.h"
 
-#define TT_POOL_CAPACITY (UINT64_C(1) << 32)
+/* An id leaves a word's top bit to its user. */
+#define TT_POOL_CAPACITY (UINT64_C(1) << 31)
 
 struct tt_pool {
 	struct tt_table nodes;
@@ -32,7 +33,7 @@ tt_pool_get(struct tt_pool *pool)
 	if (id != 0) {
 		memcpy(&pool->first_free, tt_table_at(&pool->nodes, id), sizeof(id));
 	} else {
-		assert(pool->highest < UINT32_MAX);
+		assert(pool->highest < TT_POOL_CAPACITY - 1);
 		id = ++pool->highest;
 		tt_table_ensure(&pool->nodes, id);
 	}

@@ -85,6 +85,26 @@ tt_store_apply(struct tt_store *store, struct tt_record *record)
 	return record->type >= TT_RECORD_FIRST_CLIENT && store->client->apply(store, record);
 }
 
+/* It takes turns with a checkpoint that is being published. */
+static void
+update_superblock(struct tt_store *store)
+{
+	int rc;
+
+	if (store->super_changed && !store->super_writing &&
+	    store->checkpoint.stage != TT_CHECKPOINT_PUBLISHING &&
+	    store->super.checkpoints[TT_NEWER].id != 0) {
+		tt_superblock_write(&store->super_writer, &store->super);
+		store->super_changed = false;
+		store->super_writing = true;
+	}
+	rc = store->super_writing ? tt_superblock_poll(&store->super_writer, &store->media) : 0;
+	store->super_writing = rc == -EINPROGRESS;
+	if (rc != 0 && rc != -EINPROGRESS) {
+		tt_store_fail(store, "the superblock could not be written");
+	}
+}
+
 bool
 tt_store_poll(struct tt_store *store)
 {
@@ -93,6 +113,7 @@ tt_store_poll(struct tt_store *store)
 	store->now = tt_store_clock(store);
 	progress = tt_journal_poll(store);
 	if (!store->failed) {
+		update_superblock(store);
 		progress |= tt_segments_poll(store);
 		progress |= tt_cleaner_poll(store);
 		progress |= tt_checkpoint_poll(store);

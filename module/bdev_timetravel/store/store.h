@@ -33,6 +33,9 @@ struct tt_store {
 	struct tt_media media;
 	struct tt_superblock super;
 	struct tt_superblock_writer super_writer;
+	/* For the client to set, to have it written. */
+	bool super_changed;
+	bool super_writing;
 
 	struct tt_contents contents;
 	struct tt_segments segments;
@@ -74,6 +77,12 @@ bool tt_store_send(struct tt_store *store);
  * as closed. -EINPROGRESS until no request is in flight; -EIO if the store had failed.
  */
 int tt_store_close(struct tt_store *store);
+
+static inline bool
+tt_store_is_published(const struct tt_store *store)
+{
+	return !store->super_changed && !store->super_writing;
+}
 
 bool tt_store_apply(struct tt_store *store, struct tt_record *record);
 

@@ -40,6 +40,7 @@ tt_superblock_encode(const struct tt_superblock *super, void *block)
 		tt_put(&out, ref->pieces, 4);
 	}
 	tt_put_string(&out, super->owner);
+	tt_put(&out, super->locked, 1);
 	tt_seal(block, MAGIC, TT_BLOCK_SIZE);
 }
 
@@ -99,6 +100,7 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 		layout = spdk_max(layout, ref->layout);
 	}
 	tt_get_string(&in, super->owner, sizeof(super->owner));
+	super->locked = tt_get(&in, 1);
 
 	if (layout > TT_CHECKPOINT_LAYOUT) {
 		return tt_fail(error, -ENOTSUP,

@@ -44,6 +44,8 @@ struct tt_superblock {
 	uint64_t flushed;
 	/* The host that has the store open, or empty after a clean close. */
 	char owner[TT_HOST_SIZE];
+	/* Nothing may format over it. */
+	bool locked;
 	struct tt_checkpoint_ref checkpoints[TT_CHECKPOINT_SLOTS];
 	/* Not on the base: the copy to overwrite first, since the other is known to be good. */
 	int first_copy;

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "history/history.h"
+
+const char *const g_tt_alert_kinds[TT_ALERT_KINDS] = {
+	[TT_ALERT_RANSOMWARE] = "ransomware",
+	[TT_ALERT_FILLING] = "store_filling",
+	[TT_ALERT_CLOCK_STEP] = "clock_step",
+};
+
+const char *
+tt_alert_snapshot_name(char name[TT_NAME_SIZE], uint32_t id)
+{
+	snprintf(name, TT_NAME_SIZE, "alert-%u", id);
+	return name;
+}
+
+struct tt_volume *
+tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert)
+{
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (alert->kind == TT_ALERT_RANSOMWARE && !volume->deleted &&
+		    spdk_uuid_compare(&volume->uuid, &alert->volume) == 0) {
+			return volume;
+		}
+	}
+	return NULL;
+}
+
+void
+tt_alerts_forget_snapshot(const struct tt_volume *volume, const char *name)
+{
+	struct tt_alerts *alerts = &volume->history->alerts;
+	char own[TT_NAME_SIZE];
+
+	for (struct tt_alert *alert = alerts->entries; alert < alerts->entries + alerts->count;
+	     alert++) {
+		if (alert->has_snapshot && spdk_uuid_compare(&volume->uuid, &alert->volume) == 0 &&
+		    (name == NULL || strcmp(name, tt_alert_snapshot_name(own, alert->id)) == 0)) {
+			alert->has_snapshot = false;
+		}
+	}
+}
+
+static void
+encode(struct tt_encoder *out, const struct tt_alert *alert)
+{
+	tt_put(out, alert->id, 4);
+	tt_put(out, alert->kind, 1);
+	tt_put(out, alert->time, 8);
+	tt_put(out, alert->wall, 8);
+	tt_put(out, alert->acknowledged, 1);
+	tt_put_bytes(out, &alert->volume, sizeof(alert->volume));
+	tt_put(out, alert->clean.seq, 6);
+	tt_put(out, alert->clean.time, 8);
+	tt_put(out, alert->has_snapshot, 1);
+	tt_put_string(out, alert->reason);
+}
+
+static bool
+decode(const struct tt_history *history, struct tt_decoder *in, struct tt_alert *alert)
+{
+	uint64_t kind;
+
+	alert->id = tt_get(in, 4);
+	kind = tt_get(in, 1);
+	alert->kind = spdk_min(kind, TT_ALERT_KINDS);
+	alert->time = tt_get(in, 8);
+	alert->wall = (int64_t)tt_get(in, 8);
+	alert->acknowledged = tt_get(in, 1);
+	tt_get_bytes(in, &alert->volume, sizeof(alert->volume));
+	alert->clean.seq = tt_get(in, 6);
+	alert->clean.time = tt_get(in, 8);
+	alert->has_snapshot = tt_get(in, 1);
+	tt_get_string(in, alert->reason, sizeof(alert->reason));
+	return kind < TT_ALERT_KINDS && alert->time < TT_MAX_TIME && tt_is_wall_time(alert->wall) &&
+	       alert->clean.seq <= history->seq && alert->clean.time <= history->time;
+}
+
+/* The lowest goes first. */
+static int
+worth(const struct tt_alert *alert)
+{
+	return alert->has_snapshot * 4 + !alert->acknowledged * 2 +
+	       (alert->kind == TT_ALERT_RANSOMWARE);
+}
+
+static void
+make_room(struct tt_alerts *alerts)
+{
+	uint32_t victim = 0;
+
+	for (uint32_t i = 1; i < alerts->count; i++) {
+		victim = worth(&alerts->entries[i]) < worth(&alerts->entries[victim]) ? i : victim;
+	}
+	memmove(&alerts->entries[victim], &alerts->entries[victim + 1],
+		(--alerts->count - victim) * sizeof(*alerts->entries));
+}
+
+/* In a checkpoint, the snapshot has come before, with its volume. */
+static bool
+apply_alert(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_pin pin = {.kind = TT_PIN_SNAPSHOT};
+	struct tt_alert alert = {0};
+	struct tt_volume *volume;
+
+	if (!decode(history, in, &alert)) {
+		return false;
+	}
+	volume = tt_alert_volume(history, &alert);
+	pin.point = alert.clean;
+	tt_alert_snapshot_name(pin.name, alert.id);
+	if (alert.has_snapshot &&
+	    (volume == NULL || tt_pins_snapshot(&volume->pins, pin.name) == NULL)) {
+		if (volume == NULL || volume->pins.count == TT_MAX_PINS) {
+			return false;
+		}
+		tt_volume_pin(volume, &pin);
+	}
+	if (history->alerts.count == TT_MAX_ALERTS) {
+		make_room(&history->alerts);
+	}
+	history->alerts.entries[history->alerts.count++] = alert;
+	return true;
+}
+
+static struct tt_alert *
+find(struct tt_alerts *alerts, uint32_t id)
+{
+	for (uint32_t i = 0; i < alerts->count; i++) {
+		if (alerts->entries[i].id == id) {
+			return &alerts->entries[i];
+		}
+	}
+	return NULL;
+}
+
+static bool
+apply_freeing(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_alert *alert = find(&history->alerts, tt_get(in, 4));
+	struct tt_volume *volume =
+		alert != NULL && alert->has_snapshot ? tt_alert_volume(history, alert) : NULL;
+	char name[TT_NAME_SIZE];
+	const struct tt_pin *pin =
+		volume != NULL ?
+			tt_pins_snapshot(&volume->pins, tt_alert_snapshot_name(name, alert->id)) :
+			NULL;
+
+	if (pin != NULL) {
+		tt_volume_unpin(volume, pin);
+	}
+	if (alert != NULL) {
+		alert->has_snapshot = false;
+		alert->acknowledged |= tt_get(in, 1) != 0;
+	}
+	return alert != NULL;
+}
+
+bool
+tt_alerts_apply(struct tt_history *history, struct tt_record *record)
+{
+	return (record->type == TT_RECORD_ALERT ? apply_alert : apply_freeing)(history,
+									       &record->body);
+}
+
+void
+tt_alerts_save(const struct tt_alerts *alerts, struct tt_encoder *out)
+{
+	for (uint32_t i = 0; i < alerts->count; i++) {
+		uint8_t *header = tt_record_begin(out);
+
+		encode(out, &alerts->entries[i]);
+		tt_record_end(out, header, TT_RECORD_ALERT);
+	}
+}
+
+int
+tt_alert_log(struct tt_task *task, const struct tt_alert *alert)
+{
+	uint8_t body[TT_ALERT_RECORD_BYTES];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	encode(&out, alert);
+	return tt_task_log(task, TT_RECORD_ALERT, body, &out);
+}
+
+int
+tt_alert_log_freeing(struct tt_task *task, uint32_t id, bool acknowledges)
+{
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	tt_put(&out, id, 4);
+	tt_put(&out, acknowledges, 1);
+	return tt_task_log(task, TT_RECORD_FREE_ALERT, body, &out);
+}
+
+static int
+acknowledge(struct tt_task *task)
+{
+	uint32_t id = SPDK_CONTAINEROF(task, struct tt_alert_ack, task)->id;
+	const struct tt_alert *alert = find(&task->history->alerts, id);
+
+	if (alert == NULL) {
+		return tt_fail(
+			&task->error, -ENOENT,
+			"id %u is not an alert of the store of %s. tt_get_alerts lists those that are",
+			id, task->volume->name);
+	}
+	if (alert->has_snapshot &&
+	    tt_protection_check(task->history, "free an alert's snapshot", &task->error) != 0) {
+		return task->error.code;
+	}
+	return tt_alert_log_freeing(task, id, true);
+}
+
+void
+tt_alert_ack_submit(struct tt_alert_ack *request)
+{
+	tt_task_submit(&request->task, acknowledge);
+}

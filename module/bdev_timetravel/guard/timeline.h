@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A volume's activity in equal steps of time. */
+
+#ifndef TT_GUARD_TIMELINE_H
+#define TT_GUARD_TIMELINE_H
+
+#include "guard/activity.h"
+#include "history/task.h"
+
+struct tt_timeline_step {
+	int64_t wall;
+	/* The point at its start, if that is in the window. */
+	bool has_seq;
+	uint64_t seq;
+	/* From the changes, which a restart keeps. The activity is since the load. */
+	uint64_t changed;
+	struct tt_activity activity;
+};
+
+struct tt_timeline {
+	struct tt_task task;
+	/* Without a label, since is 15 minutes before until. With 0, a step is a 60th of the
+	 * period. */
+	struct tt_when since;
+	struct tt_when until;
+	uint64_t step_sec;
+	/* Store times. Going in: resume there, if `end` is not 0. There is more while next < end.
+	 */
+	uint64_t next;
+	uint64_t end;
+
+	/* The caller's. */
+	struct tt_timeline_step *steps;
+	uint32_t limit;
+	uint32_t count;
+	bool always_random;
+};
+
+void tt_timeline_submit(struct tt_timeline *timeline);
+
+#endif

@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the guard keeps and for how long; holds, locks, the audit log and alerts. */
+
+#include "edits.h"
+
+#include "history/purge.h"
+
+#define HOUR (3600 * TT_SEC)
+#define MISSING (-2)
+
+static void
+set_up_without_floor(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_GUARD_RETENTION_SEC] = 86400;
+	set_up(&blueprint);
+}
+
+static void
+flood(uint32_t pages)
+{
+	for (uint32_t i = 0; i < pages / 32; i++) {
+		CU_ASSERT_EQUAL_FATAL(write_pages(512 + i % 16 * 32, 32, 9), 0);
+	}
+}
+
+static int64_t
+recover_page(uint64_t page, struct tt_when at)
+{
+	static struct tt_missing missing;
+	static uint32_t words[PAGE / sizeof(uint32_t)];
+	struct tt_query query = {.kind = TT_QUERY_READ,
+				 .until = at,
+				 .offset = page * PAGE,
+				 .length = PAGE,
+				 .data = (uint8_t *)words,
+				 .missing = &missing};
+
+	missing = (struct tt_missing){0};
+	if (RUN_TASK(tt_query_submit, &query) != 0) {
+		return UNREADABLE;
+	}
+	return missing.pages > 0 ? MISSING : (int64_t)words[0];
+}
+
+/* Page 0 is read and overwritten, 1 read and trimmed, 2 only overwritten, and 3 left alone. */
+static uint64_t
+attack(void)
+{
+	uint64_t clean;
+
+	write_pages(0, 4, 1);
+	clean = newest();
+	let_pass(10 * TT_SEC);
+	read_page(0, TT_LIVE);
+	read_page(1, TT_LIVE);
+	write_pages(0, 1, 2);
+	trim_pages(1, 1);
+	write_pages(2, 1, 2);
+	write_pages(0, 1, 3);
+	flood(5000);
+	CU_ASSERT(g_machine.history->horizon.seq > clean + 4);
+	return clean;
+}
+
+static void
+what_was_read_outlasts_a_flood(void)
+{
+	static struct tt_missing missing;
+	struct tt_rollback rollback = {.length = 4 * (uint64_t)PAGE, .missing = &missing};
+	uint64_t clean;
+
+	set_up_without_floor();
+	clean = attack();
+	flush();
+	CU_ASSERT_EQUAL(recover_page(0, when("-5s")), 1);
+	CU_ASSERT_EQUAL(restart(true), 0);
+	CU_ASSERT_EQUAL(roll_back_all(clean), -ERANGE);
+	CU_ASSERT_EQUAL(recover_page(2, when_seq(clean)), MISSING);
+	/* The ciphertext was never read, and the guarded version must not stand in for it. */
+	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean + 1)), MISSING);
+
+	rollback.to = when_seq(clean);
+	CU_ASSERT_EQUAL(RUN_TASK(tt_rollback_submit, &rollback), 0);
+	CU_ASSERT(missing.is_partial && missing.pages == 1 && missing.runs[0].page == 2);
+	for (uint64_t page = 0; page < 4; page++) {
+		CU_ASSERT_EQUAL(read_page(page, TT_LIVE), page == 2 ? 2 : 1);
+	}
+	tear_down();
+}
+
+static void
+merging_is_not_a_read(void)
+{
+	uint64_t clean;
+
+	set_up_without_floor();
+	write_pages(0, 2, 1);
+	clean = newest();
+	CU_ASSERT_EQUAL(copy_bytes(PAGE, 512, 512), 0);
+	flood(5000);
+	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), MISSING);
+	tear_down();
+}
+
+static void
+the_guard_ends_with_either_retention(void)
+{
+	for (int by_max = 0; by_max < 2; by_max++) {
+		uint64_t clean;
+
+		set_up_without_floor();
+		clean = attack();
+		set_policy(by_max ? TT_MAX_RETENTION_SEC : TT_GUARD_RETENTION_SEC, 7200);
+		let_pass(HOUR);
+		CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), 1);
+		let_pass(HOUR);
+		CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), MISSING);
+		CU_ASSERT_EQUAL(tt_versions_next(volume(), 0, tt_versions_oldest(volume(), 0)), 0);
+		tear_down();
+	}
+}
+
+static void
+the_guard_yields_before_writes_fail(void)
+{
+	uint64_t clean;
+
+	set_up_without_floor();
+	clean = attack();
+	for (uint32_t i = 0; i < 5000; i++) {
+		read_page(100, TT_LIVE);
+		CU_ASSERT_EQUAL_FATAL(write_pages(100, 1, i + 1), 0);
+	}
+	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), MISSING);
+	CU_ASSERT_EQUAL(recover_page(100, when_seq(newest() - 1000)), 4000);
+	tear_down();
+}
+
+static int
+hold(const char *tag, bool holds)
+{
+	struct tt_hold_change change = {.holds = holds};
+
+	snprintf(change.tag, sizeof(change.tag), "%s", tag);
+	return RUN_TASK(tt_hold_change_submit, &change);
+}
+
+static int
+lock(uint64_t seconds)
+{
+	struct tt_lock_change change = {.duration_sec = seconds};
+
+	return RUN_TASK(tt_lock_change_submit, &change);
+}
+
+static int
+purge(void)
+{
+	struct tt_purge request = {.length = PAGE};
+	int rc = RUN_TASK(tt_purge_submit, &request);
+
+	free(request.snapshots);
+	return rc;
+}
+
+static void
+a_hold_stops_expiry_even_if_writes_fail(void)
+{
+	set_up_without_floor();
+	set_policy(TT_MAX_RETENTION_SEC, 1);
+	CU_ASSERT_EQUAL(hold("one", true) | hold("two", true) | hold("one", true), 0);
+	while (write_pages(0, 32, 1) == 0) {
+	}
+	ASSERT_MENTIONS(g_machine.last_log, "tt_release");
+	CU_ASSERT_EQUAL(restart(true), 0);
+	CU_ASSERT_EQUAL(purge(), -EPERM);
+	CU_ASSERT_EQUAL(hold("one", false), 0);
+	CU_ASSERT_EQUAL(hold("one", false), -ENOENT);
+	let_pass(HOUR);
+	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+	CU_ASSERT_EQUAL(hold("two", false), 0);
+	CU_ASSERT_EQUAL(write_pages(0, 32, 1), 0);
+	tear_down();
+}
+
+static void
+a_lock_ignores_clock_steps_and_downtime(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	set_up(&blueprint);
+	write_pages(0, 1, 1);
+	snapshot("kept", true);
+	CU_ASSERT_EQUAL(lock(31 * UINT64_C(86400)), -EINVAL);
+	CU_ASSERT_EQUAL(lock(7200), 0);
+	g_machine.wall_offset += (int64_t)DAY;
+	let_pass(HOUR);
+	tt_sim_crash(&g_machine, true);
+	g_machine.now += DAY;
+	CU_ASSERT_EQUAL_FATAL(tt_sim_load(&g_machine), 0);
+
+	CU_ASSERT(g_machine.head.super.locked);
+	CU_ASSERT_EQUAL(lock(60), -EPERM);
+	CU_ASSERT_EQUAL(purge(), -EPERM);
+	CU_ASSERT_EQUAL(snapshot("kept", false), -EPERM);
+	CU_ASSERT_EQUAL(set_policy(TT_MAX_RETENTION_SEC, 86400), -EPERM);
+	CU_ASSERT_EQUAL(set_policy(TT_MIN_RETENTION_SEC, 60), -EPERM);
+	ASSERT_MENTIONS(g_error.message, "min_retention_sec from 259200 to 60");
+	CU_ASSERT_EQUAL(set_policy(TT_MIN_RETENTION_SEC, 300000), 0);
+	CU_ASSERT_EQUAL(roll_back_all(0), 0);
+
+	let_pass(HOUR + 60 * TT_SEC);
+	CU_ASSERT_EQUAL(snapshot("kept", false), 0);
+	CU_ASSERT_EQUAL(restart(true), 0);
+	CU_ASSERT(!g_machine.head.super.locked);
+	tear_down();
+}
+
+static void
+a_guest_cannot_flush_the_audit_log(void)
+{
+	const struct tt_audit_log *log;
+
+	set_up_without_floor();
+	set_policy(TT_MAX_RETENTION_SEC, 600);
+	for (uint32_t i = 0; i < 300; i++) {
+		struct tt_rollback rollback = {.task.by_guest = true, .length = PAGE};
+
+		CU_ASSERT_EQUAL(RUN_TASK(tt_rollback_submit, &rollback), 0);
+	}
+	CU_ASSERT_EQUAL(restart(true), 0);
+	log = &g_machine.history->audit_log;
+	CU_ASSERT_EQUAL(log->count, 1 + TT_GUEST_AUDIT_ENTRIES);
+	CU_ASSERT_STRING_EQUAL(log->entries[0].text, "max_retention_sec 0 -> 600");
+	for (uint32_t i = 0; i < 300; i++) {
+		roll_back_all(0);
+	}
+	CU_ASSERT_EQUAL(log->count, TT_AUDIT_ENTRIES);
+	CU_ASSERT_EQUAL(log->entries[log->count - 1].id, 601);
+	tear_down();
+}
+
+static void
+an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 16384);
+	const struct tt_alert *alert;
+	uint8_t bytes[PAGE];
+	uint64_t clean;
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_DELTA] = false;
+	set_up(&blueprint);
+	for (uint64_t page = 0; page < 4096; page += 32) {
+		write_pages(page, 32, 1);
+	}
+	clean = newest();
+	let_pass(HOUR);
+	for (uint64_t page = 0; page < 4096; page++) {
+		read_page(page, TT_LIVE);
+		edited_page(bytes, page, 0);
+		write_page(page, bytes);
+	}
+	let_pass(2 * TT_SEC);
+	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
+	CU_ASSERT_EQUAL_FATAL(g_machine.history->alerts.count, 1);
+	alert = &g_machine.history->alerts.entries[0];
+	CU_ASSERT(alert->kind == TT_ALERT_RANSOMWARE && alert->has_snapshot);
+	CU_ASSERT_EQUAL(resolve("snap:alert-1"), (int64_t)clean);
+
+	for (uint64_t page = 4096; page < 11000; page += 32) {
+		CU_ASSERT_EQUAL_FATAL(write_pages(page, 32, 1), 0);
+	}
+	CU_ASSERT_EQUAL(resolve("snap:alert-1"), -ENOENT);
+	CU_ASSERT(!alert->has_snapshot && !alert->acknowledged);
+	let_pass(2 * TT_SEC);
+	CU_ASSERT_EQUAL(alert[1].kind, TT_ALERT_FILLING);
+	g_machine.wall_offset -= (int64_t)HOUR;
+	let_pass(TT_SEC);
+	CU_ASSERT_EQUAL(alert[2].kind, TT_ALERT_CLOCK_STEP);
+	CU_ASSERT_EQUAL(g_machine.history->alerts.count, 3);
+	tear_down();
+}
+
+int
+main(void)
+{
+	CU_TestInfo tests[] = {
+		TEST(what_was_read_outlasts_a_flood),
+		TEST(merging_is_not_a_read),
+		TEST(the_guard_ends_with_either_retention),
+		TEST(the_guard_yields_before_writes_fail),
+		TEST(a_hold_stops_expiry_even_if_writes_fail),
+		TEST(a_lock_ignores_clock_steps_and_downtime),
+		TEST(a_guest_cannot_flush_the_audit_log),
+		TEST(an_alert_keeps_the_clean_point_until_writes_need_its_room),
+		CU_TEST_INFO_NULL,
+	};
+
+	return run_suite("guard", tests);
+}
