@@ -4,7 +4,7 @@ define HELP
 make               install what is missing, get SPDK once, build build/bin/*
 make demo          write, destroy, query, view, roll back and verify, on a file
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
-make test          every test; or test-unit, test-sim, test-python, test-e2e, test-vm
+make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e, test-vm
 make bench         measure speed and memory, in about 4 minutes
 make lint          check the format, and run the static checks
 make format        reformat the sources
@@ -15,6 +15,7 @@ BUILD=DIR          put the output there instead of in build/
 SANITIZE=1         build with ASan and UBSan, in build/sanitize/
 PORT=N             the port for make run
 PYTEST_ARGS=...    pass options to pytest, such as '-k rollback'
+FUZZ_SECONDS=N     run each fuzzer of test-fuzz for that long; FUZZ_SEED=N varies the run
 BENCH_ARGS=...     choose parts of make bench, such as 'memory --rounds 1'; see --help
 FILES=...          lint or format only these files
 V=1                show the commands
@@ -38,7 +39,7 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include mk/spdk.mk mk/build.mk mk/sim.mk mk/test.mk mk/lint.mk mk/run.mk mk/bench.mk
+include mk/spdk.mk mk/build.mk mk/sim.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
 .PHONY: help clean
 
@@ -48,4 +49,4 @@ help:
 
 clean:
 	rm -rf $(foreach out,$(BUILD) $(BUILD)/sanitize,$(addprefix $(out)/,bin obj spdk-root))
-	rm -rf $(BUILD)/test
+	rm -rf $(BUILD)/test $(BUILD)/fuzz

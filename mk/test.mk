@@ -3,7 +3,7 @@
 
 CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
-TESTS := $(addprefix test-,$(CUNIT_SUITES) $(PYTEST_SUITES))
+TESTS := $(addprefix test-,$(CUNIT_SUITES) fuzz $(PYTEST_SUITES))
 
 .PHONY: test $(TESTS) test-packages
 

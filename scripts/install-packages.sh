@@ -23,7 +23,7 @@ for group; do
 	test)
 		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
 			util-linux libfaketime tzdata python3-matplotlib ntfs-3g wimtools dosfstools
-			mtools fdisk)
+			mtools fdisk nvme-cli clang libclang-rt-dev)
 		;;
 	lint)
 		packages+=(clang-format clang-tidy shellcheck python3-venv)

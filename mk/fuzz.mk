@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Each test/fuzz/NAME_fuzzer.c is a libFuzzer program, linked with the engine and the simulator.
+# If there is a folder test/fuzz/NAME_fuzzer.seeds, its files are the first inputs.
+
+FUZZ_SECONDS := 5
+FUZZ_SEED := 1
+FUZZERS := $(basename $(notdir $(wildcard test/fuzz/*_fuzzer.c)))
+FUZZ_OUT := $(BUILD)/fuzz
+
+# Only clang has libFuzzer. -O1 and no more than line tables keep this second build short.
+$(FUZZ_OUT)/%: override CC := clang
+$(FUZZ_OUT)/%: override CFLAGS := -O1 -gline-tables-only
+$(FUZZ_OUT)/%: VARIANT_FLAGS := $(SANITIZERS) -fsanitize=fuzzer
+
+$(FUZZ_OUT)/obj/%.o: %.c $(COMPILE_INPUTS) mk/fuzz.mk | test-packages
+	$(call compile,$<)
+
+$(addprefix $(FUZZ_OUT)/,$(FUZZERS)): $(FUZZ_OUT)/%: $(FUZZ_OUT)/obj/test/fuzz/%.o \
+		$(patsubst %.c,$(FUZZ_OUT)/obj/%.o,$(ENGINE_SOURCES) $(SIM_SOURCES)) $(LINK_INPUTS)
+	$(call link,$(SPDK_UTIL_LIBS))
+
+FUZZ_RUNS := $(addprefix fuzz/,$(FUZZERS))
+
+.PHONY: test-fuzz $(FUZZ_RUNS)
+
+test-fuzz: $(FUZZ_RUNS)
+
+# A failure's report names the file with its input. To repeat it, give that file to the program.
+$(FUZZ_RUNS): fuzz/%: $(FUZZ_OUT)/%
+	rm -rf $<.corpus
+	mkdir $<.corpus
+	$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=$<- \
+		$<.corpus $(wildcard test/fuzz/$*.seeds) >$<.log 2>&1 || { tail -n 80 $<.log; exit 1; }
+	echo "  FUZZ  $<: $$(tail -n 1 $<.log)"
+
+-include $(shell find $(FUZZ_OUT)/obj -name '*.d' 2>/dev/null)
