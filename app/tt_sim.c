@@ -25,6 +25,7 @@ static const char g_usage[] =
 	"  --delta-ppm N      size of a delta, in millionths of a page (default: 200000)\n"
 	"  --loops N          how often to play the requests (default: 1)\n"
 	"  --no-shift         keep every loop at the same addresses\n"
+	"  --samples FILE     write training samples for the sanitizer's predictor\n"
 	"  --progress         also print lines that count the bytes asked for\n"
 	"  --plan             only print the room and the policy of a new store\n";
 
@@ -39,6 +40,7 @@ enum option_id {
 	DELTA_PPM,
 	LOOPS,
 	NO_SHIFT,
+	SAMPLES,
 	PROGRESS,
 	PLAN,
 	HELP,
@@ -49,7 +51,7 @@ static const struct {
 	const char *name;
 	uint64_t initial;
 	uint64_t least;
-	/* 0 for a switch. */
+	/* 0 unless it takes a number. */
 	uint64_t most;
 } g_options[OPTIONS] = {
 	[BASE] = {"base", TT_MIN_BASE_SIZE, 0, INT64_MAX},
@@ -62,6 +64,7 @@ static const struct {
 	[DELTA_PPM] = {"delta-ppm", 200000, 0, 1000000},
 	[LOOPS] = {"loops", 1, 1, UINT32_MAX},
 	[NO_SHIFT] = {.name = "no-shift"},
+	[SAMPLES] = {.name = "samples"},
 	[PROGRESS] = {.name = "progress"},
 	[PLAN] = {.name = "plan"},
 	[HELP] = {.name = "help"},
@@ -84,14 +87,14 @@ parse_number(enum option_id id, const char *text, uint64_t *value, struct tt_err
 }
 
 static int
-parse_options(int argc, char **argv, uint64_t values[OPTIONS], struct tt_error *error)
+parse_options(int argc, char **argv, uint64_t values[OPTIONS], const char **samples, struct tt_error *error)
 {
 	struct option options[OPTIONS + 1] = {0};
 	char shown[TT_PRINTABLE_SIZE];
 	int id;
 
 	for (id = 0; id < OPTIONS; id++) {
-		options[id] = (struct option){g_options[id].name, g_options[id].most > 0, NULL, id};
+		options[id] = (struct option){g_options[id].name, g_options[id].most > 0 || id == SAMPLES, NULL, id};
 		values[id] = g_options[id].initial;
 	}
 	while ((id = getopt_long(argc, argv, ":", options, NULL)) != -1) {
@@ -101,6 +104,7 @@ parse_options(int argc, char **argv, uint64_t values[OPTIONS], struct tt_error *
 				       id == ':' ? "needs a value" : "is not an option");
 		}
 		values[id] = true;
+		*samples = id == SAMPLES ? optarg : *samples;
 		if (g_options[id].most > 0 && parse_number(id, optarg, &values[id], error) != 0) {
 			return error->code;
 		}
@@ -133,7 +137,7 @@ parse_policy(char **fields, struct tt_policy_change *policy, struct tt_error *er
 }
 
 static int
-replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_error *error)
+replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_sampler *sampler, struct tt_error *error)
 {
 	static struct tt_player player;
 	uint64_t base_size = host->flash.media.size;
@@ -143,6 +147,7 @@ replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_error *er
 		.laps = values[LOOPS],
 		.shift = !values[NO_SHIFT],
 		.progress = values[PROGRESS] ? tt_print_progress : NULL,
+		.sampler = sampler,
 	};
 	struct tt_workload workload;
 	int rc;
@@ -166,6 +171,22 @@ replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_error *er
 }
 
 static int
+replay_with_samples(struct tt_host *host, const uint64_t values[OPTIONS], const char *path,
+		    struct tt_error *error)
+{
+	struct tt_sampler sampler;
+	struct tt_error later_error;
+	int rc = tt_sampler_open(&sampler, host->history, path, error), closed;
+
+	if (rc != 0) {
+		return rc;
+	}
+	rc = replay(host, values, &sampler, error);
+	closed = tt_sampler_close(&sampler, rc == 0 ? error : &later_error);
+	return rc != 0 ? rc : closed;
+}
+
+static int
 complain(const struct tt_error *error)
 {
 	fprintf(stderr, "tt_sim: %s\n", error->message);
@@ -178,10 +199,11 @@ main(int argc, char **argv)
 	static struct tt_host host;
 	struct tt_host_setup setup = {0};
 	uint64_t values[OPTIONS];
+	const char *samples = NULL;
 	struct tt_error error;
 	int rc = 0;
 
-	if (parse_options(argc, argv, values, &error) != 0 ||
+	if (parse_options(argc, argv, values, &samples, &error) != 0 ||
 	    parse_policy(argv + optind, &setup.policy, &error) != 0) {
 		return complain(&error);
 	}
@@ -199,8 +221,10 @@ main(int argc, char **argv)
 	}
 	if (values[PLAN]) {
 		tt_print_plan(&host);
+	} else if (samples != NULL) {
+		rc = replay_with_samples(&host, values, samples, &error);
 	} else {
-		rc = replay(&host, values, &error);
+		rc = replay(&host, values, NULL, &error);
 	}
 	tt_host_stop(&host);
 	return rc == 0 ? EXIT_SUCCESS : complain(&error);

@@ -12,10 +12,27 @@ occupy(struct tt_flash *flash, uint32_t channel, uint64_t time)
 	return *busy_until;
 }
 
+/* The one that is free soonest. Idle ones take turns. */
+static uint32_t
+choose_journal_channel(const struct tt_flash *flash)
+{
+	uint32_t best = flash->journal_channel;
+
+	for (uint32_t i = 1;
+	     i < flash->geometry.channels && flash->channels[best].busy_until > *flash->now; i++) {
+		uint32_t channel = (flash->journal_channel + i) % flash->geometry.channels;
+
+		if (flash->channels[channel].busy_until < flash->channels[best].busy_until) {
+			best = channel;
+		}
+	}
+	return best;
+}
+
 static uint64_t
 charge_journal_page(struct tt_flash *flash, bool is_write)
 {
-	uint32_t channel = flash->journal_channel;
+	uint32_t channel = is_write ? choose_journal_channel(flash) : flash->journal_channel;
 	uint64_t *taken = &flash->channels[channel].journal_bytes;
 	bool erases;
 

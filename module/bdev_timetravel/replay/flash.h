@@ -5,8 +5,8 @@
  * and a channel does one thing at a time, in order. It has no cache, and never fails.
  *
  * The superblocks and the journal are written a block at a time, and in place, which raw flash
- * cannot do. So that region is taken to be remapped: each of its pages goes to the next channel,
- * which pays for one erase for each erase block's worth that it takes.
+ * cannot do. So that region is taken to be remapped: each of its pages goes to the channel that is
+ * free soonest, which pays for one erase for each erase block's worth that it takes.
  */
 
 #ifndef TT_REPLAY_FLASH_H

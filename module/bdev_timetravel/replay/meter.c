@@ -31,6 +31,7 @@ tt_meter_start(struct tt_meter *meter, struct tt_guest *guest)
 		.start_store_time = history->now + (host->now - history->store.now),
 		.start_seq = history->seq,
 		.start_moves = history->store.cleaner.moved_pages,
+		.start_guest_pages = history->writer.host_pages,
 		.sample_period = TT_MSEC,
 		.sample_count = 1,
 	};

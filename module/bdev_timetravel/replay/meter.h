@@ -27,6 +27,7 @@ struct tt_meter {
 	uint64_t start_store_time;
 	uint64_t start_seq;
 	uint64_t start_moves;
+	uint64_t start_guest_pages;
 
 	/* The steady part begins when the first of the replay's own changes expires. */
 	bool is_steady;

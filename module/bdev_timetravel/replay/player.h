@@ -6,6 +6,7 @@
 #define TT_REPLAY_PLAYER_H
 
 #include "replay/meter.h"
+#include "replay/sampler.h"
 
 struct tt_play_setup {
 	uint64_t volume_size;
@@ -15,6 +16,8 @@ struct tt_play_setup {
 	bool shift;
 	/* Told now and then how many bytes have been asked for in all. May be NULL. */
 	void (*progress)(uint64_t bytes);
+	/* May be NULL. */
+	struct tt_sampler *sampler;
 };
 
 struct tt_player {

@@ -183,6 +183,48 @@ print_refusals(const struct tt_guest_counts *counts, uint64_t start)
 	end('}');
 }
 
+/* The fill overwrites nothing, so it leaves nothing to pack or scrub, and these start from 0. */
+static void
+print_delta(const struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+
+	begin("delta", '{');
+	count("packed_pages", contents->packed);
+	count("packs", contents->packs);
+	ratio("ratio", (double)contents->packs, (double)contents->packed);
+	count("written_pages", history->packer.jobs.bins.pages_written);
+	end('}');
+}
+
+static void
+print_sanitizer(const struct tt_history *history)
+{
+	struct tt_scrub_counts counts = tt_sanitizer_counts(history);
+
+	begin("sanitizer", '{');
+	count("scrubbed_pages", counts.pages);
+	count("moves", counts.moves);
+	count("pending_pages", tt_sanitizer_pending_pages(history));
+	ratio("mean_uti_sec", counts.unsafe_time, (double)counts.pages * TT_SEC);
+	ratio("worst_uti_sec", (double)counts.worst_unsafe_time, counts.pages > 0 ? TT_SEC : 0);
+	end('}');
+}
+
+/* As an FTL counts them: in whole pages, and without the journal and checkpoints. */
+static void
+print_data_writes(const struct tt_history *history, const struct tt_meter *meter)
+{
+	uint64_t guest = history->writer.host_pages - meter->start_guest_pages;
+	uint64_t moves = history->store.cleaner.moved_pages - meter->start_moves;
+	uint64_t all = guest + moves + tt_sanitizer_counts(history).moves +
+		       history->packer.jobs.bins.pages_written;
+
+	count("guest_pages", guest);
+	count("page_moves", moves);
+	ratio("data_write_amplification", (double)all, (double)guest);
+}
+
 static void
 print_sample(const struct tt_sample *sample)
 {
@@ -233,7 +275,9 @@ tt_print_results(const struct tt_player *player)
 	count("journal_bytes", host->flash.counts.journal_bytes);
 	count("base_read_bytes", host->flash.counts.read_bytes);
 	ratio("write_amplification", (double)last.base_bytes, (double)last.host_bytes);
-	count("page_moves", host->history->store.cleaner.moved_pages - meter->start_moves);
+	print_data_writes(host->history, meter);
+	print_delta(host->history);
+	print_sanitizer(host->history);
 	print_erases(&host->flash);
 	print_latency("latency", &guest->counts.all);
 	print_latency("read_latency", &guest->counts.reads);
