@@ -2,12 +2,16 @@
 
 #include "sanitize/polling.h"
 
+#include "history/history.h"
 #include "sanitize/predictor.h"
-#include "store/store.h"
 
 /* A visit lasts as long as so many page writes. It costs three flushes, hence the least. */
-#define VISIT_WRITES 64U
+#define VISIT_WRITES 128U
 #define MIN_VISIT (20 * TT_MSEC)
+/* Whichever comes first starts a sweep. Neighbours that die in between need not be moved. */
+#define SWEEP_REQUESTS (TT_SANITIZE_PERIOD / 32)
+#define SWEEP_PERIOD (2 * TT_SEC)
+#define LULL (50 * TT_MSEC)
 #define SMOOTHING 0.125
 #define MAX_CANDIDATES 256U
 /* So that a read never waits for more than one scrub on raw flash. */
@@ -98,33 +102,70 @@ take_segments(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t ind
 	}
 }
 
-bool
-tt_polling_visit(struct tt_polling *polling, struct tt_scrubber *scrubber, struct tt_store *store)
+/* Requests come in bursts, so the end of one is worth waiting for, but not for ever. */
+static bool
+is_visit_due(struct tt_history *history)
 {
-	double length = spdk_max(time_of(store, 0, VISIT_WRITES), (double)MIN_VISIT), reads, writes;
-	struct tt_channel_averages *averages;
-	const struct tt_channel *channel;
+	struct tt_polling *polling = &history->sanitizer.polling;
+	uint64_t now = history->store.now;
+	uint64_t requests = __atomic_load_n(&history->sanitizer.requests, __ATOMIC_RELAXED);
 
-	if (store->now < polling->next_visit || store->residue.unsafe_pages == 0) {
-		return false;
+	if (polling->channel == 0) {
+		if (requests - polling->sweep_requests < SWEEP_REQUESTS &&
+		    now < polling->next_sweep) {
+			return false;
+		}
+		polling->channel = 1;
+		polling->sweep_requests = requests;
+		polling->next_sweep = now + SWEEP_PERIOD;
 	}
-	do {
-		polling->channel = (polling->channel + 1) % store->super.geometry.channels;
-		channel = &store->segments.channels[polling->channel];
-	} while (channel->unsafe_pages == 0);
-	polling->next_visit = store->now + (uint64_t)length;
+	return history->now - history->packer.idle.last_request >= LULL ||
+	       (requests - polling->sweep_requests >= SWEEP_REQUESTS && now >= polling->next_visit);
+}
 
-	averages = &polling->averages[polling->channel];
-	reads = __atomic_load_n(&channel->queued_reads, __ATOMIC_RELAXED);
-	writes = channel->queued_writes;
+static bool
+visit(struct tt_polling *polling, struct tt_scrubber *scrubber, struct tt_store *store,
+      uint32_t index)
+{
+	const struct tt_channel *channel = &store->segments.channels[index];
+	struct tt_channel_averages *averages = &polling->averages[index];
+	double length = spdk_max(time_of(store, 0, VISIT_WRITES), (double)MIN_VISIT);
+	double reads = __atomic_load_n(&channel->queued_reads, __ATOMIC_RELAXED);
+	double writes = channel->queued_writes;
+
+	polling->next_visit = store->now + (uint64_t)length;
 	update(averages, store, channel, scrubber->unit_pages, reads + writes);
-	take_segments(scrubber, store, polling->channel,
+	take_segments(scrubber, store, index,
 		      length * tt_polling_allowance(averages, reads + writes,
 						    time_of(store, reads, writes) / length));
 	scrubber->depth = store->media.is_raw_flash ? FLASH_DEPTH : DEPTH;
-	if (!tt_scrubber_start(scrubber, polling->channel + 1)) {
+	if (!tt_scrubber_start(scrubber, index + 1)) {
 		return false;
 	}
-	store->segments.avoided_channel = polling->channel + 1;
+	store->segments.avoided_channel = index + 1;
 	return true;
+}
+
+bool
+tt_polling_visit(struct tt_history *history)
+{
+	struct tt_polling *polling = &history->sanitizer.polling;
+	struct tt_store *store = &history->store;
+
+	if (store->residue.unsafe_pages == 0) {
+		polling->channel = 0;
+		return false;
+	}
+	if (!is_visit_due(history)) {
+		return false;
+	}
+	while (polling->channel <= store->super.geometry.channels) {
+		uint32_t index = polling->channel++ - 1;
+
+		if (store->segments.channels[index].unsafe_pages > 0) {
+			return visit(polling, &history->sanitizer.scrubber, store, index);
+		}
+	}
+	polling->channel = 0;
+	return false;
 }

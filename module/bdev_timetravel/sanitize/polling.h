@@ -2,13 +2,16 @@
 
 /*
  * The polling policy. It visits one channel at a time, while new writes go to the others, and takes
- * as many of its segments as fit in the time that guests leave, and in its free space.
+ * as many of its segments as fit in the time that guests leave, and in its free space. A *sweep*
+ * visits each channel that has unsafe pages once.
  */
 
 #ifndef TT_SANITIZE_POLLING_H
 #define TT_SANITIZE_POLLING_H
 
 #include "sanitize/scrubber.h"
+
+struct tt_history;
 
 /* Loads are the time that work takes, as a share of the time that passes. */
 struct tt_channel_averages {
@@ -23,8 +26,13 @@ struct tt_channel_averages {
 };
 
 struct tt_polling {
+	/* The next that the sweep looks at, plus one; or 0 between sweeps. */
 	uint32_t channel;
+	/* Monotonic times. */
 	uint64_t next_visit;
+	uint64_t next_sweep;
+	/* The count of requests when the last sweep began. */
+	uint64_t sweep_requests;
 	struct tt_channel_averages averages[TT_MAX_CHANNELS];
 };
 
@@ -33,7 +41,6 @@ double tt_polling_allowance(const struct tt_channel_averages *averages, double q
 			    double guest_load);
 
 /* Starts a round if a visit is due, and finds something that fits. */
-bool tt_polling_visit(struct tt_polling *polling, struct tt_scrubber *scrubber,
-		      struct tt_store *store);
+bool tt_polling_visit(struct tt_history *history);
 
 #endif

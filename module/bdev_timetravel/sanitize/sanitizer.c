@@ -191,8 +191,7 @@ start_round(struct tt_history *history)
 	follow_purge(history);
 	move_cut(history, policy);
 	return scrub_what_is_due(sanitizer, store) ||
-	       (policy == TT_SANITIZE_POLLING &&
-		tt_polling_visit(&sanitizer->polling, &sanitizer->scrubber, store));
+	       (policy == TT_SANITIZE_POLLING && tt_polling_visit(history));
 }
 
 bool
