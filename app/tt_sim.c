@@ -87,14 +87,16 @@ parse_number(enum option_id id, const char *text, uint64_t *value, struct tt_err
 }
 
 static int
-parse_options(int argc, char **argv, uint64_t values[OPTIONS], const char **samples, struct tt_error *error)
+parse_options(int argc, char **argv, uint64_t values[OPTIONS], const char **samples,
+	      struct tt_error *error)
 {
 	struct option options[OPTIONS + 1] = {0};
 	char shown[TT_PRINTABLE_SIZE];
 	int id;
 
 	for (id = 0; id < OPTIONS; id++) {
-		options[id] = (struct option){g_options[id].name, g_options[id].most > 0 || id == SAMPLES, NULL, id};
+		options[id] = (struct option){g_options[id].name,
+					      g_options[id].most > 0 || id == SAMPLES, NULL, id};
 		values[id] = g_options[id].initial;
 	}
 	while ((id = getopt_long(argc, argv, ":", options, NULL)) != -1) {
@@ -137,7 +139,8 @@ parse_policy(char **fields, struct tt_policy_change *policy, struct tt_error *er
 }
 
 static int
-replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_sampler *sampler, struct tt_error *error)
+replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_sampler *sampler,
+       struct tt_error *error)
 {
 	static struct tt_player player;
 	uint64_t base_size = host->flash.media.size;

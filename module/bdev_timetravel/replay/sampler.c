@@ -11,8 +11,9 @@ tt_sampler_open(struct tt_sampler *sampler, const struct tt_history *history, co
 	char shown[TT_PRINTABLE_SIZE];
 
 	if (tt_sanitizer_is_on(history)) {
-		return tt_fail(error, -EINVAL,
-			       "--samples needs sanitize=off, as a scrub moves the pages that it watches");
+		return tt_fail(
+			error, -EINVAL,
+			"--samples needs sanitize=off, as a scrub moves the pages that it watches");
 	}
 	*sampler = (struct tt_sampler){.file = fopen(path, "w"), .history = history};
 	if (sampler->file == NULL) {

@@ -2,8 +2,9 @@
 
 /*
  * Writes training samples for the sanitizer's predictor, as CSV. A segment's *neighbours* are the
- * needed pages that a scrub of it would move. A sample has its features, and the share of those that
- * were invalid one period of requests later, which is the longest that polling can put a scrub off.
+ * needed pages that a scrub of it would move. A sample has its features, and the share of those
+ * that were invalid one period of requests later, which is the longest that polling can put a scrub
+ * off.
  */
 
 #ifndef TT_REPLAY_SAMPLER_H

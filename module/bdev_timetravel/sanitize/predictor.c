@@ -2,6 +2,8 @@
 
 #include "sanitize/predictor.h"
 
+#include "sanitize/predictor_table.h"
+
 static uint32_t
 step_of(const struct tt_segments *segments, uint32_t pages)
 {
@@ -23,5 +25,6 @@ tt_features_of(const struct tt_segments *segments, const struct tt_segment *segm
 uint8_t
 tt_predict(struct tt_features features)
 {
-	return features.invalid * UINT8_MAX / (TT_SHARE_STEPS - 1);
+	return g_predictions[features.holds_cleaned][features.holds_leveled][features.written]
+			    [features.invalid];
 }

@@ -11,7 +11,6 @@
 #include "store/segments.h"
 
 #define TT_SHARE_STEPS 10U
-#define TT_PREDICTIONS (2 * 2 * TT_SHARE_STEPS * TT_SHARE_STEPS)
 
 struct tt_features {
 	bool holds_cleaned;

@@ -40,6 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--without-delta", action="store_true", help="also compare with the policy delta false"
     )
+    parser.add_argument(
+        "--samples",
+        type=Path,
+        metavar="FILE",
+        help="also write training samples for the sanitizer's predictor, as CSV",
+    )
 
     group = parser.add_argument_group("the trace")
     group.add_argument(
@@ -97,7 +103,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> display.Report:
-    values = {field.name: getattr(args, field.name) for field in fields(Settings)}
+    values = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
     values["policy"] = dict(args.policy)
     settings = Settings(**{name: value for name, value in values.items() if value is not None})
     experiment.check(settings)

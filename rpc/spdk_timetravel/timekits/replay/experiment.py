@@ -24,11 +24,12 @@ from .outlook import outlook
 DEFAULT_BASES_WRITTEN = 3
 # Unless the loops are given they stop at these, which a small or slow trace would go far past.
 _DEFAULT_MOST_REQUESTS = 1_000_000
-_DEFAULT_MOST_US = 90 * 86400 * 1_000_000
+_DAY_US = 86400 * 1_000_000
+_DEFAULT_MOST_US = 90 * _DAY_US
 _LEAST_BASE = 256 * MIB
 _BASE_STEP = 64 * MIB
 
-_NO_HISTORY = {"history": "false", "min_retention_sec": "0"}
+NO_HISTORY = {"history": "false", "min_retention_sec": "0"}
 _NO_DELTA = {"delta": "false"}
 
 
@@ -40,6 +41,9 @@ class Settings:
     delta_ratio: float = 0.2
     loops: int | None = None
     bases_written: float | None = None
+    # Unless the loops are given, they also stop short of these.
+    most_days: int | None = None
+    most_written_bytes: int | None = None
     shift: bool = True
     page_size: int = 4096
     channels: int = 8
@@ -48,26 +52,36 @@ class Settings:
     erase_us: int = 10_000
     policy: Mapping[str, str] = field(default_factory=dict)
     without_delta: bool = False
+    # Where the last run, which has history off, writes training samples for the sanitizer's predictor.
+    samples: Path | None = None
 
 
 def check(settings: Settings) -> None:
     """Fails at once for settings that tt_sim would refuse after the trace had been read."""
     # On a large base, since some limits grow with it.
-    simulator.plan(_arguments(settings, settings.base_bytes or 1 << 38, {}))
+    plan = simulator.plan(_arguments(settings, settings.base_bytes or 1 << 38, {}))
+    if settings.samples and plan["policy"]["sanitize"] != "off":
+        raise Failure("--samples needs sanitize=off, as a scrub moves the pages that it watches")
+    if settings.samples and not settings.samples.parent.is_dir():
+        raise Failure(f"--samples {settings.samples}: there is no folder {settings.samples.parent}")
 
 
 def replay(trace: Trace, settings: Settings) -> Json:
     """Returns what --json prints."""
+    variants: dict[str, Mapping[str, str]] = {"history": {}}
+    if settings.without_delta:
+        variants["no_delta"] = _NO_DELTA
+    return compare(trace, settings, variants | {"no_history": NO_HISTORY})
+
+
+def compare(trace: Trace, settings: Settings, variants: Mapping[str, Mapping[str, str]]) -> Json:
+    """Makes a run for each variant, which is a name and the policy fields that it changes."""
     compaction = Compaction(trace.requests, settings.page_size)
     if compaction.size == 0:
         raise Failure("the trace has only trims, and no reads or writes")
     plan = _choose_base(settings, compaction.size)
     base, volume = plan["base_bytes"], _volume_bytes(settings, plan)
     loops = _choose_loops(trace, settings, base)
-    variants: dict[str, Mapping[str, str]] = {"history": {}}
-    if settings.without_delta:
-        variants["no_delta"] = _NO_DELTA
-    variants["no_history"] = _NO_HISTORY
 
     common = [
         f"--volume={volume}",
@@ -76,6 +90,8 @@ def replay(trace: Trace, settings: Settings) -> Json:
         *([] if settings.shift else ["--no-shift"]),
     ]
     commands = [common + _arguments(settings, base, policy) for policy in variants.values()]
+    if settings.samples:
+        commands[-1].insert(0, f"--samples={settings.samples}")
     jobs = _choose_jobs(base, volume)
     with interrupts.deferred(), tempfile.TemporaryDirectory(prefix="timekits-") as folder:
         requests = Path(folder) / "requests"
@@ -167,6 +183,10 @@ def _choose_loops(trace: Trace, settings: Settings, base: int) -> int:
     if settings.loops is not None or written == 0:
         return settings.loops or 1
     loops = math.ceil((settings.bases_written or DEFAULT_BASES_WRITTEN) * base / written)
+    if settings.most_days is not None:
+        loops = max(1, min(loops, settings.most_days * _DAY_US // max(trace.duration_us, 1)))
+    if settings.most_written_bytes is not None:
+        loops = max(1, min(loops, settings.most_written_bytes // written))
     if settings.bases_written is not None:
         return loops
     by_requests = _DEFAULT_MOST_REQUESTS // len(trace.requests)

@@ -27,7 +27,8 @@ def window(run: Json) -> str:
 def lines(report: Json) -> list[str]:
     runs = report["runs"]
     rows = [["", *(RUN_LABELS[name].upper() for name in runs)]]
-    for label, cell in _ROWS.items():
+    sanitizes = runs["history"]["policy"]["sanitize"] != "off"
+    for label, cell in (_ROWS | _SANITIZER_ROWS if sanitizes else _ROWS).items():
         rows.append([label, *(cell(run, runs["no_history"]) for run in runs.values())])
     notes = list(_notes(report))
     return [*display.table(_setup(report)), "", *display.table(rows), *[""] * bool(notes), *notes]
@@ -100,8 +101,8 @@ def _beside(value: float | None, baseline: float | None, unit: str, is_baseline:
     return f"{value:,.2f}{unit}{change}"
 
 
-def _amplification(run: Json, baseline: Json) -> str:
-    return _beside(run["write_amplification"], baseline["write_amplification"], "", run is baseline)
+def _amplification(figure: str) -> Callable[[Json, Json], str]:
+    return lambda run, baseline: _beside(run[figure], baseline[figure], "", run is baseline)
 
 
 def _latency(figure: str) -> Callable[[Json, Json], str]:
@@ -123,12 +124,29 @@ def _journal_share(run: Json, _: Json) -> str:
     return f"{run['journal_bytes'] / run['base_bytes']:.0%}" if run["base_bytes"] else "-"
 
 
+def _packed(run: Json, _: Json) -> str:
+    delta = run["delta"]
+    return f"{delta['packed_pages']:,}, to {delta['ratio']:.2f}" if delta["ratio"] else "-"
+
+
+def _unsafe_time(run: Json, _: Json) -> str:
+    mean, worst = (run["sanitizer"][figure] for figure in ("mean_uti_sec", "worst_uti_sec"))
+    return "-" if mean is None else f"{span(mean)}; {span(worst)}"
+
+
+_SANITIZER_ROWS: dict[str, Callable[[Json, Json], str]] = {
+    "Pages scrubbed": lambda run, _: f"{run['sanitizer']['scrubbed_pages']:,}",
+    "  neighbours moved": lambda run, _: f"{run['sanitizer']['moves']:,}",
+    "  UTI, mean; worst": _unsafe_time,
+}
 _ROWS: dict[str, Callable[[Json, Json], str]] = {
     "Window, mean": lambda run, _: window(run),
     "  least; at the end": _window_range,
+    "Packed pages": _packed,
     "Index memory": lambda run, _: size(run["memory_bytes"]),
-    "Write amplification": _amplification,
+    "Write amplification": _amplification("write_amplification"),
     "  journal's share": _journal_share,
+    "  in data pages alone": _amplification("data_write_amplification"),
     "Latency, mean": _latency("mean_ms"),
     "Latency, p99": _latency("p99_ms"),
     "Page moves": lambda run, _: f"{run['page_moves']:,}",
