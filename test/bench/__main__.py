@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from bench import creation, depth, memory, moves, scale, throughput, traces
+from bench import creation, depth, memory, moves, policies, scale, scrubbing, throughput, traces
 from bench.report import Sample, hardware, table
 from harness.lab import ROOT, Lab
+from spdk_timetravel.timekits.display import printable
+from spdk_timetravel.timekits.errors import Failure
 
 PARTS = {
     "throughput": throughput.measure,
@@ -18,7 +20,20 @@ PARTS = {
     "creation": creation.measure,
     "depth": depth.measure,
     "moves": moves.measure,
+    "scrubbing": scrubbing.measure,
 }
+# These replay a folder of traces.
+REPLAYS = {
+    "traces": (traces.measure, "with history and without"),
+    "policies": (policies.measure, "under each of the sanitizer's policies"),
+}
+
+
+def trace_folder(text: str) -> Path:
+    folder = ROOT / Path(text).expanduser()
+    if not (folder.is_dir() and any(folder.iterdir())):
+        raise argparse.ArgumentTypeError(f"{folder} is not a folder with traces in it")
+    return folder
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,15 +43,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--folder", type=Path, required=True, help="where the bases and the logs go"
     )
-    parser.add_argument(
-        "--traces",
-        type=lambda text: ROOT / Path(text).expanduser(),
-        metavar="FOLDER",
-        help="replay each trace in it, and run only the parts that are named",
-    )
+    for name, (_, how) in REPLAYS.items():
+        parser.add_argument(
+            f"--{name}",
+            type=trace_folder,
+            metavar="FOLDER",
+            help=f"replay each trace in it {how}, and run only the parts that are named",
+        )
     args = parser.parse_args()
-    if args.traces and not (args.traces.is_dir() and any(args.traces.iterdir())):
-        parser.error(f"--traces {args.traces} is not a folder with traces in it")
     for part in args.parts:
         if part not in PARTS:
             parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
@@ -47,10 +61,14 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    if args.traces:
-        print(traces.measure(args.traces, args.folder / "bench-traces"))
-        if not args.parts:
-            return
+    folders = {name: folder for name in REPLAYS if (folder := getattr(args, name))}
+    for name, folder in folders.items():
+        try:
+            print(REPLAYS[name][0](folder, args.folder / f"bench-{name}"), flush=True)
+        except Failure as failure:
+            sys.exit(printable(str(failure)))
+    if folders and not args.parts:
+        return
     samples: list[Sample] = []
     for part in args.parts or PARTS:
         print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)

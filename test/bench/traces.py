@@ -2,26 +2,24 @@
 """Replays a folder of traces as TimeSSD's paper did, and gives a table and a plot."""
 
 import json
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench import replays
 from spdk_timetravel.timekits.client import Json
-from spdk_timetravel.timekits.display import printable, size
-from spdk_timetravel.timekits.errors import Failure
+from spdk_timetravel.timekits.display import size
 from spdk_timetravel.timekits.replay import experiment, plot, summary
-from spdk_timetravel.traces.reader import read_trace
-from spdk_timetravel.traces.request import TraceError
+from spdk_timetravel.traces.reader import Trace
 
 BASES_WRITTEN = 3
 # For each use: how much more latency and writes the paper reports than on a plain SSD.
 PAPER = {0.5: (0.025, 0.10), 0.8: (0.058, 0.15)}
 WINDOW_GAIN_TARGET = 3
 _HEADER = (
-    *("Trace", "Use", "Base", "Window", "Without deltas", "Gain", "Index"),
-    *("Mean latency", "Write amplification"),
+    *("Trace", "Use", "Base", "Window", "Without deltas", "Gain"),
+    *("Mean latency", "All writes", "Data pages"),
 )
 
 
@@ -43,6 +41,9 @@ class Result:
     def more_writes(self) -> float:
         return self._more(lambda run: run["write_amplification"])
 
+    def more_data_writes(self) -> float:
+        return self._more(lambda run: run["data_write_amplification"])
+
     def _more(self, figure: Callable[[Json], float]) -> float:
         runs = self.report["runs"]
         return figure(runs["history"]) / figure(runs["no_history"]) - 1
@@ -51,55 +52,42 @@ class Result:
 def measure(traces: Path, output: Path, bases_written: float = BASES_WRITTEN) -> str:
     """Returns the table. The plot and the full results go into the output folder."""
     output.mkdir(parents=True, exist_ok=True)
-    try:
-        plot.check(output / "traces.png")
-        results = [
-            result for path in sorted(traces.iterdir()) for result in _replay(path, bases_written)
-        ]
-    except Failure as failure:
-        sys.exit(printable(str(failure)))
-    if not results:
-        sys.exit(f"{traces} has no trace with writes")
+    plot.check(output / "traces.png")
+    results = [
+        result
+        for name, trace in replays.traces_with_writes(traces)
+        for result in _replay(name, trace, bases_written)
+    ]
     (output / "traces.json").write_text(json.dumps([result.report for result in results]))
     _draw(results, output / "traces.png")
     return f"\n{_table(results)}\n\nThe plot is {output / 'traces.png'}"
 
 
-def _replay(path: Path, bases_written: float) -> Iterator[Result]:
-    try:
-        trace = read_trace(path)
-    except TraceError as error:
-        _say(f"Left out: {error}")
-        return
+def _replay(name: str, trace: Trace, bases_written: float) -> Iterator[Result]:
     for use in PAPER:
         started = time.monotonic()
-        settings = experiment.Settings(use=use, bases_written=bases_written, without_delta=True)
+        settings = experiment.Settings(
+            use=use,
+            bases_written=bases_written,
+            most_days=replays.MOST_DAYS,
+            most_written_bytes=replays.MOST_WRITTEN_BYTES,
+            policy=replays.NO_GUARD,
+            without_delta=True,
+        )
         report = experiment.replay(trace, settings)
-        if not report["writes"]:
-            _say(f"Left out: {path} has no writes")
-            return
-        _say(f"Replayed {path.name} at {use:.0%} in {time.monotonic() - started:.0f} s")
+        replays.say(f"Replayed {name} at {use:.0%} in {time.monotonic() - started:.0f} s")
         for warning in summary.warnings(report):
-            _say(f"  {warning}")
-        yield Result(printable(path.stem), report)
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+            replays.say(f"  {warning}")
+        yield Result(name, report)
 
 
 def _table(results: list[Result]) -> str:
-    rows = [
-        _HEADER,
-        ["---", *["---:"] * (len(_HEADER) - 1)],
-    ]
+    rows = []
     for use, (latency, writes) in PAPER.items():
         rows += [_row(result) for result in results if result.report["use"] == use]
-        gain = f"{WINDOW_GAIN_TARGET}x"
-        rows.append(
-            ["*Target*", f"{use:.0%}", "", "", "", gain, "", f"{latency:+.1%}", f"{writes:+.0%}"]
-        )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        targets = [f"{WINDOW_GAIN_TARGET}x", f"{latency:+.1%}", *[f"{writes:+.0%}"] * 2]
+        rows.append(["*Target*", f"{use:.0%}", "", "", "", *targets])
+    return replays.table(_HEADER, rows)
 
 
 def _row(result: Result) -> list[str]:
@@ -112,9 +100,9 @@ def _row(result: Result) -> list[str]:
         summary.window(run),
         summary.window(runs["no_delta"]),
         f"{'' if run['window']['steady'] else 'over '}{result.window_gain():.1f}x",
-        size(run["memory_bytes"]),
         f"{run['latency']['mean_ms']:,.2f} ms ({result.more_latency():+.1%})",
         f"{run['write_amplification']:.2f} ({result.more_writes():+.1%})",
+        f"{run['data_write_amplification']:.2f} ({result.more_data_writes():+.1%})",
     ]
 
 
@@ -144,7 +132,7 @@ def _draw(results: list[Result], path: Path) -> None:
         panels = (
             ("Window gained by deltas (times)", Result.window_gain, 1, WINDOW_GAIN_TARGET),
             ("Simulated latency over history off (%)", Result.more_latency, 100, latency),
-            ("Writes over history off (%)", Result.more_writes, 100, writes),
+            ("Data pages over history off (%)", Result.more_data_writes, 100, writes),
         )
         for axes, (title, value, scale, target) in zip(others, panels, strict=True):
             values = [scale * value(result) for result in shown]
@@ -157,4 +145,4 @@ def _draw(results: list[Result], path: Path) -> None:
     grid[0][0].legend(
         handles=handles, ncols=3, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.12)
     )
-    figure.savefig(path)
+    figure.savefig(path, dpi=80)

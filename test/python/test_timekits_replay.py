@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import traces
+from bench import policies, traces
 from harness.lab import MIB, ROOT
 from spdk_timetravel.timekits import cli
 
@@ -68,6 +68,13 @@ def test_the_table_says_when_nothing_expired_and_bad_lines_are_named(replay, tra
     assert r"line 66: operation '\x1b[2J'" in output.err
 
 
+def test_the_sanitizer_has_rows_only_when_it_is_on(replay, tmp_path):
+    short = ["--loops=1", "--use=5%"]
+    assert "UTI" in replay(*short, "--policy=sanitize=polling").out
+    assert "UTI" not in replay(*short, "--samples", tmp_path / "samples.csv").out
+    assert (tmp_path / "samples.csv").read_text().startswith("cleaned,leveled,")
+
+
 def test_a_trace_of_reads_is_played_once(replay, trace):
     trace.write_text("1,R,0,4096,0\n")
     output = replay("--use=1%").out
@@ -103,6 +110,7 @@ def test_the_base_is_sized_to_hold_the_trace(replay):
         ("--page-size=5000", 1, "page_size 5000 is not one of"),
         ("--base=15TiB", 1, "of RAM"),
         ("--format=msr", 1, "line 1: it has 5 fields"),
+        ("--samples=no/such.csv", 1, "there is no folder no"),
         ("--plot=plot.doc", 1, "does not end in one of .png"),
     ],
 )
@@ -136,3 +144,22 @@ def test_the_benchmark_has_a_row_for_each_trace_and_use(trace, tmp_path, capsys)
     assert "| vm | 50% | 256 MiB | over 1min 4s |" in table and "| vm | 80% |" in table
     assert "README: it is no trace" in capsys.readouterr().err
     assert (tmp_path / "traces.png").read_bytes().startswith(PNG)
+
+
+def test_the_policies_are_compared_on_each_trace(trace, tmp_path):
+    tables = policies.measure(trace.parent, tmp_path, bases_written=0.01)
+    assert tables.count("| vm |") == 2
+    (report,) = json.loads((tmp_path / "policies.json").read_text())
+    assert [run["policy"]["sanitize"] for run in report["runs"].values()] == [*policies.POLICIES]
+
+
+def test_rpi_weighs_uti_so_that_immediate_and_periodic_score_alike():
+    figures = {"immediate": (3, 0), "periodic": (2, 100), "polling": (2.1, 10)}
+    runs = {
+        name: {"latency": {"mean_ms": latency}, "sanitizer": {"mean_uti_sec": uti}}
+        for name, (latency, uti) in figures.items()
+    }
+    result = policies.Result("vm", {"runs": runs})
+    assert list(map(result.rpi, figures)) == pytest.approx([3, 3, 2.2])
+    runs["periodic"]["latency"]["mean_ms"] = 4
+    assert result.rpi("polling") is None

@@ -100,6 +100,43 @@ def test_loops_move_over_the_volume_unless_told_not_to():
     assert (freed(), freed("--no-shift")) == (9, 1)
 
 
+def test_the_journal_passes_over_a_busy_channel():
+    writes = [f"{1000 + i * 5000} W {MIB - PAGE} {PAGE}" for i in range(6)]
+    # The fill ended on the channel that this read holds up, so six writes go to the others.
+    slow_read = f"0 R {MIB - 2 * PAGE} {PAGE}"
+    result = simulate([slow_read, *writes], f"--read-us={SEC}", "--erase-us=0", "delta=false")
+    assert result["read_latency"]["max_ms"] >= 1000
+    assert result["write_latency"]["max_ms"] < 5
+
+
+def test_packs_count_as_data_pages():
+    result = simulate(sweep(MIB, SEC), "--loops=8")
+    assert result["guest_pages"] == 8 * MIB // PAGE
+    assert 0.2 <= result["delta"]["ratio"] < 0.3
+    packs = result["delta"]["written_pages"]
+    assert result["data_write_amplification"] == pytest.approx(1 + packs / result["guest_pages"])
+
+
+def test_polling_waits_for_a_lull_and_so_moves_fewer_neighbours():
+    burst = [f"{i * 30_000} W {i * PAGE} {PAGE}" for i in range(30)] + [f"{9 * SEC} R 0 {PAGE}"]
+    immediate, polling = (
+        simulate(burst, "history=false", f"sanitize={policy}")["sanitizer"]
+        for policy in ("immediate", "polling")
+    )
+    assert immediate["pending_pages"] == polling["pending_pages"] == 0
+    assert polling["moves"] < immediate["moves"] / 4
+    assert immediate["mean_uti_sec"] < polling["mean_uti_sec"] < 2
+
+
+def test_a_sample_has_the_share_of_neighbours_that_died_in_the_next_period(tmp_path):
+    def period(*pages):
+        return [f"0 W {page * PAGE} {PAGE}" for page in pages] + [f"0 R 0 {PAGE}"] * 4096
+
+    # Pages 3 and 5 share a wordline with page 4. Page 9 does not.
+    simulate(period(4) + period(3, 9), "history=false", f"--samples={tmp_path / 'samples.csv'}")
+    assert (tmp_path / "samples.csv").read_text().split()[1:] == ["0,0,5,0,0.500"]
+
+
 def test_a_run_repeats_exactly():
     assert simulate(sweep(MIB, 999), "--loops=9") == simulate(sweep(MIB, 999), "--loops=9")
 
@@ -115,6 +152,7 @@ def test_a_run_repeats_exactly():
         ([], ["--loops=0"], "--loops 0 is not a whole number between 1 and"),
         ([], ["--fast"], "--fast is not an option"),
         ([], ["--base=4096"], "too small"),
+        ([], ["--samples=/dev/null", "sanitize=polling"], "--samples needs sanitize=off"),
         ([], ["colour=red"], "'colour' is not a policy field"),
     ],
 )
