@@ -139,7 +139,7 @@ parse_policy(char **fields, struct tt_policy_change *policy, struct tt_error *er
 }
 
 static int
-replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_sampler *sampler,
+replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_training *training,
        struct tt_error *error)
 {
 	static struct tt_player player;
@@ -150,7 +150,7 @@ replay(struct tt_host *host, const uint64_t values[OPTIONS], struct tt_sampler *
 		.laps = values[LOOPS],
 		.shift = !values[NO_SHIFT],
 		.progress = values[PROGRESS] ? tt_print_progress : NULL,
-		.sampler = sampler,
+		.training = training,
 	};
 	struct tt_workload workload;
 	int rc;
@@ -177,15 +177,15 @@ static int
 replay_with_samples(struct tt_host *host, const uint64_t values[OPTIONS], const char *path,
 		    struct tt_error *error)
 {
-	struct tt_sampler sampler;
+	struct tt_training training;
 	struct tt_error later_error;
-	int rc = tt_sampler_open(&sampler, host->history, path, error), closed;
+	int rc = tt_training_open(&training, host->history, path, error), closed;
 
 	if (rc != 0) {
 		return rc;
 	}
-	rc = replay(host, values, &sampler, error);
-	closed = tt_sampler_close(&sampler, rc == 0 ? error : &later_error);
+	rc = replay(host, values, &training, error);
+	closed = tt_training_close(&training, rc == 0 ? error : &later_error);
 	return rc != 0 ? rc : closed;
 }
 

@@ -13,8 +13,8 @@ from spdk_timetravel.traces.request import Op, TraceError
 MOST_DAYS = 60
 # A trace that needs a large base would take most of the time.
 MOST_WRITTEN_BYTES = 2 << 30
-# Neither paper keeps versions past the window.
-NO_GUARD = {"guard_retention_sec": "0"}
+# Neither paper keeps versions past the window, as the guard and the snapshots of alerts do.
+NO_GUARD = {"guard_retention_sec": "0", "detect": "false"}
 
 
 def say(text: str) -> None:

@@ -68,7 +68,7 @@ def at_rate(lab: Lab, base: FileBase, policy: str, rate: int) -> Iterator[Sample
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     base = preallocated_base(lab, "base", BASE_MIB)
     policy = {"history": False, "min_retention_sec": 0, "sanitize_deadline_sec": DEADLINE_SEC}
-    create_filled(lab, base, VOLUME, BASE_MIB // 2, **policy, guard_retention_sec=0)
+    create_filled(lab, base, VOLUME, BASE_MIB // 2, **policy, guard_retention_sec=0, detect=False)
     with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
         base.attach(bdevperf)
         # The first run uses up the free space, so that the second pays for cleaning.

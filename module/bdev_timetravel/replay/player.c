@@ -116,8 +116,8 @@ play_lap(struct tt_player *player, const struct tt_workload *workload, uint64_t 
 		request.offset = (request.offset + shift) % player->setup.volume_size;
 		player->requested_bytes += request.length;
 		tt_guest_take(&player->guest, &request);
-		if (player->setup.sampler != NULL) {
-			tt_sampler_note_request(player->setup.sampler);
+		if (player->setup.training != NULL) {
+			tt_training_note_request(player->setup.training);
 		}
 	}
 	return 0;

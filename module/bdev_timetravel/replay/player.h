@@ -6,7 +6,7 @@
 #define TT_REPLAY_PLAYER_H
 
 #include "replay/meter.h"
-#include "replay/sampler.h"
+#include "replay/training.h"
 
 struct tt_play_setup {
 	uint64_t volume_size;
@@ -17,7 +17,7 @@ struct tt_play_setup {
 	/* Told now and then how many bytes have been asked for in all. May be NULL. */
 	void (*progress)(uint64_t bytes);
 	/* May be NULL. */
-	struct tt_sampler *sampler;
+	struct tt_training *training;
 };
 
 struct tt_player {

@@ -7,8 +7,8 @@
  * off.
  */
 
-#ifndef TT_REPLAY_SAMPLER_H
-#define TT_REPLAY_SAMPLER_H
+#ifndef TT_REPLAY_TRAINING_H
+#define TT_REPLAY_TRAINING_H
 
 #include "history/history.h"
 #include "sanitize/predictor.h"
@@ -19,7 +19,7 @@ struct tt_watched_segment {
 	uint32_t erases;
 };
 
-struct tt_sampler {
+struct tt_training {
 	FILE *file;
 	const struct tt_history *history;
 	uint64_t requests;
@@ -29,10 +29,10 @@ struct tt_sampler {
 };
 
 /* After a failure there is nothing to close. */
-int tt_sampler_open(struct tt_sampler *sampler, const struct tt_history *history, const char *path,
-		    struct tt_error *error);
-int tt_sampler_close(struct tt_sampler *sampler, struct tt_error *error);
+int tt_training_open(struct tt_training *training, const struct tt_history *history,
+		     const char *path, struct tt_error *error);
+int tt_training_close(struct tt_training *training, struct tt_error *error);
 
-void tt_sampler_note_request(struct tt_sampler *sampler);
+void tt_training_note_request(struct tt_training *training);
 
 #endif
