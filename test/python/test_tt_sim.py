@@ -40,8 +40,8 @@ def test_a_channel_does_one_thing_at_a_time():
         return simulate(reads, "--read-us=1000")["latency"]["max_ms"]
 
     assert slowest(0) == 1
-    assert slowest(0, PAGE, 2 * PAGE) == 3
-    assert slowest(0, 256 * 1024, 512 * 1024) == 1, "the fill put these in different channels"
+    assert slowest(0, 8 * PAGE, 16 * PAGE) == 3
+    assert slowest(0, PAGE, 2 * PAGE) == 1, "the fill put these in different channels"
 
 
 def test_a_long_write_is_one_request_and_takes_its_pages_time():
@@ -66,7 +66,7 @@ def test_the_window_is_the_spare_space_over_the_rate_and_reuse_erases():
     # The segments take 247 MiB, and the fill programmed as many as the volume needs.
     rewritten = result["base_bytes"] - result["journal_bytes"] - (247 * MIB - volume)
     assert result["erases"]["total"] * 256 * 1024 == pytest.approx(rewritten, rel=0.25)
-    assert result["latency"]["p99_ms"] >= 32 * 0.7 + 10
+    assert result["latency"]["p99_ms"] >= 4 * 0.7 + 10, "four pages on each channel, and an erase"
 
 
 def test_an_idle_week_is_leapt_over_while_the_engine_keeps_its_timers():
@@ -102,7 +102,7 @@ def test_loops_move_over_the_volume_unless_told_not_to():
 
 def test_the_journal_passes_over_a_busy_channel():
     writes = [f"{1000 + i * 5000} W {MIB - PAGE} {PAGE}" for i in range(6)]
-    # The fill ended on the channel that this read holds up, so six writes go to the others.
+    # This holds up the channel that the guest's pages come to last.
     slow_read = f"0 R {MIB - 2 * PAGE} {PAGE}"
     result = simulate([slow_read, *writes], f"--read-us={SEC}", "--erase-us=0", "delta=false")
     assert result["read_latency"]["max_ms"] >= 1000
@@ -132,8 +132,8 @@ def test_a_sample_has_the_share_of_neighbours_that_died_in_the_next_period(tmp_p
     def period(*pages):
         return [f"0 W {page * PAGE} {PAGE}" for page in pages] + [f"0 R 0 {PAGE}"] * 4096
 
-    # Pages 3 and 5 share a wordline with page 4. Page 9 does not.
-    simulate(period(4) + period(3, 9), "history=false", f"--samples={tmp_path / 'samples.csv'}")
+    # The fill deals pages to 8 channels, so 4, 12 and 20 share a wordline.
+    simulate(period(4) + period(12, 5), "history=false", f"--samples={tmp_path / 'samples.csv'}")
     assert (tmp_path / "samples.csv").read_text().split()[1:] == ["0,0,5,0,0.500"]
 
 

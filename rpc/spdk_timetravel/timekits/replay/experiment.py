@@ -52,7 +52,7 @@ class Settings:
     erase_us: int = 10_000
     policy: Mapping[str, str] = field(default_factory=dict)
     without_delta: bool = False
-    # Where the last run, which has history off, writes training samples for the sanitizer's predictor.
+    # Where the last run, which has history off, writes samples for the sanitizer's predictor.
     samples: Path | None = None
 
 
