@@ -1,51 +1,137 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""4 KiB random I/O on a volume, against the same on a raw base."""
+"""bdevperf on this module and on its peers, in turn, as ratios to the raw base."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
+from bench import jobs, stacks
+from bench.jobs import Job, Result, run, start_bdevperf
 from bench.report import Sample
-from bench.rig import PAGE, VOLUME, create_filled, iops, overwrite, preallocated_base
-from harness.bases import FileBase
+from bench.rig import PAGE, VOLUME, stats
+from bench.stacks import RAW, ROOMY_MIB, TIGHT_MIB, TIMETRAVEL, Disks, Stack
 from harness.lab import MIB, Lab
+from spdk_timetravel.target import Target
 
-BASE_MIB = 1024
-# So large that a run ends before cleaning starts.
-ROOMY_BASE_MIB = 6144
-# The title, bdevperf's name for it, the queue depth, and the target for the share of raw.
-Workload = tuple[str, str, int, str]
-BEFORE_CLEANING = [
-    ("Random write before cleaning, depth 32", "randwrite", 32, "1.3 or more"),
-    ("Random write before cleaning, depth 1", "randwrite", 1, "0.6 or more"),
-]
-STEADY_STATE = [
-    ("Random read, depth 32", "randread", 32, "0.95 or more"),
-    ("Random write in steady state, depth 32", "randwrite", 32, "0.8 or more"),
-]
+RATIO = "x raw"
 
 
-def compare(lab: Lab, raw: FileBase, base: FileBase, workload: Workload) -> Iterator[Sample]:
-    title, kind, depth, target = workload
-    on_raw = iops(lab, raw, raw.name, kind, depth)
-    on_volume = iops(lab, base, VOLUME, kind, depth)
-    yield Sample(f"{title}: raw base", on_raw, "IOPS")
-    yield Sample(f"{title}: volume", on_volume, "IOPS")
-    yield Sample(f"{title}: volume / raw", on_volume / on_raw, "x", target)
+class Bench:
+    """Each measurement is a new process, with a new and filled stack."""
+
+    device: Path | None = None
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._disks = Disks(lab, self.device)
+
+    def on_file(self, job: Job, stack: Stack, mib: int) -> Result:
+        with start_bdevperf(self._lab, stack.bdev or self._disks.base_name, job) as bdevperf:
+            return self._run(bdevperf, job, stack, self._disks.attach(bdevperf, mib))
+
+    def on_malloc(self, job: Job, stack: Stack) -> Result:
+        bdev, memory = stack.bdev or "ram", ROOMY_MIB + 2048
+        with start_bdevperf(self._lab, bdev, job, memory_mib=memory) as bdevperf:
+            blocks = (stacks.VOLUME_MIB if stack is RAW else ROOMY_MIB) * MIB // PAGE
+            bdevperf.call("bdev_malloc_create", name="ram", block_size=PAGE, num_blocks=blocks)
+            bdevperf.call("bdev_wait_for_examine")
+            return self._run(bdevperf, job, stack, "ram")
+
+    def over_tcp(self, job: Job, stack: Stack, stack_is_remote: bool) -> Result:
+        """A second target exports the stack, or else only the base."""
+        bdev = stack.bdev if stack.bdev and not stack_is_remote else stacks.REMOTE
+        with self._lab.start() as far, start_bdevperf(self._lab, bdev, job) as bdevperf:
+            base = self._disks.attach(far, ROOMY_MIB)
+            if stack_is_remote:
+                stack.build(self._disks, far, base)
+            stacks.attach_export(bdevperf, far.export((stack_is_remote and stack.bdev) or base))
+            if stack_is_remote:
+                return run(bdevperf, job.seconds)
+            return self._run(bdevperf, job, stack, stacks.REMOTE)
+
+    def _run(self, bdevperf: Target, job: Job, stack: Stack, base: str) -> Result:
+        stack.build(self._disks, bdevperf, base)
+        goal = (stacks.VOLUME_MIB + 2 * TIGHT_MIB) * MIB
+        while stack is stacks.STEADY and stats(bdevperf)["writes"]["host_bytes"] < goal:
+            run(bdevperf, 1)
+        with stacks.running_beside(bdevperf, stack):
+            result = run(bdevperf, job.seconds)
+        if stack.bdev == VOLUME and stack is not stacks.STEADY:
+            assert stats(bdevperf)["writes"]["cleaned_bytes"] == 0, "the base is too small"
+        return result
 
 
-def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
-    raw = preallocated_base(lab, "raw", BASE_MIB)
-    roomy = preallocated_base(lab, "roomy", ROOMY_BASE_MIB)
-    base = preallocated_base(lab, "base", BASE_MIB)
-    create_filled(lab, base, VOLUME, BASE_MIB // 2, min_retention_sec=0)
-    # History then fills the base, so that every round pays for expiry and cleaning alike.
-    overwrite(lab, base, VOLUME, 2 * BASE_MIB * MIB // PAGE)
+def _against_raw(title: str, raw: Result, volume: Result, target: str) -> Iterator[Sample]:
+    yield Sample(f"{title}: raw", raw.iops, "IOPS")
+    yield Sample(f"{title}: volume", volume.iops / raw.iops, RATIO, target)
 
+
+def _file_writes(bench: Bench) -> Iterator[Sample]:
+    title = "File, random write before cleaning"
+    raw, volume, snapshots, lvol, lvol_snapshots = (
+        bench.on_file(jobs.WRITE, stack, ROOMY_MIB)
+        for stack in (RAW, TIMETRAVEL, stacks.SNAPSHOTS, stacks.LVOL, stacks.LVOL_SNAPSHOTS)
+    )
+    yield from _against_raw(title, raw, volume, "1.3")
+    yield Sample(f"{title}: lvol", lvol.iops / raw.iops, RATIO)
+    title = "The same with a snapshot each second"
+    yield Sample(f"{title}: volume", snapshots.iops / raw.iops, RATIO)
+    yield Sample(f"{title}: lvol", lvol_snapshots.iops / raw.iops, RATIO)
+    yield Sample(f"{title}: volume / no snapshots", snapshots.iops / volume.iops, "x", "0.97")
+    yield Sample(f"{title}: volume / lvol", snapshots.iops / lvol_snapshots.iops, "x", "50")
+
+    title = "File, random write in steady state"
+    raw, volume = (bench.on_file(jobs.WRITE, stack, TIGHT_MIB) for stack in (RAW, stacks.STEADY))
+    yield from _against_raw(title, raw, volume, "0.8")
+    yield Sample(f"{title}: p99 latency", volume.p99_us / raw.p99_us, "x", "at most 3")
+
+
+def _file_pairs(bench: Bench) -> Iterator[Sample]:
+    for title, job, mib, target, peers in (
+        ("random read", jobs.READ, 2 * TIGHT_MIB, "0.95", {stacks.VIEW: "0.85", stacks.LVOL: ""}),
+        ("random write, depth 1", jobs.LONE_WRITE, ROOMY_MIB, "0.6", {stacks.LVOL: ""}),
+        ("128 KiB sequential read", jobs.STREAM_READ, TIGHT_MIB, "0.9", {}),
+        ("128 KiB sequential write", jobs.STREAM_WRITE, ROOMY_MIB, "0.9", {}),
+    ):
+        raw = bench.on_file(job, RAW, mib)
+        yield from _against_raw(f"File, {title}", raw, bench.on_file(job, TIMETRAVEL, mib), target)
+        for peer, peer_target in peers.items():
+            ratio = bench.on_file(job, peer, mib).iops / raw.iops
+            yield Sample(f"File, {title}: {peer.title}", ratio, RATIO, peer_target)
+
+
+def measure_file(lab: Lab, rounds: int) -> Iterator[Sample]:
+    bench = Bench(lab)
     for _ in range(rounds):
-        # With its first MiB blank, the base holds no store any more.
-        with roomy.path.open("r+b") as file:
-            file.write(bytes(MIB))
-        create_filled(lab, roomy, VOLUME, BASE_MIB // 2)
-        for workload in BEFORE_CLEANING:
-            yield from compare(lab, raw, roomy, workload)
-        for workload in STEADY_STATE:
-            yield from compare(lab, raw, base, workload)
+        yield from _file_writes(bench)
+        yield from _file_pairs(bench)
+        guarded, unguarded = (
+            bench.on_file(jobs.MIX, stack, ROOMY_MIB) for stack in (TIMETRAVEL, stacks.UNGUARDED)
+        )
+        title = "File, 70/30 mix: with guard and detection / without"
+        yield Sample(title, guarded.iops / unguarded.iops, "x", "0.97")
+
+
+def measure_tcp(lab: Lab, rounds: int) -> Iterator[Sample]:
+    bench = Bench(lab)
+    for _ in range(rounds):
+        for title, job, is_remote, target in (
+            ("Exported over NVMe/TCP, 70/30 mix", jobs.MIX, True, "0.92"),
+            ("NVMe/TCP base, random read", jobs.READ, False, ""),
+            ("NVMe/TCP base, random write", replace(jobs.WRITE, seconds=2), False, ""),
+        ):
+            raw, volume = (bench.over_tcp(job, stack, is_remote) for stack in (RAW, TIMETRAVEL))
+            yield from _against_raw(title, raw, volume, target)
+
+
+def measure_malloc(lab: Lab, rounds: int) -> Iterator[Sample]:
+    bench = Bench(lab)
+    for _ in range(rounds):
+        for title, job, target, scaling in (
+            ("malloc, random read", jobs.READ, "0.6", "1.7"),
+            ("malloc, random write", replace(jobs.WRITE, seconds=1), "0.5", "1.4"),
+        ):
+            raw, volume = bench.on_malloc(job, RAW), bench.on_malloc(job, TIMETRAVEL)
+            two = bench.on_malloc(replace(job, reactors=2), TIMETRAVEL)
+            yield from _against_raw(title, raw, volume, target)
+            yield Sample(f"{title}: 2 reactors / 1", two.iops / volume.iops, "x", scaling)

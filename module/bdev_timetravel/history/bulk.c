@@ -83,8 +83,8 @@ do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 	if (content == TT_GAP_CONTENT || content == tt_volume_content(bulk->volume, change.page)) {
 		return false;
 	}
+	bulk->growth.versions++;
 	if (bulk->dry_run) {
-		bulk->growth.versions++;
 		bulk->growth.table_bytes +=
 			tt_table_cost(&bulk->volume->pages, change.page, bulk->counted - 1);
 		bulk->counted = change.page + 1;

@@ -112,10 +112,29 @@ read_edges(struct tt_rollback *rollback)
 	return 0;
 }
 
+/* Counting takes as long as the rollback itself, and is needless if even the worst case fits. */
+static bool
+fits_uncounted(struct tt_rollback *rollback)
+{
+	const struct tt_volume *volume = rollback->task.volume;
+	struct tt_growth most = {.versions =
+					 spdk_min(rollback->piece.count, volume->written_pages)};
+	struct tt_error error;
+
+	return !rollback->dry_run && !rollback->task.by_guest && !rollback->plan.partial &&
+	       rollback->plan.offset == 0 && volume->origin == NULL &&
+	       volume->purged_versions == 0 &&
+	       tt_capacity_admit_bulk(volume->history, most, true, &error) == 0;
+}
+
 static int
 count(struct tt_rollback *rollback)
 {
 	struct tt_history *history = rollback->task.volume->history;
+
+	if (fits_uncounted(rollback)) {
+		return 0;
+	}
 
 	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
 		return -EINPROGRESS;
@@ -152,9 +171,9 @@ log_rollback(struct tt_rollback *rollback)
 	}
 	if (!tt_audit(&rollback->task,
 		      rollback->task.by_guest ? TT_AUDIT_GUEST_ROLLBACK : TT_AUDIT_ROLLBACK,
-		      "%" PRIu64 " pages in %" PRIu64 " blocks from lba %" PRIu64
-		      ", to seq:%" PRIu64 "%s; undo is seq:%" PRIu64,
-		      rollback->pages, rollback->length / block_size, rollback->offset / block_size,
+		      "%" PRIu64 " blocks from lba %" PRIu64 ", to seq:%" PRIu64
+		      "%s; undo is seq:%" PRIu64,
+		      rollback->length / block_size, rollback->offset / block_size,
 		      rollback->plan.at, rollback->plan.partial ? ", partial" : "",
 		      rollback->undo.seq)) {
 		return -EINPROGRESS;
@@ -188,9 +207,13 @@ step(struct tt_task *task)
 static void
 clean_up(struct tt_task *task)
 {
+	struct tt_rollback *rollback = SPDK_CONTAINEROF(task, struct tt_rollback, task);
 	struct tt_env *env = task->history->store.env;
 
-	env->free_buffer(env, SPDK_CONTAINEROF(task, struct tt_rollback, task)->buffer);
+	env->free_buffer(env, rollback->buffer);
+	if (task->log_stage == TT_LOG_APPLIED) {
+		rollback->pages = task->history->bulk.growth.versions;
+	}
 }
 
 void

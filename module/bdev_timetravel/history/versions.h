@@ -99,13 +99,16 @@ bool tt_version_content_exists(const struct tt_history *history, uint32_t conten
 /* False if there was none. */
 bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
 
+/* For a page with data, which is about to get another version. */
+void tt_versions_prefetch_newest(const struct tt_volume *volume, const struct tt_page *head);
+
 /* The same for pages anywhere, whose oldest versions are about to expire. */
 #define TT_EXPIRY_BATCH 16U
 void tt_versions_prefetch_oldest(const struct tt_volume *volume, const uint64_t *pages,
 				 uint32_t count);
 
 /* The change that made this page's version at this seq has left the window, or the guard. True if
- * the guard keeps what it replaced. */
+ * the guard wants that version, or the one before. */
 bool tt_versions_expire(struct tt_volume *volume, uint64_t page, uint64_t seq);
 
 /*

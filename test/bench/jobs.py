@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""bdevperf's workloads, and what a run of one gives."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.rig import PAGE
+from harness.lab import Lab, binary
+from spdk_timetravel.target import Target
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: str
+    depth: int = 32
+    size: int = PAGE
+    seconds: int = 2
+    reactors: int = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    iops: float
+    p99_us: float
+
+
+# Long enough for a snapshot to be deleted.
+WRITE = Job("randwrite", seconds=4)
+LONE_WRITE = Job("randwrite", depth=1)
+READ = Job("randread")
+MIX = Job("randrw")
+STREAM_READ = Job("read", size=128 << 10)
+STREAM_WRITE = Job("write", size=128 << 10, seconds=1)
+
+
+def start_bdevperf(
+    lab: Lab, bdev: str, job: Job, program: Path | None = None, memory_mib: int = 2048
+) -> Target:
+    # Without -U it would write zeros.
+    args = ["-z", "-U", "-l", "-T", bdev, "-w", job.workload, "-q", str(job.depth)]
+    args += ["-o", str(job.size), "-t", "1", "--mem-size", str(memory_mib)]
+    args += ["-M", "70"] * (job is MIX) + ["-C"] * (job.reactors > 1)
+    log = lab.folder / f"bdevperf-{Path(bdev).name}.log"
+    return Target(program or binary("bdevperf"), log, reactors=job.reactors, args=args)
+
+
+def run(bdevperf: Target, seconds: int) -> Result:
+    jobs = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
+    assert all((job["status"], job["io_failed"]) == ("finished", 0) for job in jobs), (
+        f"see {bdevperf.log_path}"
+    )
+    p99 = re.findall(r" 99\.00000% :\s*([\d.]+)us", bdevperf.log())[-1]
+    return Result(sum(job["iops"] for job in jobs), float(p99))

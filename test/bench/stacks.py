@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Builds what is measured inside a target: a base, and on it this module or one of its peers."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.rig import PAGE, VOLUME, preallocated_base
+from harness.lab import MIB, Lab
+from spdk_timetravel.target import LOOPBACK, Export, Target
+
+REMOTE = "remoten1"
+VOLUME_MIB = 512
+# So large that a run ends before cleaning starts.
+ROOMY_MIB = 6144
+TIGHT_MIB = 2 * VOLUME_MIB
+
+
+class Disks:
+    """The files behind the bases, each made once. A spare device can stand in for them."""
+
+    def __init__(self, lab: Lab, device: Path | None) -> None:
+        self.lab = lab
+        self._device = device
+        self._files: dict[int, Path] = {}
+        self.base_name = "diskp0" if device else "disk"
+        self.noise = lab.folder / "noise.img"
+        self.noise.write_bytes(os.urandom(VOLUME_MIB * MIB))
+        lab.cleanup.callback(self.noise.unlink)
+
+    def attach(self, target: Target, mib: int) -> str:
+        """A base of this size, with no store or lvol store left on it."""
+        if not self._device and mib not in self._files:
+            self._files[mib] = preallocated_base(self.lab, f"base-{mib}", mib).path
+        path = self._device or self._files[mib]
+        with path.open("r+b", buffering=0) as file:
+            file.write(bytes(MIB))
+            os.fsync(file.fileno())
+        target.call("bdev_aio_create", name="disk", filename=str(path), block_size=PAGE)
+        target.call("bdev_wait_for_examine")
+        if self._device:
+            target.call("bdev_split_create", base_bdev="disk", split_count=1, split_size_mb=mib)
+            target.call("bdev_wait_for_examine")
+        return self.base_name
+
+    def fill(self, target: Target, bdev: str) -> None:
+        target.call("bdev_aio_create", name="noise", filename=str(self.noise), block_size=PAGE)
+        target.call("bdev_wait_for_examine")
+        ranges = [{"offset": 0, "length": VOLUME_MIB * MIB}]
+        target.call("tt_sparse_copy", source="noise", target=bdev, ranges=ranges)
+        target.call("bdev_aio_delete", name="noise")
+
+
+def attach_export(target: Target, export: Export) -> None:
+    target.call(
+        "bdev_nvme_attach_controller",
+        name="remote",
+        trtype="TCP",
+        adrfam="IPv4",
+        traddr=LOOPBACK,
+        trsvcid=str(export.port),
+        subnqn=export.nqn,
+    )
+    target.call("bdev_wait_for_examine")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Something to put on a base, and fill."""
+
+    title: str
+    # The bdev to measure, unless that is the base.
+    bdev: str | None
+    build: Callable[[Disks, Target, str], None]
+    # Called each second of a run, with a count from 0.
+    each_second: Callable[[Target, int], None] | None = None
+
+
+def _raw(disks: Disks, target: Target, base: str) -> None:
+    disks.fill(target, base)
+
+
+def _volume(**policy: object) -> Callable[[Disks, Target, str], None]:
+    def build(disks: Disks, target: Target, base: str) -> None:
+        target.call(
+            "bdev_tt_create", name=VOLUME, base_bdev_name=base, size_mib=VOLUME_MIB, **policy
+        )
+        disks.fill(target, VOLUME)
+
+    return build
+
+
+def _view(disks: Disks, target: Target, base: str) -> None:
+    """Of a point since which every page has been written again, with other random data."""
+    _volume()(disks, target, base)
+    target.call("bdev_tt_view", name="view", source=VOLUME)
+    disks.noise.write_bytes(os.urandom(VOLUME_MIB * MIB))
+    disks.fill(target, VOLUME)
+
+
+def _lvol(disks: Disks, target: Target, base: str) -> None:
+    target.call("bdev_lvol_create_lvstore", bdev_name=base, lvs_name="lvs", clear_method="none")
+    target.call(
+        "bdev_lvol_create",
+        lvs_name="lvs",
+        lvol_name="thin",
+        size_in_mib=VOLUME_MIB,
+        thin_provision=True,
+    )
+    disks.fill(target, "lvs/thin")
+
+
+def _rotate_snapshots(target: Target, count: int) -> None:
+    target.call("tt_snapshot_create", name=VOLUME, snapshot=f"s{count}")
+    if count >= 2:
+        target.call("tt_snapshot_delete", name=VOLUME, snapshot=f"s{count - 2}")
+
+
+def _rotate_lvol_snapshots(target: Target, count: int) -> None:
+    target.call("bdev_lvol_snapshot", lvol_name="lvs/thin", snapshot_name=f"s{count}")
+    if count >= 2:
+        target.call("bdev_lvol_delete", name=f"lvs/s{count - 2}")
+
+
+RAW = Stack("raw", None, _raw)
+TIMETRAVEL = Stack("volume", VOLUME, _volume())
+STEADY = Stack("volume", VOLUME, _volume(min_retention_sec=0))
+UNGUARDED = Stack("no guard or detection", VOLUME, _volume(guard_retention_sec=0, detect=False))
+SNAPSHOTS = Stack("volume with snapshots", VOLUME, _volume(), _rotate_snapshots)
+VIEW = Stack("view", "view", _view)
+LVOL = Stack("lvol", "lvs/thin", _lvol)
+LVOL_SNAPSHOTS = Stack("lvol with snapshots", "lvs/thin", _lvol, _rotate_lvol_snapshots)
+
+
+@contextmanager
+def running_beside(target: Target, stack: Stack) -> Iterator[None]:
+    over = threading.Event()
+    failures: list[Exception] = []
+
+    def repeat(action: Callable[[Target, int], None]) -> None:
+        start, count = time.monotonic(), 0
+        try:
+            while not over.wait(start + count - time.monotonic()):
+                action(target, count)
+                count += 1
+        except Exception as failure:
+            failures.append(failure)
+
+    thread = threading.Thread(target=repeat, args=[stack.each_second])
+    if stack.each_second:
+        thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        if stack.each_second:
+            thread.join()
+    assert not failures, failures
