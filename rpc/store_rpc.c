@@ -161,7 +161,7 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			"or use bdev_tt_unload to keep it on the base",
 			disk->name);
 	}
-	if (tt_protection_check(disk->volume->history, "delete a volume", error) != 0) {
+	if (tt_protection_check_erasure(disk->volume->history, "delete a volume", error) != 0) {
 		return error->code;
 	}
 	if (disk->device->in_the_making[disk->volume->id] > 0) {

@@ -13,14 +13,6 @@ contents(void)
 }
 
 static void
-rest(void)
-{
-	for (int i = 0; i < 4; i++) {
-		let_pass(TT_SEC);
-	}
-}
-
-static void
 set_up_packing(void)
 {
 	struct tt_blueprint blueprint = small_store();
@@ -36,7 +28,7 @@ write_rounds(uint32_t pages, uint64_t *seqs, uint32_t count)
 	for (uint32_t i = 0; i < count; i++) {
 		seqs[i] = write_edits(pages, i);
 	}
-	rest();
+	live_for(4);
 }
 
 static void
@@ -80,11 +72,11 @@ random_data_is_read_once_and_left_alone(void)
 		edited_page(bytes, i, 0);
 		write_page(i % PAGES, bytes);
 	}
-	rest();
+	live_for(4);
 	reads = g_machine.history->packer.jobs.reads;
 	CU_ASSERT_EQUAL(reads, 2 * PAGES);
 	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.bins.pages_written, 0);
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.reads, reads);
 	tear_down();
 }
@@ -119,7 +111,7 @@ what_a_rollback_revives_is_unpacked(void)
 	CU_ASSERT_EQUAL(roll_back_all(seqs[0]), 0);
 	CU_ASSERT(contents()->present_packed > 0);
 	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(contents()->present_packed, 0);
 	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
 	for (uint32_t i = 0; i < 4; i++) {
@@ -138,11 +130,11 @@ a_reference_that_expires_does_not_linger(void)
 	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
 	write_edits(PAGES, 1);
 	write_edits(PAGES, 2);
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(contents()->packed, 2 * PAGES);
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_MAX_RETENTION_SEC, 1);
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(contents()->orphans, 0);
 	CU_ASSERT_EQUAL(contents()->packed, PAGES);
 	CU_ASSERT(has_edits(PAGES, pinned, 0));
@@ -160,7 +152,7 @@ what_only_a_snapshot_keeps_is_packed_too(void)
 	pinned = write_edits(PAGES, 0);
 	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
 	write_edits(PAGES, 1);
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(contents()->packed, PAGES);
 	CU_ASSERT(has_edits(PAGES, pinned, 0));
 	tear_down();
@@ -189,7 +181,7 @@ packing_waits_for_a_gap_and_stops_for_a_request(void)
 	}
 	CU_ASSERT(g_machine.history->now - g_machine.history->packer.idle.last_request <
 		  TT_MIN_IDLE_GAP);
-	rest();
+	live_for(4);
 	CU_ASSERT_EQUAL(contents()->packed, 1000);
 	tear_down();
 }

@@ -61,6 +61,14 @@ let_pass(uint64_t time)
 	}
 }
 
+void
+live_for(uint32_t seconds)
+{
+	while (seconds-- > 0) {
+		let_pass(TT_SEC);
+	}
+}
+
 int
 restart(bool cut_power)
 {

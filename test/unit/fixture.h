@@ -29,7 +29,9 @@ void tear_down(void);
 
 struct tt_volume *volume(void);
 uint64_t newest(void);
+/* The first leaps over all but the last second. */
 void let_pass(uint64_t time);
+void live_for(uint32_t seconds);
 int restart(bool cut_power);
 
 /* Each page is filled with one value. These return the status of the I/O. */

@@ -36,14 +36,6 @@ copies_on_disk(uint64_t page, uint32_t edits)
 }
 
 static void
-live_for(uint32_t seconds)
-{
-	while (seconds-- > 0) {
-		let_pass(TT_SEC);
-	}
-}
-
-static void
 overwrite_one(uint64_t page)
 {
 	write_edits(PAGES, 0);

@@ -67,6 +67,18 @@ consider(const struct tt_history *history, struct tt_jobs *jobs, uint32_t id, bo
 	}
 }
 
+/* An orphan goes once its dependants are mended. But a purge's last pass must empty its pack. */
+static bool
+may_wait(const struct tt_history *history, uint32_t id)
+{
+	const struct tt_contents *contents = &history->store.contents;
+
+	return tt_standing_is_orphan(tt_standing(contents, id)) &&
+	       !(history->sanitizer.purge == TT_PURGE_MENDING &&
+		 history->packer.mender.whole_passes > 0 &&
+		 tt_standing_is_holed(tt_standing(contents, tt_content(contents, id)->pack)));
+}
+
 uint32_t
 tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
 {
@@ -78,6 +90,7 @@ tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
 	if (mender->cursor == 0) {
 		mender->cursor = 1;
 		mender->flawed = false;
+		mender->refusals = contents->refusals;
 	}
 	mender->flawed |= end < contents->highest;
 	for (uint32_t work = 0; work < history->store.env->slice * SCAN_SPEED &&
@@ -85,8 +98,7 @@ tt_mender_list(struct tt_history *history, struct tt_jobs *jobs)
 	     mender->cursor++, work++) {
 		union tt_standing standing = tt_standing(contents, mender->cursor);
 
-		/* An orphan goes by itself, once its dependants are mended. */
-		if (standing.form == TT_PACKED && !tt_standing_is_orphan(standing)) {
+		if (standing.form == TT_PACKED && !may_wait(history, mender->cursor)) {
 			consider(history, jobs, mender->cursor, may_unpack);
 			work += SCAN_SPEED;
 		}
@@ -118,7 +130,7 @@ tt_mender_settle(struct tt_history *history, bool done)
 {
 	struct tt_mender *mender = &history->packer.mender;
 
-	mender->flawed |= !done;
+	mender->flawed |= !done || mender->refusals != history->store.contents.refusals;
 	if (mender->cursor == 0) {
 		mender->whole_passes += !mender->flawed;
 		mender->next_pass = history->now + rest(history);

@@ -24,6 +24,7 @@ struct tt_mender {
 	 */
 	bool flawed;
 	uint32_t whole_passes;
+	uint64_t refusals;
 };
 
 /* Starts counting passes anew, and the next one at once. */

@@ -171,14 +171,15 @@ tt_protection_check(const struct tt_history *history, const char *action, struct
 }
 
 int
-tt_protection_check_purge(const struct tt_history *history, struct tt_error *error)
+tt_protection_check_erasure(const struct tt_history *history, const char *action,
+			    struct tt_error *error)
 {
 	if (history->protection.hold_count > 0) {
 		return tt_fail(error, -EPERM,
-			       "cannot purge: the store has the hold '%s'. Use tt_release first",
-			       history->protection.holds[0]);
+			       "cannot %s: the store has the hold '%s'. Use tt_release first",
+			       action, history->protection.holds[0]);
 	}
-	return tt_protection_check(history, "purge", error);
+	return tt_protection_check(history, action, error);
 }
 
 int

@@ -45,7 +45,9 @@ uint64_t tt_lock_seconds_left(const struct tt_history *history);
 /* The action completes "cannot ...". */
 int tt_protection_check(const struct tt_history *history, const char *action,
 			struct tt_error *error);
-int tt_protection_check_purge(const struct tt_history *history, struct tt_error *error);
+/* A hold forbids it too. */
+int tt_protection_check_erasure(const struct tt_history *history, const char *action,
+				struct tt_error *error);
 int tt_protection_check_policy(const struct tt_history *history, const struct tt_policy *wanted,
 			       struct tt_error *error);
 

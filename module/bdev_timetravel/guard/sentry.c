@@ -27,10 +27,19 @@ next_to_yield(const struct tt_history *history)
 	return NULL;
 }
 
+/* A task that waits for the writes to end would keep this one from its turn for ever. */
 bool
 tt_sentry_can_yield(const struct tt_history *history)
 {
-	return history->protection.hold_count == 0 && next_to_yield(history) != NULL;
+	return history->protection.hold_count == 0 && history->tasks.stage != TT_TASKS_WAITING &&
+	       next_to_yield(history) != NULL;
+}
+
+static bool
+must_yield(const struct tt_history *history)
+{
+	return tt_sentry_can_yield(history) && tt_capacity_is_desperate(history) &&
+	       !tt_retention_can_reclaim(history) && !tt_guard_keeps_any(history);
 }
 
 static uint32_t
@@ -63,10 +72,7 @@ next_to_free(const struct tt_history *history)
 			return alert;
 		}
 	}
-	return tt_sentry_can_yield(history) && history->capacity.starved &&
-			       !tt_retention_can_reclaim(history) && !tt_guard_keeps_any(history) ?
-		       next_to_yield(history) :
-		       NULL;
+	return must_yield(history) ? next_to_yield(history) : NULL;
 }
 
 static void
@@ -95,6 +101,7 @@ step(struct tt_task *task)
 {
 	struct tt_history *history = task->history;
 	struct tt_alert *alert = &history->sentry.alert;
+	const struct tt_alert *freed;
 
 	/* The one that it was submitted with may have been deleted since. */
 	task->volume = TAILQ_FIRST(&history->volumes);
@@ -103,8 +110,10 @@ step(struct tt_task *task)
 
 		return tt_alert_log(task, alert);
 	}
-	return history->protection.hold_count > 0 ? 0 :
-						    tt_alert_log_freeing(task, alert->id, false);
+	/* The tasks before it may have made room, or a hold. */
+	freed = next_to_free(history);
+	alert->id = freed != NULL ? freed->id : 0;
+	return freed != NULL ? tt_alert_log_freeing(task, freed->id, false) : 0;
 }
 
 static void
@@ -235,8 +244,7 @@ tt_sentry_poll(struct tt_history *history)
 	sentry->next_look = history->now + LOOK_PERIOD;
 	freed = history->store.failed ? NULL : next_to_free(history);
 	sentry->is_freeing = freed != NULL;
-	sentry->alert = (struct tt_alert){.id = freed != NULL ? freed->id : 0,
-					  .time = history->now,
+	sentry->alert = (struct tt_alert){.time = history->now,
 					  .wall = tt_clock_wall(&history->clock, history->now)};
 	if (freed == NULL && !find_ransomware(history, &sentry->alert) &&
 	    !find_filling(history, &sentry->alert) && !find_clock_step(sentry, &sentry->alert)) {

@@ -13,7 +13,7 @@
 struct tt_sentry {
 	struct tt_task task;
 	bool busy;
-	/* What the task is to raise; or with is_freeing, only its id counts. */
+	/* What the task is to raise; or with is_freeing, the id that it has freed. */
 	struct tt_alert alert;
 	bool is_freeing;
 

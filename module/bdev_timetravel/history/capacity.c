@@ -206,6 +206,14 @@ tt_capacity_is_pressing(const struct tt_history *history)
 		       (tt_packer_will_free(history) ? all_pages(history) / HEADROOM_SHARE / 2 : 0);
 }
 
+bool
+tt_capacity_is_desperate(const struct tt_history *history)
+{
+	return history->capacity.starved &&
+	       (!tt_packer_will_free(history) || tt_capacity_memory_excess(history) > 0 ||
+		history->now - history->capacity.waiting_since >= MAX_PACKING_WAIT);
+}
+
 /* It must leave the room that a rollback promises the guest. */
 uint64_t
 tt_capacity_unpacking_excess(const struct tt_history *history)

@@ -70,6 +70,9 @@ uint64_t tt_capacity_memory_excess(const struct tt_history *history);
 /* Whether there is an excess that cannot wait for packing any longer. */
 bool tt_capacity_is_pressing(const struct tt_history *history);
 
+/* Whether a write is waiting, and packing will not help it. */
+bool tt_capacity_is_desperate(const struct tt_history *history);
+
 /* How many pages are missing for a batch of live contents to be unpacked. */
 uint64_t tt_capacity_unpacking_excess(const struct tt_history *history);
 bool tt_capacity_may_repack(const struct tt_history *history);

@@ -239,20 +239,20 @@ tt_port_read(struct tt_port *port, struct tt_io *io)
 	}
 }
 
-/* Merging reads a page too, but does not come this way. */
-static void
-note_read(const struct tt_history *history, const struct tt_io *io)
+void
+tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length)
 {
-	uint64_t last = (io->offset + io->length - 1) >> history->page_shift;
+	const struct tt_history *history = volume->history;
+	uint64_t last = (offset + length - 1) >> history->page_shift;
 
-	if (__atomic_load_n(&history->detects, __ATOMIC_RELAXED)) {
-		tt_detector_note_read(io->volume->detector, io->offset, io->length,
-				      __atomic_load_n(&history->coarse_now, __ATOMIC_RELAXED));
-	}
 	if (__atomic_load_n(&history->marks_reads, __ATOMIC_RELAXED)) {
-		for (uint64_t page = io->offset >> history->page_shift; page <= last; page++) {
-			tt_volume_mark_read(io->volume, page);
+		for (uint64_t page = offset >> history->page_shift; page <= last; page++) {
+			tt_volume_mark_read(volume, page);
 		}
+	}
+	if (__atomic_load_n(&history->detects, __ATOMIC_RELAXED)) {
+		tt_detector_note_read(volume->detector, offset, length,
+				      __atomic_load_n(&history->coarse_now, __ATOMIC_RELAXED));
 	}
 }
 
@@ -268,7 +268,7 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 				   __ATOMIC_RELAXED);
 	}
 	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
-		note_read(history, io);
+		tt_io_note_read(io->volume, io->offset, io->length);
 		tt_port_read(port, io);
 		return;
 	}

@@ -86,6 +86,9 @@ void tt_port_submit(struct tt_port *port, struct tt_io *io);
 /* Only the owner's port may be given a read of the past. */
 void tt_port_read(struct tt_port *port, struct tt_io *io);
 
+/* Tells the guard and the detector of a guest's read, on any thread. Merging is not one. */
+void tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length);
+
 /* Finds each page in the request's own buffers. False if it has to go through a copy. */
 bool tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES]);
 

@@ -81,7 +81,7 @@ resolve(struct tt_purge *purge)
 	unsigned int reach = TT_OR_PINNED | TT_OR_GUARDED;
 	struct tt_point since = {0}, until;
 
-	if (tt_protection_check_purge(task->history, &task->error) != 0 ||
+	if (tt_protection_check_erasure(task->history, "purge", &task->error) != 0 ||
 	    (purge->since.label[0] != '\0' &&
 	     tt_point_resolve(task->volume, &purge->since, reach | TT_OR_CREATION, &since,
 			      &task->error) != 0) ||

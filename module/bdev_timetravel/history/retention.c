@@ -148,7 +148,7 @@ bool
 tt_retention_can_sacrifice(const struct tt_history *history)
 {
 	return (history->protection.hold_count == 0 && tt_guard_keeps_any(history)) ||
-	       tt_sentry_can_yield(history) || (history->sentry.busy && history->sentry.is_freeing);
+	       tt_sentry_can_yield(history);
 }
 
 bool

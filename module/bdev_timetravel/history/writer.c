@@ -159,6 +159,10 @@ claim(struct tt_write *write)
 	end = spdk_min(end, step_end(write));
 	write->length = end - write->offset;
 	write->extent = write->claim = tt_extent_of(write->offset, write->length, shift);
+	/* Or a guest could read a copy, and leave the original unguarded. */
+	if (write->io->type == TT_IO_COPY) {
+		tt_io_note_read(write->io->volume, tt_write_source(write), write->length);
+	}
 	write->blocks_others = false;
 	__builtin_prefetch(tt_table_find(&write->io->volume->pages, write->extent.page));
 	TAILQ_INSERT_TAIL(&history->writer.claims, write, claim_link);

@@ -80,7 +80,9 @@ tt_scrubber_add(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_
 	} else if (segment->state == TT_SEGMENT_OPEN) {
 		tt_segments_skip(store, segment, unsafe_end(scrubber, store, segment));
 	}
-	if (scrubber->unit_pages > 1 && segment->state != TT_SEGMENT_CHECKPOINT) {
+	/* Finding neighbours takes a pass over the contents, which the deadline cannot wait for. */
+	if (scrubber->unit_pages > 1 && segment->state != TT_SEGMENT_CHECKPOINT &&
+	    (store->media.is_raw_flash || segment->unsafe_since >= scrubber->overdue)) {
 		scrubber->moves += tt_evacuation_size(store, segment, scrubber->unit_pages, &units);
 	}
 	scrubber->list[scrubber->count++] = (struct tt_scrubbed){.segment = segment};

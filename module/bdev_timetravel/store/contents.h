@@ -94,6 +94,8 @@ struct tt_contents {
 	/* Packs that have lost a member, and half of them. */
 	uint64_t holed_packs;
 	uint64_t sparse_packs;
+	/* How often a content stayed as it was, since its new reference would no longer do. */
+	uint64_t refusals;
 };
 
 #define TT_CONTENT_BYTES (sizeof(struct tt_content) + sizeof(union tt_standing))

@@ -102,6 +102,7 @@ add_member(struct tt_store *store, uint32_t pack_id, uint32_t id, uint32_t refer
 		return false;
 	}
 	joins = is_needed(contents, id) && may_refer(contents, id, reference);
+	contents->refusals += !joins && is_needed(contents, id);
 	pack.slots++;
 	pack.members += joins;
 	tt_content_set_standing(contents, pack_id, pack);
