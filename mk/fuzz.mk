@@ -4,12 +4,13 @@
 
 FUZZ_SECONDS := 5
 FUZZ_SEED := 1
+FUZZ_CFLAGS := -O0 -gline-tables-only
 FUZZERS := $(basename $(notdir $(wildcard test/fuzz/*_fuzzer.c)))
 FUZZ_OUT := $(BUILD)/fuzz
 
-# Only clang has libFuzzer. -O1 and no more than line tables keep this second build short.
+# Only clang has libFuzzer. In a short run, optimising would take longer than fuzzing does.
 $(FUZZ_OUT)/%: override CC := clang
-$(FUZZ_OUT)/%: override CFLAGS := -O1 -gline-tables-only
+$(FUZZ_OUT)/%: override CFLAGS := $(FUZZ_CFLAGS)
 $(FUZZ_OUT)/%: VARIANT_FLAGS := $(SANITIZERS) -fsanitize=fuzzer
 
 $(FUZZ_OUT)/obj/%.o: %.c $(COMPILE_INPUTS) mk/fuzz.mk | test-packages
