@@ -92,7 +92,8 @@ do_page(struct tt_bulk *bulk, const struct tt_piece *piece)
 		struct tt_history *history = bulk->volume->history;
 
 		tt_volume_change(bulk->volume, &change, content,
-				 tt_guard_bit(bulk->guards, bulk->offset));
+				 tt_guard_bit(bulk->guards, bulk->offset) ||
+					 (bulk->by_guest && tt_guard_is_on(history)));
 		history->store.checkpoint.work++;
 		history->capacity.reserved.versions -=
 			bulk == &history->bulk && history->capacity.reserved.versions > 0;

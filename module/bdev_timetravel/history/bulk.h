@@ -67,6 +67,7 @@ struct tt_bulk {
 	/* For a rollback. Pages that have expired stay as they are, and a dry run lists them. */
 	bool partial;
 	struct tt_missing *missing;
+	/* Its record has no room to say which pages were read, so the guard keeps them all. */
 	bool by_guest;
 
 	/* Only count the pages that would change; and end the slice at each conflict. */

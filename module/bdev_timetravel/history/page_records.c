@@ -4,6 +4,9 @@
 
 #include "history/history.h"
 
+/* In a RANGES record, it shares a byte with the count of merge sources. */
+#define RANGES_BY_GUEST 0x80U
+
 #define HEAD_EDGE 1U
 #define TAIL_EDGE 2U
 
@@ -127,7 +130,7 @@ tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk)
 	tt_put(out, bulk->volume->id, 2);
 	tt_put(out, bulk->source->id, 2);
 	tt_put(out, bulk->at, 6);
-	tt_put(out, merge->count, 1);
+	tt_put(out, merge->count | (bulk->by_guest ? RANGES_BY_GUEST : 0), 1);
 	if (merge->count > 0) {
 		tt_put(out, merge->base, 6);
 		tt_put(out, merge->prefer_newest, 1);
@@ -144,9 +147,13 @@ tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk)
 }
 
 static bool
-decode_three_way(struct tt_decoder *in, struct tt_three_way *merge)
+decode_three_way(struct tt_decoder *in, struct tt_bulk *bulk)
 {
-	merge->count = tt_get(in, 1);
+	struct tt_three_way *merge = &bulk->three_way;
+	uint32_t sources = tt_get(in, 1);
+
+	bulk->by_guest = (sources & RANGES_BY_GUEST) != 0;
+	merge->count = sources & ~RANGES_BY_GUEST;
 	if (merge->count > TT_MAX_MERGE_SOURCES) {
 		return false;
 	}
@@ -192,7 +199,7 @@ tt_apply_ranges(struct tt_history *history, struct tt_record *record)
 	}
 	bulk.source = tt_decode_volume(history, in);
 	bulk.at = tt_get(in, 6);
-	if (bulk.source == NULL || bulk.at >= bulk.seq || !decode_three_way(in, &bulk.three_way) ||
+	if (bulk.source == NULL || bulk.at >= bulk.seq || !decode_three_way(in, &bulk) ||
 	    bulk.three_way.base > bulk.at) {
 		return false;
 	}

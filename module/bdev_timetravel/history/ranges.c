@@ -143,6 +143,7 @@ plan(struct tt_range_change *request)
 		.at = task->history->seq,
 		.pieces = request->pieces,
 		.three_way.prefer_newest = request->on_conflict == TT_CONFLICT_NEWEST,
+		.by_guest = task->by_guest,
 		.dry_run = true,
 		.stop_at_conflicts = request->on_conflict == TT_CONFLICT_FAIL,
 	};
