@@ -102,6 +102,7 @@ class _Queue:
         dwords: bytes = b"",
         payload: bytes = b"",
         read_size: int = 0,
+        dwords_2_and_3: int = 0,
     ) -> Command:
         """`dwords` start at command dword 10. A fabrics command has its type in place of `nsid`."""
         # A queue of N entries holds N - 1 commands.
@@ -111,7 +112,9 @@ class _Queue:
         in_capsule = 0 < len(payload) <= self.in_capsule_limit
         sgl_type = _SGL_IN_CAPSULE if in_capsule else _SGL_TRANSPORT
         size = len(payload) or read_size
-        entry = struct.pack("<BBHI24xI3xB24s", opcode, 0x40, cid, nsid, size, sgl_type, dwords)
+        entry = struct.pack(
+            "<BBHIQ16xI3xB24s", opcode, 0x40, cid, nsid, dwords_2_and_3, size, sgl_type, dwords
+        )
         command = self._in_flight[cid] = Command(self, what, payload, bytearray(read_size))
         self._send(_COMMAND, entry, payload if in_capsule else b"")
         return command
@@ -202,6 +205,13 @@ class NvmeHost:
     def start_write(self, lba: int, data: bytes, fua: bool = False) -> Command:
         count = self._blocks_in(data)
         return self._start_range("write", _WRITE, lba, count, _FUA if fua else 0, data)
+
+    def start_passthru(
+        self, opcode: int, dwords: bytes, payload: bytes = b"", read_size: int = 0
+    ) -> Command:
+        """Sends any I/O command. `dwords` are command dwords 2, 3 and 10 to 15."""
+        first, rest = struct.unpack("<Q24s", dwords)
+        return self._io.submit(f"command {opcode:#04x}", opcode, 1, rest, payload, read_size, first)
 
     def read(self, lba: int, count: int) -> bytes:
         step = self.max_transfer // self.block_size

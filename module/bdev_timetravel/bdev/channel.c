@@ -3,6 +3,7 @@
 #include "bdev/channel.h"
 
 #include "bdev/disk.h"
+#include "guard/guest_command.h"
 
 #include "spdk/nvme_spec.h"
 
@@ -16,12 +17,20 @@ context_of(struct tt_io *io)
 }
 
 static void
+complete_nvme(struct spdk_bdev_io *bdev_io, int status)
+{
+	spdk_bdev_io_complete_nvme_status(bdev_io, 0, status >> 8, status & UINT8_MAX);
+}
+
+static void
 complete(struct tt_io *io, int status)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(context_of(io));
 
 	if (status == 0) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	} else if (context_of(io)->is_vendor_command) {
+		complete_nvme(bdev_io, status);
 	} else if (status == -ENOSPC) {
 		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
 						  SPDK_NVME_SC_CAPACITY_EXCEEDED);
@@ -83,7 +92,11 @@ receive_batch(void *first)
 {
 	for (struct tt_io *io = first, *next; io != NULL; io = next) {
 		next = STAILQ_NEXT(io, link);
-		tt_history_submit(io->volume->history, io);
+		if (context_of(io)->is_vendor_command) {
+			tt_guest_submit(&context_of(io)->request);
+		} else {
+			tt_history_submit(io->volume->history, io);
+		}
 	}
 }
 
@@ -110,11 +123,21 @@ pass_on(struct tt_port *port, struct tt_io *io)
 	STAILQ_INSERT_TAIL(&channel->outgoing, io, link);
 }
 
-static void
-submit(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
+static struct tt_bdev_io *
+start_context(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io)
 {
 	struct tt_disk_channel *own = spdk_io_channel_get_ctx(disk_channel);
 	struct tt_bdev_io *context = (struct tt_bdev_io *)bdev_io->driver_ctx;
+
+	context->channel = spdk_io_channel_get_ctx(own->store_channel);
+	context->passed_on = context->is_vendor_command = false;
+	return context;
+}
+
+static void
+submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
+{
+	struct tt_bdev_io *context = start_context(channel, bdev_io);
 	const struct tt_disk *disk = bdev_io->bdev->ctxt;
 	struct tt_io *io = &context->io;
 
@@ -122,8 +145,6 @@ submit(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io, enum 
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
 		return;
 	}
-	context->channel = spdk_io_channel_get_ctx(own->store_channel);
-	context->passed_on = false;
 	io->type = type;
 	io->fua = type == TT_IO_WRITE &&
 		  (bdev_io->u.bdev.nvme_cdw12.raw & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS) != 0;
@@ -164,6 +185,101 @@ submit_change(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, enu
 	}
 }
 
+static void
+vendor_command_done(struct tt_guest_request *request, int status)
+{
+	io_done(&SPDK_CONTAINEROF(request, struct tt_bdev_io, request)->io, status);
+}
+
+/* The open bdev_io keeps the volume and the store from going until the command is done. */
+static void
+submit_vendor_command(struct tt_bdev_io *context, struct spdk_bdev_io *bdev_io, struct iovec *iov,
+		      int iovcnt)
+{
+	const struct tt_disk *disk = bdev_io->bdev->ctxt;
+	const struct spdk_nvme_cmd *command = &bdev_io->u.nvme_passthru.cmd;
+
+	if (tt_disk_is_view(disk)) {
+		complete_nvme(bdev_io, tt_guest_check_access(command->opc, TT_GUEST_NONE));
+		return;
+	}
+	context->is_vendor_command = true;
+	context->request = (struct tt_guest_request){
+		.volume = disk->volume,
+		.entry = (const uint8_t *)command,
+		.iov = iov,
+		.iovcnt = iovcnt,
+		.size = bdev_io->u.nvme_passthru.nbytes,
+		.done = vendor_command_done,
+	};
+	pass_on(&context->channel->port, &context->io);
+}
+
+/* A bdev that takes NVMe commands is expected to take Read and Write so too, as bdevio checks. */
+static void
+submit_nvme_transfer(struct tt_bdev_io *context, struct spdk_bdev_io *bdev_io, struct iovec *iov,
+		     int iovcnt)
+{
+	const struct tt_disk *disk = bdev_io->bdev->ctxt;
+	const struct spdk_nvme_cmd *command = &bdev_io->u.nvme_passthru.cmd;
+	uint64_t lba = (uint64_t)command->cdw11 << 32 | command->cdw10;
+	uint64_t count = (command->cdw12 & UINT16_MAX) + 1, length = count * disk->bdev.blocklen;
+	bool is_write = command->opc == SPDK_NVME_OPC_WRITE;
+
+	if (length != bdev_io->u.nvme_passthru.nbytes || length > TT_MAX_IO_SIZE) {
+		complete_nvme(bdev_io, SPDK_NVME_SC_INVALID_FIELD);
+	} else if (lba >= disk->bdev.blockcnt || count > disk->bdev.blockcnt - lba) {
+		complete_nvme(bdev_io, SPDK_NVME_SC_LBA_OUT_OF_RANGE);
+	} else if (is_write && tt_disk_is_view(disk)) {
+		complete_nvme(bdev_io, NAMESPACE_IS_WRITE_PROTECTED);
+	} else if (disk->expired) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+	} else {
+		context->io = (struct tt_io){
+			.type = is_write ? TT_IO_WRITE : TT_IO_READ,
+			.fua = is_write && (command->cdw12 & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS),
+			/* SPDK does not align the buffers of these. */
+			.must_copy = true,
+			.iov = iov,
+			.iovcnt = iovcnt,
+			.volume = disk->volume,
+			.offset = lba * disk->bdev.blocklen,
+			.length = length,
+			.at = disk->at,
+			.done = io_done,
+		};
+		tt_port_submit(&context->channel->port, &context->io);
+	}
+}
+
+static void
+submit_nvme(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io)
+{
+	struct tt_bdev_io *context = start_context(channel, bdev_io);
+	const struct spdk_bdev_io_nvme_passthru_params *params = &bdev_io->u.nvme_passthru;
+	struct iovec *iov = &context->iov;
+	int iovcnt = 1;
+	size_t room = 0;
+
+	if (bdev_io->type == SPDK_BDEV_IO_TYPE_NVME_IOV_MD) {
+		iov = params->iovs;
+		iovcnt = params->iovcnt;
+	} else {
+		*iov = (struct iovec){params->buf, params->buf != NULL ? params->nbytes : 0};
+	}
+	for (int i = 0; i < iovcnt; i++) {
+		room += iov[i].iov_len;
+	}
+	if (room < params->nbytes) {
+		complete_nvme(bdev_io, SPDK_NVME_SC_INVALID_FIELD);
+	} else if (params->cmd.opc == SPDK_NVME_OPC_READ ||
+		   params->cmd.opc == SPDK_NVME_OPC_WRITE) {
+		submit_nvme_transfer(context, bdev_io, iov, iovcnt);
+	} else {
+		submit_vendor_command(context, bdev_io, iov, iovcnt);
+	}
+}
+
 void
 tt_channel_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io)
 {
@@ -190,6 +306,10 @@ tt_channel_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io)
 	case SPDK_BDEV_IO_TYPE_FLUSH:
 		submit_change(channel, bdev_io, TT_IO_FLUSH);
 		return;
+	case SPDK_BDEV_IO_TYPE_NVME_IO:
+	case SPDK_BDEV_IO_TYPE_NVME_IOV_MD:
+		submit_nvme(channel, bdev_io);
+		return;
 	default:
 		/* SPDK ends a reset itself once I/O has drained. One gets here if the base hangs.
 		 */
@@ -205,7 +325,7 @@ tt_channel_supports(void *disk, enum spdk_bdev_io_type type)
 	return type == SPDK_BDEV_IO_TYPE_READ || type == SPDK_BDEV_IO_TYPE_WRITE ||
 	       type == SPDK_BDEV_IO_TYPE_UNMAP || type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES ||
 	       type == SPDK_BDEV_IO_TYPE_COPY || type == SPDK_BDEV_IO_TYPE_FLUSH ||
-	       type == SPDK_BDEV_IO_TYPE_RESET;
+	       type == SPDK_BDEV_IO_TYPE_RESET || type == SPDK_BDEV_IO_TYPE_NVME_IO;
 }
 
 static void

@@ -9,6 +9,7 @@
 #define TT_BDEV_CHANNEL_H
 
 #include "bdev/media.h"
+#include "guard/guest_desk.h"
 #include "history/io.h"
 
 #include "spdk/bdev_module.h"
@@ -39,6 +40,12 @@ struct tt_bdev_io {
 	bool passed_on;
 	int status;
 	struct tt_io io;
+
+	/* A vendor command crosses threads in the link of `io`. Its status is NVMe's. */
+	bool is_vendor_command;
+	struct tt_guest_request request;
+	/* For an NVMe command that came with a plain buffer. */
+	struct iovec iov;
 };
 
 void tt_channels_register(struct tt_device *device);

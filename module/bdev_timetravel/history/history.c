@@ -75,6 +75,7 @@ tt_history_poll(struct tt_history *history)
 	progress |= free_remains(history);
 	tt_protection_poll(history);
 	progress |= tt_sentry_poll(history);
+	progress |= tt_guest_desk_poll(history);
 	progress |= tt_tasks_poll(history);
 	progress |= poll_reads(history);
 	progress |= tt_writer_poll(history);

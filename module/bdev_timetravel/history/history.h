@@ -12,6 +12,7 @@
 #include "delta/packer.h"
 #include "guard/audit_log.h"
 #include "guard/guard.h"
+#include "guard/guest_desk.h"
 #include "guard/protection.h"
 #include "guard/sentry.h"
 #include "history/bulk.h"
@@ -91,6 +92,7 @@ struct tt_history {
 	struct tt_overhead overhead;
 	struct tt_sanitizer sanitizer;
 	struct tt_sentry sentry;
+	struct tt_guest_desk guest_desk;
 
 	/* Reads of the past, and live reads that met a change. */
 	struct tt_port port;
