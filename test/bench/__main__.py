@@ -7,21 +7,44 @@ import sys
 import time
 from pathlib import Path
 
-from bench import creation, depth, memory, moves, policies, scale, scrubbing, throughput, traces
-from bench.report import Sample, hardware, table
+from bench import (
+    creation,
+    depth,
+    ftl,
+    growth,
+    hot_page,
+    journaling,
+    memory,
+    moves,
+    policies,
+    scale,
+    scrubbing,
+    throughput,
+    traces,
+)
+from bench.report import RATIO, Sample, draw, hardware, table
 from harness.lab import ROOT, Lab
 from spdk_timetravel.timekits.display import printable
 from spdk_timetravel.timekits.errors import Failure
 
 PARTS = {
-    "throughput": throughput.measure,
+    "file": throughput.measure_file,
+    "tcp": throughput.measure_tcp,
+    "malloc": throughput.measure_malloc,
+    "ftl": ftl.measure,
+    "growth": growth.measure,
+    "hot_page": hot_page.measure,
     "memory": memory.measure,
     "scale": scale.measure,
     "creation": creation.measure,
     "depth": depth.measure,
     "moves": moves.measure,
     "scrubbing": scrubbing.measure,
+    # Last, since it leaves the network.
+    "journaling": journaling.measure,
 }
+# An earlier name.
+PARTS["throughput"] = PARTS["file"]
 # These replay a folder of traces.
 REPLAYS = {
     "traces": (traces.measure, "with history and without"),
@@ -43,6 +66,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--folder", type=Path, required=True, help="where the bases and the logs go"
     )
+    parser.add_argument(
+        "--device",
+        type=Path,
+        help="a spare block device of 6 GiB or more, in place of the files of the parts file and "
+        "tcp. ITS DATA IS DESTROYED, so its first MiB must be blank",
+    )
     for name, (_, how) in REPLAYS.items():
         parser.add_argument(
             f"--{name}",
@@ -54,6 +83,8 @@ def parse_arguments() -> argparse.Namespace:
     for part in args.parts:
         if part not in PARTS:
             parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
+    if args.device and (problem := throughput.unfit(args.device)):
+        parser.error(f"--device {args.device} {problem}")
     if args.rounds < 1:
         parser.error(f"--rounds {args.rounds} is not 1 or more")
     return args
@@ -70,7 +101,8 @@ def main() -> None:
     if folders and not args.parts:
         return
     samples: list[Sample] = []
-    for part in args.parts or PARTS:
+    throughput.Bench.device = args.device
+    for part in args.parts or [part for part in PARTS if part != "throughput"]:
         print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)
         started = time.monotonic()
         folder = args.folder / f"bench-{part}"
@@ -80,6 +112,9 @@ def main() -> None:
             samples += PARTS[part](lab, args.rounds)
         print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
     print(f"\n{hardware(args.folder)}\n\n{table(samples)}")
+    if any(sample.unit == RATIO for sample in samples):
+        draw(samples, args.folder / "bench.png")
+        print(f"\nThe plot is {args.folder / 'bench.png'}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import stacks
 from bench.jobs import WRITE, run, start_bdevperf
-from bench.report import Sample
+from bench.report import RATIO, Sample
 from bench.rig import PAGE, preallocated_base
 from bench.throughput import Bench
 from harness.lab import MIB, Lab, binary
@@ -65,4 +65,4 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
                     raw = bench.on_file(WRITE, stacks.RAW, stacks.ROOMY_MIB).iops
                 finally:
                     os.kill(ftl.pid, signal.SIGCONT)
-                yield Sample(f"File, random write {title}: bdev_ftl", iops / raw, "x raw")
+                yield Sample(f"File, random write {title}: bdev_ftl", iops / raw, RATIO)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.jobs import Job, start_bdevperf
 from bench.report import Sample
-from bench.rig import VOLUME, add_versions, null_store, start_bdevperf
+from bench.rig import VOLUME, add_versions, null_store
 from harness.lab import Lab
 from spdk_timetravel.target import Target
 
-VERSIONS = 8_000_000
+VERSIONS = 10_000_000
 VOLUME_MIB = 1024
 BASE_MIB = 131072
 # The map of the present, which any log-structured disk needs, is budgeted apart.
@@ -31,15 +32,17 @@ def beyond_the_map(total: int, now: Any) -> int:
 
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
-        with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
-            null_store(bdevperf, BASE_MIB, VOLUME_MIB)
-            # The first half also pays for the page heads and the store's own pools.
-            half = add_versions(bdevperf, VERSIONS // 2)
-            before = beyond_the_map(resident_bytes(bdevperf), half)
-            now = add_versions(bdevperf, VERSIONS // 2)
-            grown = beyond_the_map(resident_bytes(bdevperf), now) - before
+        for kib, target in ((4, "40 or less"), (64, "28 or less")):
+            with start_bdevperf(lab, VOLUME, Job("randwrite", size=kib << 10)) as bdevperf:
+                null_store(bdevperf, BASE_MIB, VOLUME_MIB)
+                # The first half also pays for the page heads and the store's own pools.
+                half = add_versions(bdevperf, VERSIONS // 2)
+                before = beyond_the_map(resident_bytes(bdevperf), half)
+                now = add_versions(bdevperf, VERSIONS // 2)
+                grown = beyond_the_map(resident_bytes(bdevperf), now) - before
 
-        counted = beyond_the_map(now["memory_bytes"], now) / now["versions"]
-        resident = grown / (now["versions"] - half["versions"])
-        yield Sample("Memory per version: `memory_bytes`", counted, "bytes", "40 or less")
-        yield Sample("Memory per version: growth of the heap", resident, "bytes", "40 or less")
+            counted = beyond_the_map(now["memory_bytes"], now) / now["versions"]
+            resident = grown / (now["versions"] - half["versions"])
+            title = f"Memory per version, {kib} KiB writes"
+            yield Sample(f"{title}: `memory_bytes`", counted, "bytes", target)
+            yield Sample(f"{title}: growth of the heap", resident, "bytes", target)

@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.programs import run
+from spdk_timetravel.timekits.replay import plot
+
+RATIO = "x raw"
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,35 @@ class Sample:
     target: str = ""
 
 
-def table(samples: Iterable[Sample]) -> str:
+def _rows(samples: Iterable[Sample]) -> dict[tuple[str, str, str], list[float]]:
     rows: dict[tuple[str, str, str], list[float]] = {}
     for sample in samples:
         rows.setdefault((sample.figure, sample.unit, sample.target), []).append(sample.value)
+    return rows
+
+
+def draw(samples: Iterable[Sample], path: Path) -> None:
+    """The ratios to the raw base, each with its range and its target."""
+    rows = _rows(sample for sample in samples if sample.unit == RATIO)
+    figure = plot.new_figure(9, 0.8 + 0.27 * len(rows))
+    axes = figure.subplots()
+    for place, ((title, _, target), values) in enumerate(rows.items()):
+        is_ours = title.endswith(("volume", "view"))
+        colour = plot.COLOURS["history" if is_ours else "no_history"]
+        axes.barh(place, statistics.median(values), color=colour)
+        axes.plot([min(values), max(values)], [place, place], color="black", linewidth=1)
+        if target:
+            axes.plot(float(target), place, "D", color=plot.COLOURS["no_delta"])
+    axes.set_yticks(range(len(rows)), [title for title, _, _ in rows], fontsize="small")
+    axes.invert_yaxis()
+    axes.axvline(1, color="black", linestyle="--", linewidth=1)
+    axes.set_xlabel("Times the raw base: median, range, and target (diamond)")
+    figure.savefig(path, dpi=80)
+
+
+def table(samples: Iterable[Sample]) -> str:
     lines = ["| Figure | Median | Range | Target |", "| --- | ---: | ---: | --- |"]
-    for (figure, unit, target), values in rows.items():
+    for (figure, unit, target), values in _rows(samples).items():
         median = f"{_number(statistics.median(values))} {unit}"
         spread = f"{_number(min(values))} to {_number(max(values))}"
         lines.append(f"| {figure} | {median} | {spread} | {target} |")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from bench.report import Sample
 from bench.rig import VOLUME, add_versions, null_store, start_bdevperf, stats, wait_until_settled
+from harness.checks import wait_until
 from harness.lab import Lab
 
 VERSIONS = 10_000_000
@@ -24,7 +25,12 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
             rollback = time.perf_counter() - started
             bdevperf.call("bdev_tt_clone", name="clone", source=VOLUME, at=middle)
             wait_until_settled(bdevperf, VOLUME)
+            bdevperf.call("tt_snapshot_create", name=VOLUME, snapshot="old", at=middle)
+            bdevperf.call("bdev_tt_set_policy", name=VOLUME, min_retention_sec=0, history=False)
+            wait_until(lambda: stats(bdevperf)["versions"] < VERSIONS / 2, "expiry")
+            bdevperf.call("tt_snapshot_delete", name=VOLUME, snapshot="old")
+            wait_until_settled(bdevperf, VOLUME)
             longest = stats(bdevperf)["longest_poll_us"] / 1000
 
         yield Sample(f"Roll back 4 GiB, at {VERSIONS:,} versions", rollback, "s", "under 1")
-        yield Sample("Longest poll, up to that and through a clone", longest, "ms", "under 1")
+        yield Sample("Longest poll, in all that, a clone, expiry and a snapshot's deletion", longest, "ms", "under 1")

@@ -20,6 +20,12 @@ ROOMY_MIB = 6144
 TIGHT_MIB = 2 * VOLUME_MIB
 
 
+def _blank(path: Path) -> None:
+    with path.open("r+b", buffering=0) as file:
+        file.write(bytes(MIB))
+        os.fsync(file.fileno())
+
+
 class Disks:
     """The files behind the bases, each made once. A spare device can stand in for them."""
 
@@ -31,15 +37,15 @@ class Disks:
         self.noise = lab.folder / "noise.img"
         self.noise.write_bytes(os.urandom(VOLUME_MIB * MIB))
         lab.cleanup.callback(self.noise.unlink)
+        if device:
+            lab.cleanup.callback(_blank, device)
 
     def attach(self, target: Target, mib: int) -> str:
         """A base of this size, with no store or lvol store left on it."""
         if not self._device and mib not in self._files:
             self._files[mib] = preallocated_base(self.lab, f"base-{mib}", mib).path
         path = self._device or self._files[mib]
-        with path.open("r+b", buffering=0) as file:
-            file.write(bytes(MIB))
-            os.fsync(file.fileno())
+        _blank(path)
         target.call("bdev_aio_create", name="disk", filename=str(path), block_size=PAGE)
         target.call("bdev_wait_for_examine")
         if self._device:

@@ -1,19 +1,30 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """bdevperf on this module and on its peers, in turn, as ratios to the raw base."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from bench import jobs, stacks
 from bench.jobs import Job, Result, run, start_bdevperf
-from bench.report import Sample
+from bench.report import RATIO, Sample
 from bench.rig import PAGE, VOLUME, stats
 from bench.stacks import RAW, ROOMY_MIB, TIGHT_MIB, TIMETRAVEL, Disks, Stack
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
-RATIO = "x raw"
+
+def unfit(device: Path) -> str | None:
+    """Why the benchmark must not write to it, if so."""
+    try:
+        # The kernel refuses this for a device that is mounted, or part of another.
+        with open(os.open(device, os.O_RDWR | os.O_EXCL), "rb") as file:
+            if any(file.read(MIB)):
+                return "holds data. If it is spare, zero its first MiB"
+            return "is too small" if file.seek(0, os.SEEK_END) < ROOMY_MIB * MIB else None
+    except OSError as error:
+        return f"cannot be used: {error.strerror}"
 
 
 class Bench:

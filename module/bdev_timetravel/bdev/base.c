@@ -149,6 +149,7 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		.host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
 		.slice = SLICE,
 	};
+	base->media.is_timed = true;
 	name_host(base->env.host);
 	if (getrandom(&base->env.salt, sizeof(base->env.salt), GRND_NONBLOCK) < 0) {
 		base->env.salt = spdk_get_ticks();

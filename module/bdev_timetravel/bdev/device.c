@@ -219,16 +219,24 @@ open_store(struct tt_device *device)
 	}
 }
 
+/* A clock that stands still in the base's driver. */
+static uint64_t
+own_ticks(const struct tt_device *device)
+{
+	return spdk_get_ticks() - device->base.media.driver_ticks;
+}
+
 static int
 run(struct tt_device *device)
 {
-	uint64_t start = spdk_get_ticks();
+	uint64_t start = own_ticks(device);
 
 	if (!tt_history_poll(tt_device_history(device)) && SLIST_EMPTY(&device->returning)) {
 		return SPDK_POLLER_IDLE;
 	}
 	tt_channels_return(device);
-	device->longest_poll_ticks = spdk_max(device->longest_poll_ticks, spdk_get_ticks() - start);
+	device->longest_poll_ticks =
+		spdk_max(device->longest_poll_ticks, own_ticks(device) - start);
 	return SPDK_POLLER_BUSY;
 }
 

@@ -2,6 +2,7 @@
 
 #include "bdev/media.h"
 
+#include "spdk/env.h"
 #include "spdk/thread.h"
 
 static void
@@ -89,7 +90,11 @@ submit(struct tt_media *engine_media, struct tt_media_io *io)
 	struct tt_bdev_media *media = SPDK_CONTAINEROF(engine_media, struct tt_bdev_media, media);
 
 	if (STAILQ_EMPTY(&media->waiting)) {
-		if (try_submit(media, io)) {
+		uint64_t start = media->is_timed ? spdk_get_ticks() : 0;
+		bool submitted = try_submit(media, io);
+
+		media->driver_ticks += media->is_timed ? spdk_get_ticks() - start : 0;
+		if (submitted) {
 			return;
 		}
 		wait_for_bdev_io(media);

@@ -14,6 +14,9 @@ struct tt_bdev_media {
 	struct spdk_bdev_desc *desc;
 	struct spdk_io_channel *channel;
 	bool can_flush;
+	/* Whether to add up the time spent in the base's driver, whose flush may block. */
+	bool is_timed;
+	uint64_t driver_ticks;
 	/* Requests that found no spdk_bdev_io free. */
 	STAILQ_HEAD(, tt_media_io) waiting;
 	struct spdk_bdev_io_wait_entry wait;
