@@ -70,6 +70,8 @@ encode_read(void *arg)
 	}
 	write_data(call, call->query.length);
 	if (call->query.missing != NULL) {
+		/* No view can fix an expired point, so a reader goes on with this. */
+		spdk_json_write_named_uint64(call->list.w, "seq", call->query.cursor.until);
 		tt_rpc_write_missing(call->list.w, call->query.missing,
 				     call->page_size / call->block_size);
 	}
