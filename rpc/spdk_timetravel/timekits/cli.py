@@ -12,13 +12,30 @@ from typing import NoReturn
 from ..plugin import accept_ages
 from . import options
 from .client import Client
-from .commands import cat, changes, export, import_, log, ls, replay, restore, snapshots, status
+from .commands import (
+    cat,
+    changes,
+    export,
+    import_,
+    log,
+    ls,
+    metrics,
+    recover,
+    replay,
+    restore,
+    snapshots,
+    status,
+    timeline,
+)
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
 
 _COMMANDS = {
     "status": status,
+    "metrics": metrics,
+    "timeline": timeline,
+    "recover": recover,
     "snapshots": snapshots,
     "import": import_,
     "export": export,
@@ -30,7 +47,6 @@ _COMMANDS = {
 }
 # These need no target, and their run() takes no client.
 _OFFLINE_COMMANDS = {"replay": replay}
-_SPDK_SOCKET = "/var/tmp/spdk.sock"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,7 +57,7 @@ class _Parser(argparse.ArgumentParser):
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="timekits", description="Look after time-travel volumes.")
     _add_common_options(parser)
-    parser.set_defaults(socket=_SPDK_SOCKET, json=False)
+    parser.set_defaults(socket=options.SPDK_SOCKET, json=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in (_COMMANDS | _OFFLINE_COMMANDS).items():
         summary, _, details = (module.__doc__ or "").partition("\n")
@@ -65,7 +81,7 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
         "-s",
         "--socket",
         default=argparse.SUPPRESS,
-        help=f"the target's RPC socket (default: {_SPDK_SOCKET})",
+        help=f"the target's RPC socket (default: {options.SPDK_SOCKET})",
     )
     parser.add_argument(
         "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"

@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from .client import Json
 
@@ -60,6 +60,10 @@ def duration(seconds: float) -> str:
 
 def local_time(rfc3339: str) -> str:
     return f"{datetime.fromisoformat(rfc3339).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def seconds_since(rfc3339: str) -> float:
+    return max(0, (datetime.now(UTC) - datetime.fromisoformat(rfc3339)).total_seconds())
 
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:

@@ -5,6 +5,7 @@ Free space does not tell, since history fills it by design and gives way. What c
 protected space, which grows at most as fast as the guests write.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,6 +29,9 @@ def forecast(stats: Json, window_sec: float, pinnable_bytes: int) -> Forecast:
     space = stats["space"]
     if stats["full"]:
         return Forecast("full", seconds_until_full=0)
+    if stats.get("holds"):
+        # Nothing expires, and the target counts the whole window as within the floor.
+        floor = math.inf
     if floor == 0:
         return Forecast("no_floor")
     sample_sec = min(floor, max(window_sec, _SHORTEST_SAMPLE_SEC))

@@ -2,11 +2,14 @@
 """Kinds of options that subcommands share."""
 
 import argparse
+import shlex
 from functools import partial
 from typing import Any
 
 from ..commands import POINT
 from ..plugin import VALUE_HELP, parse_argument
+
+SPDK_SOCKET = "/var/tmp/spdk.sock"
 
 
 def add_point(parser: argparse._ActionsContainer, *names: str, **settings: Any) -> None:
@@ -23,6 +26,20 @@ def add_partition(parser: argparse.ArgumentParser) -> None:
         metavar="NUMBER",
         help="as Linux numbers them; needed if several could be meant",
     )
+
+
+def add_partial(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--partial",
+        action="store_true",
+        help="accept a point that has left the window, and use what the guard kept of it",
+    )
+
+
+def command_line(args: argparse.Namespace, program: str, *words: str) -> str:
+    """A command to suggest, which must reach the same target if it is pasted."""
+    socket = () if args.socket == SPDK_SOCKET else ("-s", args.socket)
+    return shlex.join([program, *socket, *words])
 
 
 def positive(text: str) -> int:

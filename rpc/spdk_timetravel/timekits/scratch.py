@@ -21,7 +21,7 @@ from .errors import Failure, Refusal
 PREFIX = "timekits."
 SECTOR_SIZE = 512
 
-_NAME = re.compile(re.escape(PREFIX) + r"(\d+)-(\d+)-(\d+)\.(view|volume|image)\d+")
+_NAME = re.compile(re.escape(PREFIX) + r"(\d+)-(\d+)-(\d+)\.(view|volume|image|hold)\d+")
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,12 @@ class Scratch:
         while self._names:
             _remove(self._client, self._names.pop())
 
-    def _make(self, kind: str, method: str, **params: object) -> str:
-        name = f"{PREFIX}{self._owner}.{kind}{self._made}"
+    def new_name(self, kind: str) -> str:
         self._made += 1
+        return f"{PREFIX}{self._owner}.{kind}{self._made - 1}"
+
+    def _make(self, kind: str, method: str, **params: object) -> str:
+        name = self.new_name(kind)
         self._client.call(method, name=name, **params)
         self._names.append(name)
         return name

@@ -29,11 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", help="the file; symbolic links are followed within the volume")
     options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
     options.add_partition(parser)
+    options.add_partial(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     with volume_files(client, args.volume, args.partition) as volume:
-        files = volume.at(args.at)
+        files = volume.at(args.at, partial=args.partial)
         path, entry = files.find(args.path, follow=True)
         if entry.kind not in (Kind.FILE, Kind.UNREADABLE):
             raise Failure(f"{path} is a {entry.kind}, not a file")
@@ -43,6 +44,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             raise Failure(f"{path} has {display.size(entry.size)}, {limit}. Use restore")
         data = {"volume": args.volume, **files.as_json(), "path": path, **entry.as_json()}
         try:
+            files.check_whole(entry)
             content = files.fs.content(entry)
             if args.json:
                 data["data"] = base64.b64encode(b"".join(content)).decode()

@@ -13,8 +13,7 @@ import stat
 
 from .. import display, options
 from ..client import Client, Json
-from ..filesystems.access import volume_files
-from ..filesystems.base import FileSystem
+from ..filesystems.access import Files, volume_files
 from ..filesystems.entry import Entry, Kind
 from ..filesystems.paths import Walker, child_path
 from ..filesystems.problems import Problem, Unreadable, report_with_problems
@@ -36,12 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
     parser.add_argument("-R", "--recursive", action="store_true", help="list the whole tree")
     options.add_partition(parser)
+    options.add_partial(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     problems: list[Problem] = []
     with volume_files(client, args.volume, args.partition) as volume:
-        files = volume.at(args.at)
+        files = volume.at(args.at, partial=args.partial)
         path, top = files.find(args.path)
         walker = Walker(files.fs, problems)
         if top.kind != Kind.DIRECTORY:
@@ -52,7 +52,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             found = [
                 (child_path(path, each.name), each) for each in walker.entries(path, top) or ()
             ]
-        entries = [_describe(files.fs, *each, problems) for each in found]
+        entries = [_describe(files, *each, problems) for each in found]
 
     rows = [
         (
@@ -61,7 +61,8 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             display.local_time(entry.mtime),
             data["path" if args.recursive else "name"]
             + ("/" if entry.kind == Kind.DIRECTORY else "")
-            + (f" -> {data['target']}" if "target" in data else ""),
+            + (f" -> {data['target']}" if "target" in data else "")
+            + (" (INCOMPLETE)" if data.get("incomplete") else ""),
         )
         for (_, entry), data in zip(found, entries, strict=True)
     ]
@@ -70,7 +71,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     return report_with_problems(data, lines, problems)
 
 
-def _describe(fs: FileSystem, path: str, entry: Entry, problems: list[Problem]) -> Json:
+def _describe(files: Files, path: str, entry: Entry, problems: list[Problem]) -> Json:
     data = {"name": entry.name, "path": path, **entry.as_json()}
     if entry.stored_name is not None:
         data["stored_name"] = entry.stored_name
@@ -78,7 +79,14 @@ def _describe(fs: FileSystem, path: str, entry: Entry, problems: list[Problem]) 
         problems.append(Problem(path, entry.error))
     if entry.kind == Kind.SYMLINK:
         try:
-            data["target"] = fs.link_target(entry)
+            data["target"] = files.fs.link_target(entry)
         except Unreadable as error:
+            problems.append(Problem(path, str(error)))
+    if files.partial and entry.kind == Kind.FILE:
+        try:
+            files.check_whole(entry)
+            data["incomplete"] = False
+        except Unreadable as error:
+            data["incomplete"] = True
             problems.append(Problem(path, str(error)))
     return data

@@ -29,11 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-f", "--force", action="store_true", help="replace files that exist")
     options.add_partition(parser)
+    options.add_partial(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     with volume_files(client, args.volume, args.partition) as volume:
-        files = volume.at(args.at)
+        files = volume.at(args.at, partial=args.partial)
         path, entry = files.find(args.path)
         outcome = extract(files.fs, path, entry, args.output, replace=args.force)
 
@@ -45,7 +46,8 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         "symlinks": outcome.restored[Kind.SYMLINK],
     }
     line = (
-        f"Restored {path} from seq:{files.seq} of {args.volume} to {args.output / entry.name}: "
+        f"{'PARTIAL: restored' if files.partial else 'Restored'} {path} "
+        f"from seq:{files.seq} of {args.volume} to {args.output / entry.name}: "
         f"{display.count(counts['files'], 'file')}, {display.size(outcome.written_bytes)}."
     )
     lines = [line] if outcome.restored or not outcome.problems else []

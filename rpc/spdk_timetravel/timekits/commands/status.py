@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Show each store's window, its space, and how long until it is full
+"""Show each store's window, space and alerts, and how long until it is full
 
 History fills free space by design, so watch the protected space: when that
 reaches the total, writes fail.
@@ -9,21 +9,14 @@ example:
 """
 
 import argparse
-from dataclasses import asdict
-from datetime import UTC, datetime
 
-from .. import bdevs, display
+from .. import alerts, bdevs, display
 from ..client import Client, Json
 from ..display import duration, local_time, size
-from ..forecast import forecast
 from ..scratch import is_abandoned
+from ..stores import summaries
 
-_SHARED = (
-    *("store_uuid", "base_bdev_name", "page_size", "power_safe", "read_only", "read_only_reason"),
-    *("policy", "space", "memory_used_bytes", "memory_limit_bytes", "newest", "background_work"),
-)
-_OWN = ("name", "size_bytes", "block_size", "exported", "oldest", "snapshots")
-
+_MOST_ALERTS = 5
 _OUTLOOKS = {
     "full": "now: a write was refused, and none has found room since",
     "no_floor": "no estimate: without a floor, history gives way to any rate of writes",
@@ -45,11 +38,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         names = [bdev["name"] for bdev in everything if bdevs.is_volume(bdev)]
     else:
         names = client.stats(args.volume)["volumes"]
-    by_store: dict[str, list[Json]] = {}
-    for stats in map(client.stats, names):
-        by_store.setdefault(stats["store_uuid"], []).append(stats)
-
-    stores = [_summarize(volumes, everything) for volumes in by_store.values()]
+    stores = summaries(client, names, everything)
     abandoned = [bdev["name"] for bdev in everything if is_abandoned(bdev["name"])]
     for name in abandoned:
         display.warn(f"{name} was left by a killed run. The next import or export removes it")
@@ -58,26 +47,6 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         {"stores": stores, "abandoned_bdevs": abandoned},
         lines or ["The target has no time-travel volumes."],
     )
-
-
-def _summarize(all_stats: list[Json], everything: list[Json]) -> Json:
-    views: dict[str, list[str]] = {}
-    for bdev in filter(bdevs.is_view, everything):
-        views.setdefault(bdevs.details(bdev, "timetravel")["source"], []).append(bdev["name"])
-    volumes: list[Json] = [
-        {key: stats[key] for key in _OWN} | {"views": views.get(stats["name"], [])}
-        for stats in all_stats
-    ]
-    oldest = min(volumes, key=lambda volume: volume["oldest"]["seq"])["oldest"]
-    window_sec = (datetime.now(UTC) - datetime.fromisoformat(oldest["time"])).total_seconds()
-    pinnable = sum(v["size_bytes"] * (1 + v["snapshots"] + len(v["views"])) for v in volumes)
-    stats = all_stats[0]
-    return {key: stats[key] for key in _SHARED if key in stats} | {
-        "oldest": oldest,
-        "window_sec": max(0, window_sec),
-        "forecast": asdict(forecast(stats, window_sec, pinnable)),
-        "volumes": volumes,
-    }
 
 
 def _describe(store: Json) -> list[str]:
@@ -100,6 +69,7 @@ def _describe(store: Json) -> list[str]:
     }
     if not policy["history"]:
         facts["Retention"] = "none: history is turned off"
+    facts |= _safeguards(store)
     if store["background_work"]:
         facts["Busy"] = "filling in a clone, or taking back space"
     if store["read_only"]:
@@ -109,7 +79,43 @@ def _describe(store: Json) -> list[str]:
 
     header = ["VOLUME", "SIZE", "BLOCK", "OLDEST", "SNAPSHOTS", "VIEWS", "EXPORTED"]
     rows = [header, *map(_volume_row, store["volumes"])]
-    return [*display.table(facts.items()), "", *display.table(rows)]
+    return [*display.table(facts.items()), "", *display.table(rows), *_alert_lines(store)]
+
+
+def _safeguards(store: Json) -> dict[str, str]:
+    policy, packed, lock = store["policy"], store["delta"], store["lock"]
+    backlog = store["sanitizer"]["pending_pages"] * store["page_size"]
+    saving = f"{size(packed['input_bytes'])} of history packed into {size(packed['stored_bytes'])}"
+    holds = [tag + " (of a killed recover)" * is_abandoned(tag) for tag in store["holds"]]
+    return {
+        "Packing": ("on" if policy["delta"] else "off")
+        + (f", {saving}" if packed["input_bytes"] else ""),
+        "Sanitizer": policy["sanitize"]
+        + (f", {size(backlog)} to scrub" if backlog or policy["sanitize"] != "off" else ""),
+        "Holds": f"{', '.join(holds)}: nothing expires" if holds else "none",
+        "Lock": f"for another {duration(lock['remaining_sec'])}" if lock["locked"] else "none",
+        "Alerts": (f"{count} unacknowledged" if (count := len(_alerts(store))) else "none")
+        + ("" if policy["detect"] else "; ransomware detection is off"),
+    }
+
+
+def _alerts(store: Json) -> dict[int, tuple[str, Json]]:
+    """Each with its volume. Those about the whole store come with every volume."""
+    return {
+        alert["id"]: (volume["name"], alert)
+        for volume in reversed(store["volumes"])
+        for alert in volume["alerts"]
+    }
+
+
+def _alert_lines(store: Json) -> list[str]:
+    found = [each for _, each in sorted(_alerts(store).items())]
+    lines = [alerts.describe(alert, volume) for volume, alert in found[:_MOST_ALERTS]]
+    if len(found) > _MOST_ALERTS:
+        lines.append(f"... and {len(found) - _MOST_ALERTS} more, which --json lists.")
+    attacked = dict.fromkeys(volume for volume, alert in found if "clean" in alert)
+    lines += (f"See timekits timeline and timekits recover for {volume}." for volume in attacked)
+    return ["", *lines] if lines else []
 
 
 def _share(part: int, whole: int) -> str:

@@ -16,17 +16,19 @@ from .changes import Changes, everything, find_changes
 from .choice import NoFileSystem, candidates, open_file_system
 from .comparison import Comparison
 from .disk import Disk
-from .entry import Entry
+from .entry import Entry, Kind
+from .partial_reader import PartialReader
 from .paths import NotFound, resolve
 from .point_reader import PointReader
-from .problems import Unreadable
+from .problems import Missing, Unreadable
 
 _MAY_BE_STALE = "Files that changed just before may be missing or out of date"
 
 
 @dataclass(frozen=True)
 class Point:
-    view: View
+    # None if the point has left the window.
+    view: View | None
     reader: PointReader
     disk: Disk
 
@@ -42,6 +44,25 @@ class Files:
     volume: str
     seq: int
     fs: FileSystem
+    # Set if the point has left the window.
+    partial: PartialReader | None = None
+
+    def missing_bytes(self, entry: Entry) -> int:
+        """How much of a file's content has expired."""
+        if self.partial is None or entry.kind != Kind.FILE:
+            return 0
+        return sum(
+            length
+            for run in self.fs.layout(entry).runs
+            for _, length in self.partial.missing.within(
+                self.fs.region.start + run.address, run.length
+            )
+        )
+
+    def check_whole(self, entry: Entry) -> None:
+        if missing := self.missing_bytes(entry):
+            amount = f"{display.size(missing)} of its {display.size(entry.size)}"
+            raise Missing(f"it is incomplete ({amount} has expired)")
 
     def find(self, path: str, *, follow: bool = False) -> tuple[str, Entry]:
         try:
@@ -55,6 +76,7 @@ class Files:
     def as_json(self) -> Json:
         return {
             "seq": self.seq,
+            "partial": self.partial is not None,
             "partition": self.fs.partition.number or None,
             "file_system": self.fs.name,
             "journal": self.fs.journal.state,
@@ -83,13 +105,21 @@ class VolumeFiles:
         self.block_size: int = client.stats(volume)["block_size"]
         self._scratch = scratch
 
-    def pin(self, at: str) -> Point:
-        view = self._scratch.view(self.volume, at)
-        reader = PointReader(self.client, self.volume, self.block_size, view)
+    def pin(self, at: str, *, partial: bool = False) -> Point:
+        """With `partial` it takes an expired point too, although nothing can pin that."""
+        try:
+            view = self._scratch.view(self.volume, at)
+        except Refusal as refusal:
+            if not partial or refusal.code != -errno.ERANGE:
+                raise
+            remains = PartialReader.at(self.client, self.volume, at)
+            return Point(None, remains, Disk(remains, remains.lacks))
+        reader = PointReader(self.client, self.volume, self.block_size, view.size, view.seq)
         return Point(view, reader, Disk(reader))
 
     def release(self, point: Point) -> None:
-        self._scratch.remove(point.view.name)
+        if point.view:
+            self._scratch.remove(point.view.name)
 
     def file_system(self, point: Point) -> FileSystem:
         """Says which partition it chose, and keeps to that one at other points."""
@@ -106,9 +136,20 @@ class VolumeFiles:
                 )
         return fs
 
-    def at(self, at: str) -> Files:
-        """Warns of an unreplayed journal."""
-        return self._files(self.pin(at))
+    def at(self, at: str, *, partial: bool = False) -> Files:
+        """Warns of an unreplayed journal, and of a partial point."""
+        try:
+            point = self.pin(at, partial=partial)
+        except Refusal as refusal:
+            if partial or refusal.code != -errno.ERANGE or not self._has_remains(at):
+                raise
+            raise Failure(f"{refusal}. Or give --partial, to use what the guard kept") from None
+        if point.view is None:
+            display.warn(
+                f"PARTIAL: seq:{point.seq} has left the window. Only the pages that the guard "
+                "kept, or that have not changed since, can be read"
+            )
+        return self._files(point)
 
     def changes(self, since: str, until: str = "now", path: str = "/") -> Period:
         """Warns of unreplayed journals, and of a file system that is at one end only."""
@@ -137,6 +178,13 @@ class VolumeFiles:
             raise missing[-1]
         return Period(first.seq, last.seq, old, new, changes)
 
+    def _has_remains(self, at: str) -> bool:
+        try:
+            PartialReader.at(self.client, self.volume, at)
+        except Refusal:
+            return False
+        return True
+
     def _pin_start(self, since: str) -> Point:
         try:
             return self.pin(since)
@@ -149,16 +197,20 @@ class VolumeFiles:
 
     def _files(self, point: Point) -> Files:
         fs = self.file_system(point)
+        partial = point.reader if isinstance(point.reader, PartialReader) else None
         if fs.journal.warning:
             replayed = fs.journal.state == "replayed"
             effect = "Files are read as if it were replayed" if replayed else _MAY_BE_STALE
-            display.warn(
-                f"at seq:{point.seq}, the {fs.name} file system {fs.journal.warning}. {effect}. "
-                f"To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
+            cure = (
+                f". To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
                 f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
                 f"{'chkdsk' if fs.from_windows else 'fsck'}"
             )
-        return Files(self.volume, point.seq, fs)
+            display.warn(
+                f"at seq:{point.seq}, the {fs.name} file system {fs.journal.warning}. {effect}"
+                + ("" if partial else cure)
+            )
+        return Files(self.volume, point.seq, fs, partial)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from .ext4 import Ext4
 from .fat import Fat
 from .ntfs import Ntfs
 from .partitions import Partition
-from .problems import Unreadable
+from .problems import Missing, Unreadable
 from .region import Region
 
 _READERS: dict[str, type[FileSystem]] = {reader.name: reader for reader in (Ext4, Ntfs, Fat)}
@@ -60,7 +60,10 @@ def candidates(disk: Disk) -> list[Candidate]:
 
 
 def open_file_system(disk: Disk, number: int | None = None) -> FileSystem:
-    chosen = _choose(candidates(disk), number)
+    try:
+        chosen = _choose(candidates(disk), number)
+    except Missing:
+        raise Missing("the page with the partition table or the superblock has expired") from None
     part = chosen.partition
     try:
         region = Region(disk, part.start, min(part.size, disk.size - part.start))
@@ -88,8 +91,12 @@ def _choose(found: list[Candidate], number: int | None) -> Candidate:
 
 
 def _examine(disk: Disk, partition: Partition) -> Candidate:
+    unknown = ""
     for offset, magic, content in _SIGNATURES:
         start = partition.start + offset
-        if start + len(magic) <= disk.size and disk.read(start, len(magic)) == magic:
-            return Candidate(partition, content)
-    return Candidate(partition, "")
+        try:
+            if start + len(magic) <= disk.size and disk.read(start, len(magic)) == magic:
+                return Candidate(partition, content)
+        except Missing:
+            unknown = "its start has expired"
+    return Candidate(partition, unknown)

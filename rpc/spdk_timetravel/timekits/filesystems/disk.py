@@ -2,10 +2,11 @@
 """A disk that can be read at any offset, with a cache and read-ahead: each fetch is a call."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Protocol
 
 from ..extents import Extents
-from .problems import Unreadable
+from .problems import Missing, Unreadable
 
 _CHUNK = 16 << 10
 _CACHED_CHUNKS = 16384
@@ -23,8 +24,10 @@ class Source(Protocol):
 
 
 class Disk:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, lacks: Callable[[int, int], bool] | None = None) -> None:
+        """`lacks` tells whether the source only made up some of an extent that it has given."""
         self._source = source
+        self._lacks = lacks
         self.size = source.size
         self.block_size = source.block_size
         self._chunks: OrderedDict[int, bytes] = OrderedDict()
@@ -44,6 +47,9 @@ class Disk:
         else:
             start = offset - offset % _CHUNK
             data = b"".join(self._chunk(at // _CHUNK, end - at) for at in range(start, end, _CHUNK))
+        # Not the source's own error, since read-ahead fetches pages that nobody may need.
+        if self._lacks and self._lacks(offset, length):
+            raise Missing
         return data[offset - start : end - start]
 
     def _chunk(self, number: int, wanted: int) -> bytes:

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from ..image_format import BLOCK_SIZES
 from .disk import Disk
+from .problems import Missing
 
 # Holds the MBR and the GPT's header, at either block size.
 TABLE_BYTES = 8192
@@ -54,7 +55,11 @@ def tables(disk: Disk) -> Iterator[list[Partition]]:
 def _gpt(disk: Disk, block_size: int) -> list[Partition]:
     """Falls back on the backup, in the disk's last block."""
     for header_offset in (block_size, disk.size - block_size):
-        header = disk.read(header_offset, 92)
+        try:
+            header = disk.read(header_offset, 92)
+        except Missing:
+            # Most disks have no GPT, and ordinary data here.
+            continue
         lba, count, entry_size, crc = struct.unpack_from("<QIII", header, 72)
         length = count * entry_size
         if not header.startswith(b"EFI PART") or entry_size < 128 or length > 1 << 20:

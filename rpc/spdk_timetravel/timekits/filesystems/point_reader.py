@@ -2,28 +2,32 @@
 """Fetches the bytes of one point from the target."""
 
 import base64
+from collections.abc import Iterator
 
-from ..client import Client
+from ..client import Client, Json
 from ..extents import Extents
-from ..scratch import View
 
 # The target's reactor, which also serves guests, encodes each reply in one go.
 _MOST_BYTES_PER_CALL = 128 << 10
 
 
 class PointReader:
-    """The view fixes the point, and keeps it from expiring."""
+    """The caller keeps the point from expiring."""
 
-    def __init__(self, client: Client, volume: str, block_size: int, view: View) -> None:
+    def __init__(self, client: Client, volume: str, block_size: int, size: int, seq: int) -> None:
         self._client = client
         self._volume = volume
         self.block_size = block_size
-        self.size = view.size
-        self.seq = view.seq
+        self.size = size
+        self.seq = seq
 
     def read(self, offset: int, length: int) -> bytes:
         """Takes whole blocks."""
-        calls = (
+        replies = self._client.calls("tt_read", self._reads(offset, length))
+        return b"".join(base64.b64decode(reply["data"]) for reply in replies)
+
+    def _reads(self, offset: int, length: int) -> Iterator[Json]:
+        return (
             {
                 "name": self._volume,
                 "at": f"seq:{self.seq}",
@@ -32,8 +36,6 @@ class PointReader:
             }
             for start in range(offset, offset + length, _MOST_BYTES_PER_CALL)
         )
-        replies = self._client.calls("tt_read", calls)
-        return b"".join(base64.b64decode(reply["data"]) for reply in replies)
 
     def changed_since(self, seq: int) -> Extents:
         period = {"since": f"seq:{seq}", "until": f"seq:{self.seq}"}

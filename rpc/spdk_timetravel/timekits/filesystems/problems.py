@@ -13,6 +13,13 @@ class Unreadable(Failure):
     """One thing in the image is damaged or unsupported. The rest may still be read."""
 
 
+class Missing(Unreadable):
+    """It needs a page that is no longer kept, at a point that has left the window."""
+
+    def __init__(self, message: str = "it is incomplete (a page of it has expired)") -> None:
+        super().__init__(message)
+
+
 class Problem(NamedTuple):
     path: str
     message: str

@@ -3,12 +3,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..errors import Failure
-from .problems import Unreadable
+from .problems import Missing, Unreadable
 from .region import Region
+
+_SECTOR = 512
 
 
 class SleuthKit:
@@ -32,7 +34,7 @@ class SleuthKit:
 
             def read(self, address: int, length: int) -> bytes:
                 try:
-                    return region.read(address, max(0, min(length, region.size - address)))
+                    return _read_some(region, address, max(0, min(length, region.size - address)))
                 except BaseException as error:
                     # The library would lose its type, or carry on without the block.
                     errors.append(error)
@@ -54,6 +56,17 @@ class SleuthKit:
                 first = self._errors[0]
                 self._errors.clear()
                 raise first from None
+
+
+def _read_some(region: Region, address: int, length: int) -> bytes:
+    """Stops short of a missing page. The library reads ahead, and fails if it needed the rest."""
+    with suppress(Missing):
+        return region.read(address, length)
+    data = region.read(address, min(length, _SECTOR))
+    with suppress(Missing):
+        while len(data) < length:
+            data += region.read(address + len(data), min(length - len(data), _SECTOR))
+    return data
 
 
 def _reason(error: Exception) -> str:

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Print the window, space, backlog and alerts in Prometheus text format
+
+Volumes of one store repeat its values, so aggregate those by the store label.
+
+example:
+  timekits metrics > timetravel.tmp && mv timetravel.tmp timetravel.prom
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Iterator
+
+from .. import alerts, bdevs, display
+from ..client import Client, Json
+from ..scratch import is_temporary
+from ..stores import summaries
+
+_PREFIX = "timetravel_"
+_HELP = {
+    "window_seconds": "Age of the volume's oldest point.",
+    "min_retention_seconds": "The floor of the store's window.",
+    "space_total_bytes": "Space of the store that data can take.",
+    "space_live_bytes": "Space taken by the present.",
+    "space_history_bytes": "Space taken by the past.",
+    "space_free_bytes": "Space not taken. History fills it by design.",
+    "space_protected_bytes": "At most this much space cannot be given up.",
+    "index_used_bytes": "Memory that the store's index takes.",
+    "index_limit_bytes": "Memory that it may take.",
+    "time_until_full_seconds": "Until writes fail for lack of space, at the earliest.",
+    "full": "1 if a write was refused, and none has found room since.",
+    "read_only": "1 if the store has failed.",
+    "sanitizer_pending_pages": "Expired pages that are not yet scrubbed.",
+    "holds": "Holds on the store.",
+    "lock_remaining_seconds": "How long the store stays locked.",
+    "unacknowledged_alerts": "Alerts about the volume or its store, by kind.",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("volumes", nargs="*", metavar="volume", help="only these (default: all)")
+
+
+def run(client: Client, args: argparse.Namespace) -> display.Report:
+    everything = client.call("bdev_get_bdevs")
+    volumes = [bdev["name"] for bdev in everything if bdevs.is_volume(bdev)]
+    names = [client.stats(name)["name"] for name in args.volumes] or [
+        name for name in volumes if not is_temporary(name)
+    ]
+    # The forecast of a store depends on all its volumes.
+    samples = [
+        sample
+        for store in summaries(client, volumes, everything)
+        for volume in store["volumes"]
+        if volume["name"] in names
+        for sample in _samples(store, volume)
+    ]
+    lines = list(exposition(samples))
+    if not (args.json or sys.stdout.isatty()):
+        # What a report spells out for terminals would not be valid in a label.
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+        lines = []
+    return display.Report({"metrics": samples}, lines)
+
+
+def exposition(samples: list[Json]) -> Iterator[str]:
+    for name, text in _HELP.items():
+        yield f"# HELP {_PREFIX}{name} {text}"
+        yield f"# TYPE {_PREFIX}{name} gauge"
+        for sample in samples:
+            if sample["name"] == _PREFIX + name:
+                labels = ",".join(f'{key}="{_escaped(v)}"' for key, v in sample["labels"].items())
+                value = "+Inf" if sample["value"] is None else sample["value"]
+                yield f"{sample['name']}{{{labels}}} {value}"
+
+
+def _samples(store: Json, volume: Json) -> Iterator[Json]:
+    def sample(name: str, value: float | None, **more: str) -> Json:
+        labels = {"volume": volume["name"], "store": store["store_uuid"], **more}
+        whole = None if value is None else math.floor(value)
+        return {"name": _PREFIX + name, "labels": labels, "value": whole}
+
+    yield sample("window_seconds", display.seconds_since(volume["oldest"]["time"]))
+    yield sample("min_retention_seconds", store["policy"]["min_retention_sec"])
+    for part in ("total", "live", "history", "free", "protected"):
+        yield sample(f"space_{part}_bytes", store["space"][f"{part}_bytes"])
+    yield sample("index_used_bytes", store["memory_used_bytes"])
+    yield sample("index_limit_bytes", store["memory_limit_bytes"])
+    yield sample("time_until_full_seconds", store["forecast"]["seconds_until_full"])
+    yield sample("full", store["forecast"]["state"] == "full")
+    yield sample("read_only", store["read_only"])
+    yield sample("sanitizer_pending_pages", store["sanitizer"]["pending_pages"])
+    yield sample("holds", len(store["holds"]))
+    yield sample("lock_remaining_seconds", store["lock"]["remaining_sec"])
+    kinds = [alert["kind"] for alert in volume["alerts"]]
+    for kind in dict.fromkeys((*alerts.KINDS, *kinds)):
+        yield sample("unacknowledged_alerts", kinds.count(kind), kind=kind)
+
+
+def _escaped(label: str) -> str:
+    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")

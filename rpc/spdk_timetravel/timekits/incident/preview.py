@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What a rollback would undo: files where they can be read, and otherwise blocks."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from .. import display
+from ..client import Json
+from ..errors import Failure
+from ..filesystems.access import VolumeFiles
+from ..filesystems.paths import Walker
+from ..filesystems.problems import Problem, Unreadable
+
+_MOST_ROWS = 20
+_MOST_RANGES = 8
+
+
+def changed_files(volume: VolumeFiles, seq: int) -> display.Report | None:
+    try:
+        changes = volume.changes(f"seq:{seq}").changes
+    except Failure as failure:
+        # A wrecked file system is a reason to recover, and must not stand in the way.
+        display.tell(f"showing blocks, not files: {failure}")
+        return None
+    data = {
+        "counts": changes.counts(),
+        "changes": [change.as_json() for change in changes.entries],
+        "unreadable": [problem._asdict() for problem in changes.problems],
+    }
+    lines = changes.table(_MOST_ROWS)
+    if len(changes.entries) > _MOST_ROWS:
+        lines.append(f"... and {len(changes.entries) - _MOST_ROWS} more: see timekits changes.")
+    lines.append(f"Files since then: {changes.summary()}.")
+    if changes.problems:
+        lines += ["These could not be compared:", *_listed(changes.problems)]
+    return display.Report(data, lines)
+
+
+def changed_blocks(volume: VolumeFiles, seq: int) -> display.Report:
+    diff = volume.client.entries("tt_diff", name=volume.volume, since=f"seq:{seq}")
+    extents = list(islice(diff, _MOST_RANGES + 1))
+    data = {"extents": extents[:_MOST_RANGES], "more_extents": len(extents) > _MOST_RANGES}
+    return display.Report(data, [f"Blocks changed since then: {block_ranges(extents)}."])
+
+
+def incomplete_files(volume: VolumeFiles, seq: int) -> display.Report | None:
+    """Of a point that has left the window."""
+    problems: list[Problem] = []
+    try:
+        files = volume.at(f"seq:{seq}", partial=True)
+        for path, entry in Walker(files.fs, problems).tree("/", files.fs.root):
+            try:
+                if entry.error:
+                    raise Unreadable(entry.error)
+                files.check_whole(entry)
+            except Unreadable as error:
+                problems.append(Problem(path, str(error)))
+    except Failure as failure:
+        display.tell(f"cannot tell which files the missing blocks belong to: {failure}")
+        return None
+    data = {"incomplete_files": [problem._asdict() for problem in problems]}
+    if not problems:
+        return display.Report(data, ["No file's content is among them."])
+    return display.Report(data, ["These will not come back whole:", *_listed(problems)])
+
+
+def block_ranges(extents: Iterable[Json]) -> str:
+    """The first few."""
+    texts = [
+        f"{each['lba']}" + (f"-{each['lba'] + each['count'] - 1}" if each["count"] > 1 else "")
+        for each in islice(extents, _MOST_RANGES + 1)
+    ]
+    return ", ".join(texts[:_MOST_RANGES]) + " and more" * (len(texts) > _MOST_RANGES) or "none"
+
+
+def _listed(problems: list[Problem]) -> list[str]:
+    rest = len(problems) - _MOST_ROWS
+    more = [f"  ... and {rest} more, which --json lists."] if rest > 0 else []
+    return [f"  {problem}" for problem in problems[:_MOST_ROWS]] + more
