@@ -13,7 +13,8 @@ packages=()
 for group; do
 	case $group in
 	build)
-		packages+=(build-essential pkg-config python3 python3-tsk libcunit1-dev liblzf-dev)
+		packages+=(build-essential pkg-config python3 python3-tsk libcunit1-dev liblzf-dev
+			e2fsprogs)
 		;;
 	spdk)
 		packages+=(xz-utils dpkg-dev debian-archive-keyring patch meson ninja-build nasm
@@ -23,7 +24,7 @@ for group; do
 	test)
 		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
 			util-linux libfaketime tzdata python3-matplotlib ntfs-3g wimtools dosfstools
-			mtools fdisk nvme-cli clang libclang-rt-dev)
+			mtools fdisk nvme-cli clang libclang-rt-dev openssl)
 		;;
 	lint)
 		packages+=(clang-format clang-tidy shellcheck python3-venv)
