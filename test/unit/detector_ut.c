@@ -235,6 +235,23 @@ a_late_trim_points_before_the_copying(void)
 }
 
 static void
+copies_written_back_after_the_trim_are_found(void)
+{
+	uint64_t clean;
+
+	new_guest();
+	clean = make_files(FILES_SIZE);
+	read_range(FILES_AT, FILES_SIZE);
+	commit_journal();
+	trim_range(FILES_AT, FILES_SIZE);
+	pass(25 * TT_SEC);
+	CU_ASSERT_EQUAL(g_guest.findings, 0);
+	write_range(FREE_AT, FILES_SIZE, RANDOM);
+	pass(TT_SEC);
+	expect_one_finding(clean, "later trimmed");
+}
+
+static void
 a_copy_larger_than_the_marks_is_traced_to_its_start(void)
 {
 	const uint64_t size = 3 * DISK_SIZE, piece = 4 * TT_MIB;
@@ -441,6 +458,7 @@ main(void)
 		TEST(an_attack_just_after_a_load_is_found),
 		TEST(the_clean_point_precedes_a_slow_start),
 		TEST(a_late_trim_points_before_the_copying),
+		TEST(copies_written_back_after_the_trim_are_found),
 		TEST(a_copy_larger_than_the_marks_is_traced_to_its_start),
 		TEST(a_flood_over_plain_data_is_found),
 		TEST(an_episode_is_reported_once),

@@ -59,6 +59,8 @@ struct tt_detector {
 	struct habit habit;
 	uint32_t plain_streak;
 	int64_t plain_bytes;
+	/* A guest's cache may hold the copies back until after their originals are trimmed. */
+	uint64_t awaits_copies_until;
 
 	bool in_episode;
 	uint64_t last_sign;
@@ -208,7 +210,7 @@ judge(struct tt_detector *detector, const struct tt_second *second)
 	const struct tt_circumstances now = {
 		.second = detector->second,
 		.is_entropy_telling = is_entropy_telling(&detector->habit),
-		.has_trimmed_read_data = detector->open.has_trimmed_read_data,
+		.has_trimmed_read_data = detector->second < detector->awaits_copies_until,
 		.plain = detector->plain_bytes,
 	};
 	struct tt_judgement verdict;
@@ -374,6 +376,7 @@ charge_trimmed_read(void *ctx, uint64_t bytes, uint64_t time)
 	second->doomed += bytes;
 	second->doomed_read_time = spdk_min(second->doomed_read_time, time);
 	detector->open.has_trimmed_read_data = true;
+	detector->awaits_copies_until = detector->second + 1 + TT_RECENT_READ_SECONDS;
 }
 
 void

@@ -225,7 +225,7 @@ is_copy(const struct trial *trial, uint32_t newest, uint32_t oldest)
 	}
 	snprintf(trial->verdict->reason, TT_REASON_SIZE,
 		 "%.1f MiB was read and later trimmed, and %.1f MiB of random-looking data was "
-		 "written meanwhile, starting %u s before the trim",
+		 "written meanwhile, starting %u s before this alert",
 		 mib(all.doomed), mib(all.random), oldest + 1);
 	origin->read_time = at_age(trial, oldest)->doomed_read_time;
 	if (lost >= LONG_COPY_BYTES) {

@@ -51,6 +51,7 @@ struct tt_circumstances {
 	uint64_t second;
 	/* Its writes are not always random, so random ones mean something. */
 	bool is_entropy_telling;
+	/* In the last minute. */
 	bool has_trimmed_read_data;
 	/* Bytes known to hold data that is not random. */
 	uint64_t plain;
