@@ -74,6 +74,7 @@ def test_from_an_alert_to_a_rollback_and_its_undo_under_a_lock(lab):
     steps = timekits.json("timeline", "tt0", "--step", "1h")["steps"]
     assert [step["read_then_overwritten_bytes"] for step in steps] == [16 * MIB]
     assert "Swap them" in timekits.error("timeline", "tt0", "--since", "now", "--until", "-1d")
+    assert "is locked" in timekits.error("import", "tt0", lab.image("blank.img", 1))
     status = timekits.text("status")
     for words in "1 unacknowledged", f"Clean point: {clean.at}", "for another 59min":
         assert words in status

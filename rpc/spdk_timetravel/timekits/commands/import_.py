@@ -38,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     volume, image = args.volume, args.image
     stats = _stats_if_changeable(client, volume, args.force)
+    if stats["holds"] or stats["lock"]["locked"]:
+        raise Failure(
+            f"the store of {volume} {'has a hold' if stats['holds'] else 'is locked'}, so the "
+            "import's temporary volume could not be deleted. Try again once that has ended"
+        )
     with files.open_image(image, write=False) as descriptor, scratch_bdevs(client) as scratch:
         size = os.lseek(descriptor, 0, os.SEEK_END)
         extents = Extents(files.data_extents(descriptor, size, stats["page_size"]))
