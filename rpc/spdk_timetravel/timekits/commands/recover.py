@@ -96,13 +96,15 @@ def _roll_back(client: Client, args: argparse.Namespace, seq: int, *, dry_run: b
 def _plan(volume: VolumeFiles, args: argparse.Namespace, seq: int, trial: Json) -> display.Report:
     stats = volume.client.stats(args.volume)
     at = f"seq:{seq}"
-    [step] = volume.client.entries("tt_timeline", name=args.volume, since=at, until=at)
+    # The time of an expired point may be forgotten.
+    time = None if trial["partial"] else _time_of(volume.client, args.volume, at)
+    when = f", of {display.local_time(time)}," if time else ""
     amount = display.size(trial["pages"] * stats["page_size"])
     summary = (
-        f"Rolling {args.volume} back to {at}, of {display.local_time(step['time'])}, "
+        f"Rolling {args.volume} back to {at}{when} "
         f"changes {display.count(trial['pages'], 'page')} ({amount})."
     )
-    data = {"volume": args.volume, "to": {"seq": seq, "time": step["time"]}}
+    data = {"volume": args.volume, "to": {"seq": seq, "time": time}}
     data |= {key: trial[key] for key in ("pages", "partial", "missing_pages", "missing")}
     if trial["partial"]:
         lines = [f"PARTIAL RECOVERY: {at} has left the window. {_losses(trial, stats)}"]
@@ -114,6 +116,12 @@ def _plan(volume: VolumeFiles, args: argparse.Namespace, seq: int, trial: Json) 
         details = details or preview.changed_blocks(volume, seq)
     details = details or display.Report({}, [])
     return display.Report(data | details.data, [*lines, *details.lines, summary])
+
+
+def _time_of(client: Client, volume: str, at: str) -> str:
+    """To the second."""
+    [step] = client.entries("tt_timeline", name=volume, since=at, until=at)
+    return str(step["time"])
 
 
 def _losses(trial: Json, stats: Json) -> str:
