@@ -17,7 +17,7 @@ from harness.programs import find
 from harness.timekits import Timekits
 from harness.volume import Volume
 
-NEIGHBOUR_MIB = 144
+FLOOD_BYTES = 16 * MIB
 # Without the dropped caches, the attack would read nothing from the disk.
 PREPARE = """
     mkfs.ext4 -q /dev/nvme0n1 >/dev/null
@@ -75,24 +75,23 @@ USE = """
 """
 
 
-def gather_real_files(folder: Path) -> dict[str, str]:
+def gather_real_files(folder: Path) -> int:
+    """Returns their size."""
     folder.mkdir()
     for path in (sys.executable, find("busybox"), find("bash"), *ROOT.glob("docs/t*.md")):
         shutil.copy(path, folder)
     for part in ("module", "rpc", "test"):
         with tarfile.open(folder / f"{part}.tar", "w") as archive:
             archive.add(ROOT / part, part)
-    assert sum(path.stat().st_size for path in folder.iterdir()) > 10 * MIB
-    return hashes(folder)
+    return sum(path.stat().st_size for path in folder.iterdir())
 
 
-def add_neighbour(volume: Volume) -> None:
-    """Another machine's disk takes most of the store, since an emulated guest floods slowly."""
-    volume.target.call(
-        "bdev_tt_add_volume", name="other", store=volume.name, size_mib=NEIGHBOUR_MIB
-    )
+def leave_room_for(volume: Volume, room: int) -> None:
+    """Another machine's disk takes the rest of the store, since an emulated guest floods slowly."""
+    size_mib = (volume.stats()["space"]["free_bytes"] - room) // MIB
+    volume.target.call("bdev_tt_add_volume", name="other", store=volume.name, size_mib=size_mib)
     with volume.target.export("other").connect() as disk:
-        disk.write(0, volume.random.randbytes(NEIGHBOUR_MIB * MIB))
+        disk.write(0, volume.random.randbytes(size_mib * MIB))
 
 
 @pytest.mark.parametrize(
@@ -106,9 +105,12 @@ def test_every_file_comes_back_from_a_flooded_store(
     lab: Lab, kernel: GuestKernel, attack: str, flooded: str, reason: str
 ) -> None:
     guest = Guest(kernel, lab.folder, programs=["mkfs.ext4", "e2fsck", "openssl"])
-    originals = gather_real_files(guest.root / "originals")
+    size = gather_real_files(guest.root / "originals")
+    assert size > 10 * MIB, "too little for an alert"
+    originals = hashes(guest.root / "originals")
     volume = Volume(lab, FileBase(lab), size_mib=128)
-    add_neighbour(volume)
+    # For the files, and for two encrypted versions of them.
+    leave_room_for(volume, 3 * size + FLOOD_BYTES)
     timekits = Timekits(volume)
     disk = volume.target.export(volume.name)
     guest.run(f"{PREPARE}{attack}target={flooded}{FLOOD}", disk)
@@ -116,7 +118,7 @@ def test_every_file_comes_back_from_a_flooded_store(
     shutil.rmtree(guest.root / "originals")
     assert volume.stats()["full"]
 
-    print(timekits.text("timeline", "tt0"))
+    assert "--- clean point" in (chart := timekits.text("timeline", "tt0")), chart
     [alert] = [each for each in volume.entries("tt_get_alerts") if each["kind"] == "ransomware"]
     assert reason in alert["reason"]
     clean = f"seq:{alert['clean']['seq']}"
