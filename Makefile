@@ -2,7 +2,7 @@
 
 define HELP
 make               install what is missing, get SPDK once, build build/bin/*
-make demo          write, destroy, query, view, roll back and verify, on a file
+make demo          lose files to mock ransomware; query, view, roll back and verify
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
 make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e, test-vm
 make bench         measure speed and memory, in about 4 minutes
