@@ -53,6 +53,13 @@ class Disks:
             target.call("bdev_wait_for_examine")
         return self.base_name
 
+    def fault_in(self, target: Target, bdev: str, mib: int) -> None:
+        """Without hugepages, a malloc bdev gets its memory when that is first written."""
+        count = mib // VOLUME_MIB
+        for part in target.call("bdev_split_create", base_bdev=bdev, split_count=count):
+            self.fill(target, part)
+        target.call("bdev_split_delete", base_bdev=bdev)
+
     def fill(self, target: Target, bdev: str) -> None:
         target.call("bdev_aio_create", name="noise", filename=str(self.noise), block_size=PAGE)
         target.call("bdev_wait_for_examine")
@@ -93,7 +100,12 @@ def _raw(disks: Disks, target: Target, base: str) -> None:
 def _volume(**policy: object) -> Callable[[Disks, Target, str], None]:
     def build(disks: Disks, target: Target, base: str) -> None:
         target.call(
-            "bdev_tt_create", name=VOLUME, base_bdev_name=base, size_mib=VOLUME_MIB, **policy
+            "bdev_tt_create",
+            name=VOLUME,
+            base_bdev_name=base,
+            size_mib=VOLUME_MIB,
+            force=True,
+            **policy,
         )
         disks.fill(target, VOLUME)
 

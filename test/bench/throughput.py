@@ -15,6 +15,9 @@ from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
 
+MALLOC_MIB = 4096
+
+
 def unfit(device: Path) -> str | None:
     """Why the benchmark must not write to it, if so."""
     try:
@@ -41,11 +44,12 @@ class Bench:
             return self._run(bdevperf, job, stack, self._disks.attach(bdevperf, mib))
 
     def on_malloc(self, job: Job, stack: Stack) -> Result:
-        bdev, memory = stack.bdev or "ram", ROOMY_MIB + 2048
-        with start_bdevperf(self._lab, bdev, job, memory_mib=memory) as bdevperf:
-            blocks = (stacks.VOLUME_MIB if stack is RAW else ROOMY_MIB) * MIB // PAGE
+        mib = MALLOC_MIB if stack is not RAW and job.workload == "randwrite" else TIGHT_MIB
+        with start_bdevperf(self._lab, stack.bdev or "ram", job, memory_mib=mib + 1024) as bdevperf:
+            blocks = mib * MIB // PAGE
             bdevperf.call("bdev_malloc_create", name="ram", block_size=PAGE, num_blocks=blocks)
             bdevperf.call("bdev_wait_for_examine")
+            self._disks.fault_in(bdevperf, "ram", mib)
             return self._run(bdevperf, job, stack, "ram")
 
     def over_tcp(self, job: Job, stack: Stack, stack_is_remote: bool) -> Result:
