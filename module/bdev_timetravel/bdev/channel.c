@@ -135,6 +135,24 @@ start_context(struct spdk_io_channel *disk_channel, struct spdk_bdev_io *bdev_io
 }
 
 static void
+submit_reads(void *arg)
+{
+	struct tt_store_channel *channel = arg;
+
+	tt_port_submit_reads(&channel->port, &channel->reads);
+}
+
+/* A base also takes requests faster back to back than between completions. */
+static void
+gather_read(struct tt_store_channel *channel, struct tt_io *io)
+{
+	if (STAILQ_EMPTY(&channel->reads)) {
+		spdk_thread_send_msg(channel->thread, submit_reads, channel);
+	}
+	STAILQ_INSERT_TAIL(&channel->reads, io, link);
+}
+
+static void
 submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
 {
 	struct tt_bdev_io *context = start_context(channel, bdev_io);
@@ -159,7 +177,11 @@ submit(struct spdk_io_channel *channel, struct spdk_bdev_io *bdev_io, enum tt_io
 			     0;
 	io->at = disk->at;
 	io->done = io_done;
-	tt_port_submit(&context->channel->port, io);
+	if (type == TT_IO_READ && io->at == TT_LIVE) {
+		gather_read(context->channel, io);
+	} else {
+		tt_port_submit(&context->channel->port, io);
+	}
 }
 
 static void
@@ -348,6 +370,7 @@ create_channel(void *arg, void *context)
 	channel->thread = spdk_get_thread();
 	STAILQ_INIT(&channel->outgoing);
 	STAILQ_INIT(&channel->finished);
+	STAILQ_INIT(&channel->reads);
 	rc = tt_bdev_media_open(&channel->media, device->base.desc);
 	if (rc == 0) {
 		rc = tt_port_init(&channel->port, tt_device_history(device), &channel->media.media,

@@ -21,6 +21,8 @@ struct tt_store_channel {
 	struct spdk_thread *thread;
 	struct tt_bdev_media media;
 	struct tt_port port;
+	/* Live reads, until the current burst of submissions is over. */
+	struct tt_io_queue reads;
 	struct tt_io_queue outgoing;
 
 	/* The owner's. */

@@ -256,17 +256,23 @@ tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length
 	}
 }
 
+static void
+count_request(struct tt_port *port)
+{
+	tt_idle_note_request(&port->history->packer.idle);
+	if (++port->requests % COUNTED_TOGETHER == 0) {
+		__atomic_fetch_add(&port->history->sanitizer.requests, COUNTED_TOGETHER,
+				   __ATOMIC_RELAXED);
+	}
+}
+
 void
 tt_port_submit(struct tt_port *port, struct tt_io *io)
 {
 	struct tt_history *history = port->history;
 	void *pages[TT_MAX_IO_PAGES];
 
-	tt_idle_note_request(&history->packer.idle);
-	if (++port->requests % COUNTED_TOGETHER == 0) {
-		__atomic_fetch_add(&history->sanitizer.requests, COUNTED_TOGETHER,
-				   __ATOMIC_RELAXED);
-	}
+	count_request(port);
 	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
 		tt_io_note_read(io->volume, io->offset, io->length);
 		tt_port_read(port, io);
@@ -279,4 +285,30 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 		}
 	}
 	port->pass_on(port, io);
+}
+
+void
+tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads)
+{
+	const struct tt_history *history = port->history;
+	struct tt_io *first = STAILQ_FIRST(reads), *io, *next;
+
+	STAILQ_INIT(reads);
+	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
+		__builtin_prefetch(
+			tt_table_find(&io->volume->pages, io->offset >> history->page_shift));
+	}
+	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
+		tt_content_prefetch(
+			&history->store.contents,
+			tt_volume_live_content(io->volume, io->offset >> history->page_shift));
+	}
+	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
+		count_request(port);
+		tt_io_note_read(io->volume, io->offset, io->length);
+	}
+	for (io = first; io != NULL; io = next) {
+		next = STAILQ_NEXT(io, link);
+		tt_port_read(port, io);
+	}
 }

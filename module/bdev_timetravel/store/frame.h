@@ -60,7 +60,7 @@ tt_frame_offset(const struct tt_geometry *geometry, uint64_t position)
 static inline uint32_t
 tt_tail_blocks(const struct tt_geometry *geometry)
 {
-	return spdk_min(tt_ring_blocks(geometry) / 4, 2048U);
+	return spdk_min(tt_ring_blocks(geometry) / 4, 4096U);
 }
 
 #endif

@@ -96,8 +96,11 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 		state = TT_SEGMENT_DYING;
 		segment->emptied_at = tt_journal_horizon(&store->journal);
 	} else if (state == TT_SEGMENT_FREE) {
-		state = segment->is_scrubbed ? TT_SEGMENT_DYING : state;
-		segment->emptied_at = segment->written = 0;
+		segment->written = 0;
+		if (segment->is_scrubbed) {
+			state = TT_SEGMENT_DYING;
+			segment->emptied_at = 0;
+		}
 	}
 	segment->state = state;
 
