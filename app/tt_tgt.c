@@ -2,26 +2,12 @@
 
 /* SPDK's NVMe-oF target, with the time-travel module linked in. */
 
+#include "bdev_timetravel.h"
+
 #include "spdk/stdinc.h"
 
 #include "spdk/event.h"
 #include "spdk/log.h"
-#include "spdk/module/bdev/nvme.h"
-
-/*
- * By default bdev_nvme reports a flush as done without sending it, so a store on an NVMe drive with
- * a write cache would lose flushed writes at a power cut. The option cannot change once a
- * controller is attached, so it is set before any configuration is read.
- */
-static int
-enable_nvme_flush(void)
-{
-	struct spdk_bdev_nvme_opts opts;
-
-	spdk_bdev_nvme_get_opts(&opts, sizeof(opts));
-	opts.enable_flush = true;
-	return spdk_bdev_nvme_set_opts(&opts);
-}
 
 static void
 started(void *ctx)
@@ -42,7 +28,7 @@ main(int argc, char **argv)
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
 
-	if (enable_nvme_flush() != 0) {
+	if (tt_enable_nvme_flush() != 0) {
 		SPDK_ERRLOG("Could not make bdev_nvme send flushes\n");
 		return EXIT_FAILURE;
 	}

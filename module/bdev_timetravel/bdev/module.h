@@ -5,9 +5,9 @@
 #ifndef TT_BDEV_MODULE_H
 #define TT_BDEV_MODULE_H
 
-#include "spdk/bdev_module.h"
+#include "bdev_timetravel.h"
 
-#define TT_ALERT_NOTIFICATION "tt_alert"
+#include "spdk/bdev_module.h"
 
 extern struct spdk_bdev_module g_tt_module;
 
