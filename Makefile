@@ -29,6 +29,11 @@ PYTHON := /usr/bin/python3
 # Tells the scripts and tests where this build's parts are.
 SCRIPT_ENV = SPDK_ROOT=$(SPDK) TT_BUILD=$(abspath $(OUT)) PYTHONPATH=$(CURDIR)/rpc
 
+# These ship what was built. Under sudo, HOME is another, and make would build a second SPDK there.
+ifneq ($(filter install deb,$(MAKECMDGOALS)),)
+SPDK_ROOT ?= $(wildcard $(file <$(BUILD)/spdk-root))
+endif
+
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
@@ -40,6 +45,8 @@ endif
 .DEFAULT_GOAL := all
 
 include mk/spdk.mk mk/build.mk mk/sim.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
+
+include mk/install.mk
 
 .PHONY: help clean
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Static checks and formatting. FILES='...' limits either to the given files.
 
-FILES := .ci/run $(shell find $(wildcard app module rpc scripts test) -type f)
+FILES := .ci/run $(shell find $(wildcard app module packaging rpc scripts test) -type f)
 C_FILES := $(filter %.c %.h,$(FILES))
 PYTHON_FILES := $(filter %.py scripts/timekits,$(FILES))
 SHELL_FILES := $(filter %.sh .ci/run,$(FILES))

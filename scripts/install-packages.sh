@@ -25,6 +25,7 @@ for group; do
 		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
 			util-linux libfaketime tzdata python3-matplotlib ntfs-3g wimtools dosfstools
 			mtools fdisk nvme-cli clang libclang-rt-dev openssl)
+		packages+=(git python3-pip python3-wheel python3-setuptools systemd)
 		;;
 	lint)
 		packages+=(clang-format clang-tidy shellcheck python3-venv)
