@@ -8,11 +8,15 @@ make test          every test; or test-unit, test-sim, test-fuzz, test-python, t
 make bench         measure speed and memory, in about 4 minutes
 make lint          check the format, and run the static checks
 make format        reformat the sources
+make install       install the programs, the tools, the library and a systemd unit
+make uninstall     remove them, but not the configuration
+make deb           pack the same as a Debian package, in build/
 make clean         remove what was compiled
 
 SPDK_ROOT=DIR      use your own built SPDK, 26.01 or later
 BUILD=DIR          put the output there instead of in build/
 SANITIZE=1         build with ASan and UBSan, in build/sanitize/
+PREFIX=DIR         install there instead of in /usr/local; also DESTDIR and SYSCONFDIR
 PORT=N             the port for make run
 PYTEST_ARGS=...    pass options to pytest, such as '-k rollback'
 FUZZ_SECONDS=N     run each fuzzer of test-fuzz for that long; FUZZ_SEED=N varies the run
