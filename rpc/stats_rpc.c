@@ -27,6 +27,10 @@ write_identity(struct spdk_json_write_ctx *w, const struct tt_disk *disk)
 	if (store->failed) {
 		spdk_json_write_named_string(w, "read_only_reason", store->failure);
 	}
+	if (store->salvaged) {
+		tt_rpc_write_point(w, "salvaged_to", volume->history,
+				   (struct tt_point){volume->history->seq, volume->history->time});
+	}
 }
 
 static void

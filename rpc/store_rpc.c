@@ -10,6 +10,8 @@ struct store_call {
 	struct spdk_jsonrpc_request *request;
 	char base_name[TT_TEXT_SIZE];
 	struct tt_intent intent;
+	bool read_only;
+	bool salvage;
 };
 
 static void
@@ -51,6 +53,9 @@ start_device(void *arg)
 {
 	struct store_call *call = arg;
 
+	call->intent.mode = call->salvage   ? TT_LOAD_SALVAGE :
+			    call->read_only ? TT_LOAD_READ_ONLY :
+					      TT_LOAD_WRITABLE;
 	tt_device_start(call->base_name, &call->intent, &call->waiter);
 }
 
@@ -96,6 +101,8 @@ rpc_bdev_tt_load(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	const struct tt_param specs[] = {
 		{"base_bdev_name", TT_PARAM_TEXT, call->base_name, .required = true},
 		{"takeover", TT_PARAM_FLAG, .value = &call->intent.takeover},
+		{"read_only", TT_PARAM_FLAG, .value = &call->read_only},
+		{"salvage", TT_PARAM_FLAG, .value = &call->salvage},
 	};
 
 	call->intent.kind = TT_INTENT_LOAD;
@@ -159,6 +166,13 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			error, -EPERM,
 			"name '%s' is a volume. Give destroy to erase it and all its history, "
 			"or use bdev_tt_unload to keep it on the base",
+			disk->name);
+	}
+	if (!tt_device_may_write(disk->device)) {
+		return tt_fail(
+			error, -EROFS,
+			"the store of %s was loaded read-only. Use bdev_tt_unload; then "
+			"bdev_tt_load to change it, or bdev_tt_create with force to replace it",
 			disk->name);
 	}
 	if (tt_protection_check_erasure(disk->volume->history, "delete a volume", error) != 0) {

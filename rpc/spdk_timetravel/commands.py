@@ -78,7 +78,9 @@ SINCE = Param("since", POINT, "start of the period, itself left out", required=T
 UNTIL = Param("until", POINT, "end of the period, itself included (default: now)")
 DATA = Param("data", Switch.FLAG, "add each version's contents, in base64")
 PURGED = Param("purged", Value("fail|zero", str.lower), "what purged pages become (default: fail)")
-PARTIAL = Param("partial", Switch.FLAG, "accept a point before the window, and list what is missing")
+PARTIAL = Param(
+    "partial", Switch.FLAG, "accept a point before the window, and list what is missing"
+)
 TAG = Param("tag", Value("TAG", str), "name of the hold", positional=True)
 ROLLBACK = (
     Param("to", POINT, "the point to go back to", required=True),
@@ -121,7 +123,7 @@ POLICY = (
     Param(
         "background_mib_per_sec",
         Value("RATE", parse_mib_per_sec),
-        "pace at which the space of what was deleted comes back (initially 1GiB/s)",
+        "pace of verifying, and of freeing what was deleted (initially 1GiB/s)",
     ),
     Param("delta", Switch.ON_OFF, "pack history into deltas (initially on)"),
     Param(
@@ -176,7 +178,12 @@ COMMANDS = (
     Command(
         "bdev_tt_load",
         "Load the store on a bdev, and print the names of its volumes",
-        (BASE, Param("takeover", Switch.FLAG, "load a store that another host left open")),
+        (
+            BASE,
+            Param("takeover", Switch.FLAG, "load a store that another host left open"),
+            Param("read_only", Switch.FLAG, "write nothing to the base"),
+            Param("salvage", Switch.FLAG, "read-only, with a damaged journal up to the damage"),
+        ),
         example="-b Nvme0n1",
         details="A store also loads by itself when its base appears. Loading it again is no error.",
         slow=True,
@@ -488,6 +495,20 @@ COMMANDS = (
         (NAME, Param("id", Value("ID", parse_integer), "the alert", positional=True)),
         example="tt0 3",
     ),
+    Command(
+        "tt_verify_start",
+        "Start to read and check all the data and history of a volume's store",
+        (NAME,),
+        example="tt0",
+        details="It runs in the background, at background_mib_per_sec. See tt_verify_status.",
+    ),
+    Command(
+        "tt_verify_status",
+        "Show the progress and the findings of a store's latest verification",
+        (NAME,),
+        example="tt0",
+    ),
+    Command("tt_verify_stop", "Stop a store's verification", (NAME,), example="tt0"),
     Command(
         "tt_sparse_copy",
         "Copy what is not zero in some ranges of a bdev to the same place on another",

@@ -158,13 +158,15 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 }
 
 int
-tt_base_claim(struct tt_base *base, struct tt_error *error)
+tt_base_claim(struct tt_base *base, bool writable, struct tt_error *error)
 {
 	int rc = check_unclaimed(base->bdev, error);
 
 	if (rc == 0 &&
-	    spdk_bdev_module_claim_bdev_desc(base->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE, NULL,
-					     &g_tt_module) != 0) {
+	    spdk_bdev_module_claim_bdev_desc(base->desc,
+					     writable ? SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE :
+							SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE,
+					     NULL, &g_tt_module) != 0) {
 		return tt_fail(
 			error, -EAGAIN,
 			"something else has it open for writing. Stop that, or choose another "

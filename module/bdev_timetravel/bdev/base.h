@@ -18,8 +18,8 @@ struct tt_base {
 int tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		 void *event_arg, struct tt_error *error);
 
-/* Makes it writable, and ours alone. -EAGAIN while someone else only has it open for writing. */
-int tt_base_claim(struct tt_base *base, struct tt_error *error);
+/* Keeps other writers out. -EAGAIN while someone else only has it open for writing. */
+int tt_base_claim(struct tt_base *base, bool writable, struct tt_error *error);
 
 void tt_base_close(struct tt_base *base);
 

@@ -117,7 +117,7 @@ claim(struct tt_device *device)
 	if (now(device) < device->next_claim) {
 		return -EINPROGRESS;
 	}
-	rc = tt_base_claim(&device->base, &device->error);
+	rc = tt_base_claim(&device->base, tt_device_may_write(device), &device->error);
 	if (rc == -EAGAIN && now(device) < device->claim_deadline && !device->base_removed) {
 		device->next_claim = now(device) + CLAIM_PERIOD;
 		return -EINPROGRESS;
@@ -152,7 +152,7 @@ reread(struct tt_device *device)
 		rc = tt_intent_check_owner(&device->intent, &device->base, super, &device->error);
 	}
 	if (rc == 0) {
-		tt_lifecycle_load(&device->life, &device->base.env, super);
+		tt_lifecycle_load_as(&device->life, &device->base.env, super, device->intent.mode);
 	}
 	return rc;
 }
@@ -192,7 +192,7 @@ go_online(struct tt_device *device)
 	if (device->intent.kind == TT_INTENT_CREATE) {
 		tt_intent_log_sustainable_rate(TAILQ_FIRST(&history->volumes));
 	}
-	if (strcmp(tt_base_power_safe(&device->base), "no") == 0) {
+	if (tt_device_may_write(device) && strcmp(tt_base_power_safe(&device->base), "no") == 0) {
 		tt_log(&device->base.env, SPDK_LOG_WARN,
 		       "this base does not flush to stable storage, so a power cut can lose or damage "
 		       "the store. For NVMe, use bdev_nvme_set_options --enable-flush before attaching");
@@ -202,6 +202,17 @@ go_online(struct tt_device *device)
 		tt_device_stop(device, false, NULL);
 	}
 	check_settled();
+}
+
+static void
+add_advice(struct tt_device *device)
+{
+	const char *advice = tt_lifecycle_advice(&device->life, &device->error);
+	struct tt_error cause = device->error;
+
+	if (advice != NULL) {
+		tt_fail(&device->error, cause.code, "%s. %s", cause.message, advice);
+	}
 }
 
 static void
@@ -215,6 +226,7 @@ open_store(struct tt_device *device)
 	if (rc == 0) {
 		go_online(device);
 	} else if (rc != -EINPROGRESS) {
+		add_advice(device);
 		device->stage = TT_DEVICE_CLOSING;
 	}
 }
@@ -230,8 +242,10 @@ static int
 run(struct tt_device *device)
 {
 	uint64_t start = own_ticks(device);
+	bool progress = tt_history_poll(tt_device_history(device));
 
-	if (!tt_history_poll(tt_device_history(device)) && SLIST_EMPTY(&device->returning)) {
+	progress |= tt_verifier_poll(&device->verifier);
+	if (!progress && SLIST_EMPTY(&device->returning)) {
 		return SPDK_POLLER_IDLE;
 	}
 	tt_channels_return(device);
@@ -244,7 +258,8 @@ run(struct tt_device *device)
 static int
 close_store(struct tt_device *device)
 {
-	int rc = tt_lifecycle_close(&device->life);
+	int rc = tt_verifier_close(&device->verifier) ? tt_lifecycle_close(&device->life) :
+							-EINPROGRESS;
 
 	if (rc == -EINPROGRESS) {
 		return rc;
@@ -316,6 +331,17 @@ base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *arg)
 	}
 }
 
+/* A salvage that found no damage is the same as a read-only load. */
+static bool
+is_as_wanted(const struct tt_device *device, const struct tt_intent *intent)
+{
+	if (intent->kind == TT_INTENT_EXAMINE || intent->mode == device->intent.mode) {
+		return true;
+	}
+	return intent->mode != TT_LOAD_WRITABLE && !tt_device_may_write(device) &&
+	       device->stage == TT_DEVICE_RUNNING && !tt_device_history(device)->store.salvaged;
+}
+
 /* Returns whether the base already has a device, which then answers for it. */
 static bool
 join(const char *base_name, const struct tt_intent *intent, struct tt_waiter *waiter)
@@ -341,6 +367,13 @@ join(const char *base_name, const struct tt_intent *intent, struct tt_waiter *wa
 			"base_bdev_name '%s': it is claimed by a time-travel store that is loaded. "
 			"Choose another base, or use bdev_tt_delete with destroy first",
 			device->base_name);
+	} else if (!is_as_wanted(device, intent)) {
+		tt_fail(&error, -EBUSY,
+			"base_bdev_name '%s': its store is already loaded %s. Use bdev_tt_unload first",
+			device->base_name,
+			tt_device_may_write(device)	       ? "for writing" :
+			device->intent.mode == TT_LOAD_SALVAGE ? "with salvage" :
+								 "with read_only");
 	} else if (device->stage < TT_DEVICE_RUNNING) {
 		STAILQ_INSERT_TAIL(&device->waiters, waiter, link);
 		return true;

@@ -10,6 +10,7 @@
 
 #include "bdev/intent.h"
 #include "bdev/lock.h"
+#include "history/verifier.h"
 
 #include "spdk/thread.h"
 
@@ -48,6 +49,7 @@ struct tt_device {
 	struct tt_head head;
 	struct tt_blueprint blueprint;
 	struct tt_lifecycle life;
+	struct tt_verifier verifier;
 	struct spdk_poller *poller;
 	uint64_t claim_deadline;
 	uint64_t next_claim;
@@ -78,6 +80,12 @@ void tt_device_close(struct tt_device *device, struct tt_waiter *waiter);
 
 /* Calls back once every store is either running or gone, and starts no more. */
 void tt_devices_settle(void (*settled)(void));
+
+static inline bool
+tt_device_may_write(const struct tt_device *device)
+{
+	return device->intent.mode == TT_LOAD_WRITABLE;
+}
 
 static inline struct tt_history *
 tt_device_history(const struct tt_device *device)

@@ -209,6 +209,13 @@ write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 	} else {
 		spdk_json_write_named_string(w, "base_bdev_name",
 					     spdk_bdev_get_name(disk->device->base.bdev));
+		if (!tt_device_may_write(disk->device)) {
+			spdk_json_write_named_bool(w,
+						   disk->device->intent.mode == TT_LOAD_SALVAGE ?
+							   "salvage" :
+							   "read_only",
+						   true);
+		}
 	}
 	spdk_json_write_object_end(w);
 	spdk_json_write_object_end(w);

@@ -18,6 +18,7 @@ enum tt_intent_kind {
 struct tt_intent {
 	enum tt_intent_kind kind;
 	bool takeover;
+	enum tt_load_mode mode;
 
 	/* For a new store. A size or block size of 0 takes the default. */
 	char name[TT_NAME_SIZE];

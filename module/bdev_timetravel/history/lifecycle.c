@@ -29,9 +29,38 @@ tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 }
 
 void
+tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
+		     const struct tt_superblock *super, enum tt_load_mode mode)
+{
+	*life = (struct tt_lifecycle){.env = env,
+				      .stage = TT_LIFE_ALLOCATING,
+				      .super = *super,
+				      .mode = mode,
+				      .limit = TT_WHOLE_JOURNAL};
+}
+
+void
 tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env, const struct tt_superblock *super)
 {
-	*life = (struct tt_lifecycle){.env = env, .stage = TT_LIFE_ALLOCATING, .super = *super};
+	tt_lifecycle_load_as(life, env, super, TT_LOAD_WRITABLE);
+}
+
+const char *
+tt_lifecycle_advice(const struct tt_lifecycle *life, const struct tt_error *error)
+{
+	if (life->stage != TT_LIFE_RECOVERING || life->is_new) {
+		return NULL;
+	}
+	/* Only the first write of a load comes after the replay. */
+	if (error->code == -EIO && !life->history->store.replaying) {
+		return "If the base cannot be written, bdev_tt_load with read_only still reads it";
+	}
+	if (life->mode == TT_LOAD_SALVAGE || life->recovery.checkpoint_is_damaged) {
+		return "Nothing was changed. tt_check reports the damage, which is beyond salvage. "
+		       "Check the device, or restore it from a copy";
+	}
+	return "Nothing was changed. tt_check reports the damage, and bdev_tt_load with salvage "
+	       "loads what comes before it, read-only";
 }
 
 static void
@@ -72,7 +101,8 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	    tt_writer_init(history) != 0 || tt_sanitizer_init(history) != 0 ||
 	    tt_jobs_init(&history->packer.jobs, &history->store) != 0 ||
 	    tt_port_init(&history->port, history, &history->store.media, submit_here) != 0 ||
-	    tt_recovery_start(&life->recovery, &history->store, life->slot) != 0) {
+	    tt_recovery_start(&life->recovery, &history->store, life->slot, life->mode,
+			      life->limit) != 0) {
 		return tt_fail(error, -ENOMEM, TT_NO_BUFFERS);
 	}
 	return 0;
@@ -143,6 +173,53 @@ furnish(struct tt_lifecycle *life)
 	tt_volume_add(history, 0, &life->blueprint.volume, (struct tt_point){0});
 }
 
+/* Whether another start may get further than the one that has just failed. */
+static bool
+plan_retry(struct tt_lifecycle *life)
+{
+	if (life->recovery.checkpoint_is_damaged && life->slot == TT_NEWER &&
+	    life->super.checkpoints[TT_OLDER].id != 0) {
+		tt_log(life->env, SPDK_LOG_WARN,
+		       "the newer checkpoint is damaged, so the store loads from the older one. "
+		       "Nothing is lost, but check the device");
+		life->slot = TT_OLDER;
+		life->limit = TT_WHOLE_JOURNAL;
+		return true;
+	}
+	if (life->mode == TT_LOAD_SALVAGE && life->recovery.limit < life->limit) {
+		life->limit = life->recovery.limit;
+		return true;
+	}
+	return false;
+}
+
+/*
+ * The span of this load is in memory only, so that ages count from the present. It starts a moment
+ * late: a time at which the store was not loaded is then after all that is known of it.
+ */
+static void
+start_read_only(struct tt_history *history)
+{
+	struct tt_store *store = &history->store;
+	char time[TT_TIME_TEXT_SIZE];
+
+	snprintf(store->failure, sizeof(store->failure), "it was loaded with read_only");
+	if (store->salvaged) {
+		snprintf(store->failure, sizeof(store->failure),
+			 "the journal is damaged, and was salvaged up to seq:%" PRIu64 " and %s",
+			 history->seq,
+			 tt_format_time(time, tt_clock_wall(&history->clock, history->time)));
+		tt_log(store->env, SPDK_LOG_WARN,
+		       "%s. Later changes are missing, and pages whose space they took cannot be read",
+		       store->failure);
+	}
+	history->time++;
+	tt_timekeeper_start(history, false);
+	history->time--;
+	tt_clock_add_span(&history->clock, &history->timekeeper.span);
+	history->timekeeper.has_span = false;
+}
+
 static int
 recover(struct tt_lifecycle *life, struct tt_error *error)
 {
@@ -150,13 +227,13 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 	int rc = tt_recovery_poll(&life->recovery, error);
 	struct tt_volume *volume;
 
-	if (life->recovery.checkpoint_is_damaged && life->slot == TT_NEWER &&
-	    life->super.checkpoints[TT_OLDER].id != 0) {
-		tt_log(life->env, SPDK_LOG_WARN,
-		       "the newer checkpoint is damaged, so the store loads from the older one. "
-		       "Nothing is lost, but check the device");
+	if (rc == 0 && !life->is_new &&
+	    (history->clock.span_count == 0 || history->volume_count == 0)) {
+		life->recovery.checkpoint_is_damaged = true;
+		return tt_fail(error, -EILSEQ, "its store has no volume");
+	}
+	if (rc != 0 && rc != -EINPROGRESS && plan_retry(life)) {
 		free_history(life);
-		life->slot = TT_OLDER;
 		life->stage = TT_LIFE_ALLOCATING;
 		return -EINPROGRESS;
 	}
@@ -170,16 +247,17 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 		tt_inspector_start(&history->store);
 	}
 	tt_history_follow_policy(history);
-	if (history->clock.span_count == 0 || history->volume_count == 0) {
-		return tt_fail(error, -EILSEQ, "its store has no volume. " TT_DAMAGE_ADVICE);
-	}
 	TAILQ_FOREACH(volume, &history->volumes, link) {
 		tt_volume_promise_tables(volume);
 	}
 	history->retention.horizon = history->horizon;
 	history->retention.guard_horizon = history->guard_horizon;
 	tt_capacity_plan_checkpoint(history);
-	tt_timekeeper_start(history, life->super.owner[0] != '\0');
+	if (life->mode == TT_LOAD_WRITABLE) {
+		tt_timekeeper_start(history, life->super.owner[0] != '\0');
+	} else {
+		start_read_only(history);
+	}
 	return 0;
 }
 
@@ -220,6 +298,11 @@ start(struct tt_lifecycle *life, struct tt_error *error)
 {
 	struct tt_store *store = &life->history->store;
 
+	if (life->mode != TT_LOAD_WRITABLE) {
+		life->stage = TT_LIFE_RUNNING;
+		life->history->serving = true;
+		return 0;
+	}
 	tt_history_poll(life->history);
 	if (store->failed) {
 		return tt_fail(error, -EIO, "%s. Check the device", store->failure);
@@ -289,7 +372,8 @@ tt_lifecycle_close(struct tt_lifecycle *life)
 		}
 		return -EINPROGRESS;
 	case TT_LIFE_CLOSING:
-		life->close_status = tt_store_close(&life->history->store);
+		life->close_status =
+			life->mode == TT_LOAD_WRITABLE ? tt_store_close(&life->history->store) : 0;
 		if (life->close_status != -EINPROGRESS) {
 			life->stage = TT_LIFE_FREEING;
 		}

@@ -44,7 +44,10 @@ struct tt_lifecycle {
 	bool is_new;
 	struct tt_blueprint blueprint;
 	struct tt_superblock super;
+	enum tt_load_mode mode;
 	enum tt_checkpoint_slot slot;
+	/* Of the replay. */
+	uint64_t limit;
 	struct tt_head head;
 	struct tt_recovery recovery;
 	struct tt_flush flush;
@@ -59,6 +62,13 @@ void tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 
 void tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env,
 		       const struct tt_superblock *super);
+
+/* In the other modes, nothing is written to the base from here to the end of the close. */
+void tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
+			  const struct tt_superblock *super, enum tt_load_mode mode);
+
+/* After a load that failed: what the operator can do. NULL unless the store is damaged. */
+const char *tt_lifecycle_advice(const struct tt_lifecycle *life, const struct tt_error *error);
 
 /* -EINPROGRESS until life->history is ready, or cannot be. */
 int tt_lifecycle_open(struct tt_lifecycle *life, struct tt_error *error);

@@ -171,6 +171,10 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 	if (rc == -ERANGE) {
 		return too_new(volume, when, error);
 	}
+	if (rc == 0 && history->store.salvaged && last > history->time) {
+		return tt_fail(error, -ERANGE, "%s is not known: %s. Give now or an earlier point",
+			       when->label, history->store.failure);
+	}
 	if (rc != 0 || last < oldest) {
 		*point = volume->created;
 		return (reach & TT_OR_CREATION) && history->horizon.seq <= point->seq ?

@@ -18,6 +18,8 @@ struct tt_sim_machine {
 	uint64_t logged;
 	char last_log[TT_MESSAGE_SIZE];
 
+	/* For the next load. */
+	enum tt_load_mode mode;
 	struct tt_head head;
 	struct tt_lifecycle life;
 	/* NULL unless the store is loaded. */

@@ -88,6 +88,12 @@ tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what)
 	}
 }
 
+bool
+tt_fetch_is_stale(const struct tt_store *store, uint32_t location)
+{
+	return store->salvaged && tt_segment_of(&store->segments, location)->is_reused;
+}
+
 static void
 raw_pages_read(struct tt_fetch *fetch)
 {
@@ -96,7 +102,8 @@ raw_pages_read(struct tt_fetch *fetch)
 	for (uint32_t i = 0; i < fetch->page_count && fetch->status == 0; i++) {
 		const struct tt_fetch_page *page = &fetch->pages[i];
 
-		if (tt_crc(page->buffer, page_size) != page->crc) {
+		if (tt_crc(page->buffer, page_size) != page->crc ||
+		    tt_fetch_is_stale(fetch->store, page->location)) {
 			tt_fetch_report(fetch, page->location, "is damaged");
 		}
 	}

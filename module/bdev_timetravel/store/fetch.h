@@ -54,6 +54,7 @@ void tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media);
 /* Counts a reader of a content that has a page of its own. False if that has just changed. */
 bool tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page);
 void tt_fetch_unpin(const struct tt_fetch_page *page);
+bool tt_fetch_is_stale(const struct tt_store *store, uint32_t location);
 void tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what);
 
 #endif

@@ -150,7 +150,7 @@ load_checkpoint(struct tt_recovery *recovery, struct tt_error *error)
 		recovery->checkpoint_is_damaged = true;
 		return tt_fail(error, rc,
 			       "its store has no sound checkpoint: the one near byte %" PRIu64
-			       " is damaged or unreadable. " TT_DAMAGE_ADVICE,
+			       " is damaged or unreadable",
 			       recovery->transfer.io.offset);
 	}
 	recovery->store->checkpoint.work = 0;
@@ -168,7 +168,7 @@ link_contents(struct tt_recovery *recovery, struct tt_error *error)
 			recovery->checkpoint_is_damaged = true;
 			return tt_fail(
 				error, -EILSEQ,
-				"its store's index has a delta without its pack or its reference. " TT_DAMAGE_ADVICE);
+				"its store's index has a delta without its pack or its reference");
 		}
 	}
 	return recovery->cursor < count ? -EINPROGRESS : 0;
@@ -177,7 +177,15 @@ link_contents(struct tt_recovery *recovery, struct tt_error *error)
 static int
 find_end(struct tt_recovery *recovery, struct tt_error *error)
 {
-	return is_new(recovery) ? 0 : tt_scan_poll(&recovery->scan, error);
+	struct tt_scan *scan = &recovery->scan;
+	int rc = is_new(recovery) ? 0 : tt_scan_poll(scan, error);
+
+	if (rc == -EINPROGRESS || recovery->mode != TT_LOAD_SALVAGE) {
+		return rc;
+	}
+	recovery->store->salvaged = rc != 0 || recovery->limit < scan->end;
+	scan->end = spdk_min(scan->end, recovery->limit);
+	return 0;
 }
 
 static int
@@ -201,6 +209,7 @@ replay(struct tt_recovery *recovery, struct tt_error *error)
 		} else if (recovery->position >= recovery->scan.end) {
 			return 0;
 		} else {
+			recovery->frame_position = recovery->position;
 			rc = tt_scan_frame(&recovery->scan, recovery->position, &header,
 					   &recovery->records);
 			recovery->position += rc == 0 ? tt_frame_blocks(&header) : 0;
@@ -210,10 +219,49 @@ replay(struct tt_recovery *recovery, struct tt_error *error)
 	if (rc == -EINPROGRESS) {
 		return rc;
 	}
-	return tt_fail(error, rc,
-		       "its store's journal cannot be replayed near byte %" PRIu64
-		       ". " TT_DAMAGE_ADVICE,
-		       tt_frame_offset(&store->super.geometry, recovery->position));
+	recovery->limit = recovery->frame_position;
+	return tt_fail(error, rc, "its store's journal cannot be replayed near byte %" PRIu64,
+		       tt_frame_offset(&store->super.geometry, recovery->frame_position));
+}
+
+/* This also finds a mark behind a stretch of damage that was too long for the scan to see past. */
+static int
+survey_rest(struct tt_recovery *recovery, struct tt_error *error)
+{
+	struct tt_survey *survey = &recovery->survey;
+	int rc;
+
+	if (recovery->mode != TT_LOAD_SALVAGE) {
+		return 0;
+	}
+	if (recovery->cursor++ == 0) {
+		tt_survey_start(survey, &recovery->store->super.geometry, recovery->position);
+	}
+	rc = tt_survey_poll(survey, &recovery->scan);
+	recovery->store->salvaged |= survey->mark > recovery->position;
+	return rc;
+}
+
+/*
+ * Once a page has been taken by anything else, its whole segment was used again, perhaps by frames
+ * that are lost. A checkpoint can show that too, as its locations may be newer than its cut.
+ */
+static bool
+settle_salvaged(struct tt_recovery *recovery, uint32_t id)
+{
+	struct tt_store *store = recovery->store;
+	uint32_t location = tt_content_location(&store->contents, id);
+	struct tt_segment *segment;
+
+	if (!tt_standing_is_kept(tt_standing(&store->contents, id)) ||
+	    !tt_location_is_valid(store, location)) {
+		return tt_content_settle(store, id);
+	}
+	segment = tt_segment_of(&store->segments, location);
+	segment->is_reused |= segment->state == TT_SEGMENT_CHECKPOINT ||
+			      tt_bit(store->residue.needed, location) ||
+			      tt_survey_saw(&recovery->survey, location);
+	return segment->is_reused || tt_content_settle(store, id);
 }
 
 /* From the top down, so that the lowest free ids are used first. */
@@ -224,10 +272,13 @@ settle_contents(struct tt_recovery *recovery, struct tt_error *error)
 
 	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
 	     recovery->cursor++) {
-		if (!tt_content_settle(recovery->store, count - recovery->cursor)) {
-			return tt_fail(
-				error, -EILSEQ,
-				"its store's index puts a page where none can be. " TT_DAMAGE_ADVICE);
+		uint32_t id = count - recovery->cursor;
+
+		if (!(recovery->store->salvaged ? settle_salvaged(recovery, id) :
+						  tt_content_settle(recovery->store, id))) {
+			recovery->checkpoint_is_damaged = recovery->mode == TT_LOAD_SALVAGE;
+			return tt_fail(error, -EILSEQ,
+				       "its store's index puts a page where none can be");
 		}
 	}
 	return recovery->cursor < count ? -EINPROGRESS : 0;
@@ -278,6 +329,12 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 	struct tt_checkpoint_ref *refs = super->checkpoints;
 	int rc;
 
+	if (recovery->mode != TT_LOAD_WRITABLE) {
+		tt_journal_start(&store->journal, recovery->position);
+		store->replaying = false;
+		store->failed = true;
+		return 0;
+	}
 	if (recovery->cursor++ == 0) {
 		if (recovery->slot == TT_OLDER) {
 			refs[TT_NEWER] = refs[TT_OLDER];
@@ -305,15 +362,17 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 }
 
 static int (*const g_steps[])(struct tt_recovery *recovery, struct tt_error *error) = {
-	make_segments, load_checkpoint, link_contents, find_end,
-	replay,	       settle_contents, sort_segments, begin_run,
+	make_segments, load_checkpoint, link_contents, find_end,  replay,
+	survey_rest,   settle_contents, sort_segments, begin_run,
 };
 
 int
 tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
-		  enum tt_checkpoint_slot slot)
+		  enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit)
 {
-	*recovery = (struct tt_recovery){.store = store, .slot = slot};
+	*recovery =
+		(struct tt_recovery){.store = store, .slot = slot, .mode = mode, .limit = limit};
+	tt_survey_init(&recovery->survey);
 	recovery->next_segment = chosen(recovery)->first_segment;
 	recovery->position = chosen(recovery)->position;
 	return tt_scan_init(&recovery->scan, store, recovery->position);
@@ -334,5 +393,9 @@ tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error)
 void
 tt_recovery_fini(struct tt_recovery *recovery)
 {
-	tt_scan_fini(&recovery->scan);
+	if (recovery->store != NULL) {
+		tt_scan_fini(&recovery->scan);
+		tt_survey_fini(&recovery->survey);
+		recovery->store = NULL;
+	}
 }

@@ -8,11 +8,26 @@
 #ifndef TT_STORE_RECOVERY_H
 #define TT_STORE_RECOVERY_H
 
-#include "store/scan.h"
 #include "store/store.h"
+#include "store/survey.h"
+
+enum tt_load_mode {
+	TT_LOAD_WRITABLE,
+	TT_LOAD_READ_ONLY,
+	/* Read-only, and a damaged journal ends at the damage instead of refusing the load. */
+	TT_LOAD_SALVAGE,
+};
+
+#define TT_WHOLE_JOURNAL UINT64_MAX
 
 struct tt_recovery {
 	struct tt_store *store;
+	enum tt_load_mode mode;
+	/*
+	 * No frame from here on is replayed. One that fails leaves the tables half changed, so it
+	 * moves this to itself, and a salvage starts again.
+	 */
+	uint64_t limit;
 	/* An index into the table of steps. */
 	uint32_t step;
 	/* Counts whatever the step goes through, from 0. */
@@ -27,12 +42,14 @@ struct tt_recovery {
 	/* What is left to apply of the current piece or frame. */
 	struct tt_decoder records;
 	struct tt_scan scan;
+	uint64_t frame_position;
 	uint64_t position;
+	struct tt_survey survey;
 };
 
 /* For a superblock without checkpoints, this prepares an empty store and writes nothing. */
 int tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
-		      enum tt_checkpoint_slot slot);
+		      enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit);
 
 /* -EINPROGRESS until the store is ready, or cannot be loaded. */
 int tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error);

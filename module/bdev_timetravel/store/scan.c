@@ -49,7 +49,14 @@ tt_scan_frame(struct tt_scan *scan, uint64_t position, struct tt_frame_header *h
 		return -EINPROGRESS;
 	}
 	if (scan->window_read.status != 0) {
-		return -EIO;
+		uint32_t blocks = scan->window_blocks;
+
+		scan->window_read.status = 0;
+		scan->window_blocks = 0;
+		if (blocks <= TT_FRAME_BLOCKS) {
+			return -EIO;
+		}
+		scan->careful_until = scan->window_position + blocks;
 	}
 	/* A window that reaches the end of the ring stops one block short of the next lap. */
 	if (position < scan->window_position ||
@@ -57,7 +64,8 @@ tt_scan_frame(struct tt_scan *scan, uint64_t position, struct tt_frame_header *h
 		uint32_t left = geometry->journal_blocks - 1 - position % tt_ring_blocks(geometry);
 
 		scan->window_position = position;
-		scan->window_blocks = spdk_min(left, WINDOW_BLOCKS);
+		scan->window_blocks = spdk_min(
+			left, position < scan->careful_until ? TT_FRAME_BLOCKS : WINDOW_BLOCKS);
 		tt_transfer_start(&scan->window_read, &store->media, TT_MEDIA_READ,
 				  tt_frame_offset(geometry, position), scan->window,
 				  (uint64_t)scan->window_blocks * TT_BLOCK_SIZE);
@@ -206,8 +214,8 @@ tt_scan_poll(struct tt_scan *scan, struct tt_error *error)
 	if (rc == 0 || rc == -EINPROGRESS) {
 		return rc;
 	}
-	return tt_fail(error, rc,
-		       "its store's journal is %s near byte %" PRIu64 ". " TT_DAMAGE_ADVICE,
+	scan->end = spdk_min(scan->end, scan->position);
+	return tt_fail(error, rc, "its store's journal is %s near byte %" PRIu64,
 		       rc == -EIO ? "unreadable" : "damaged",
 		       tt_frame_offset(&scan->store->super.geometry, scan->position));
 }

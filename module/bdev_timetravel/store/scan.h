@@ -10,8 +10,6 @@
 
 #include "store/frame.h"
 
-#define TT_DAMAGE_ADVICE "Nothing was changed. Check the device, or restore it from a copy"
-
 struct tt_store;
 
 enum tt_scan_stage {
@@ -33,6 +31,9 @@ struct tt_scan {
 	uint64_t window_position;
 	uint32_t window_blocks;
 	struct tt_transfer window_read;
+	/* A window failed, so up to this position each takes one frame, to lose no more than
+	 * needed. */
+	uint64_t careful_until;
 
 	/* The frame whose pages are being checked. */
 	struct tt_placement *placements;
@@ -47,7 +48,7 @@ struct tt_scan {
 int tt_scan_init(struct tt_scan *scan, struct tt_store *store, uint64_t start);
 void tt_scan_fini(struct tt_scan *scan);
 
-/* -EINPROGRESS until scan->end is known. */
+/* -EINPROGRESS until scan->end is known. After a failure, the frames before it are still sound. */
 int tt_scan_poll(struct tt_scan *scan, struct tt_error *error);
 
 /*

@@ -78,6 +78,8 @@ struct tt_segment {
 	enum tt_stream stream;
 	/* A victim that was taken because it lags in wear. */
 	bool is_cold;
+	/* In a salvaged store: it has been written again, so nothing in it is believed. */
+	bool is_reused;
 
 	/* The sanitizer has it, so it is not reused. */
 	bool is_scrubbed;

@@ -53,6 +53,8 @@ struct tt_store {
 	/* Read-only until the next load, and why. */
 	bool failed;
 	char failure[128];
+	/* The journal went on past what could be loaded, so space may have been reused. */
+	bool salvaged;
 
 	uint64_t bytes_written;
 	/* Changed by any thread. */

@@ -91,7 +91,8 @@ apply_pack(struct tt_fetch *fetch, uint32_t location, const void *pack)
 		struct tt_unpack_step *step = &unpacker->steps[i];
 
 		if (step->pack.location == location &&
-		    (crc != step->pack.crc || !decode(unpacker, step, pack, page_size))) {
+		    (crc != step->pack.crc || tt_fetch_is_stale(fetch->store, location) ||
+		     !decode(unpacker, step, pack, page_size))) {
 			tt_fetch_report(fetch, location, "is damaged");
 		}
 	}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Reads and checks every content of a store, for tt_check and beside a target's I/O. It is no task
+ * and pins nothing, so expiry and RPCs go on. One pass reads the contents in batches, and suspects
+ * all those of a batch that fails. Only then a second pass walks the versions, and reads those with
+ * a suspect again, each by itself. So a finding is exact even if ids were reused in between.
+ */
+
+#ifndef TT_HISTORY_VERIFIER_H
+#define TT_HISTORY_VERIFIER_H
+
+#include "history/findings.h"
+#include "history/history.h"
+
+#define TT_VERIFIER_READS 4U
+
+enum tt_verifier_stage {
+	TT_VERIFIER_IDLE,
+	TT_VERIFIER_READING,
+	TT_VERIFIER_LOCATING,
+	/* Waiting for its reads. */
+	TT_VERIFIER_STOPPING,
+	TT_VERIFIER_STOPPED,
+	TT_VERIFIER_DONE,
+};
+
+struct tt_verifier_read {
+	struct tt_fetch fetch;
+	struct tt_unpacker unpacker;
+	struct tt_verifier *verifier;
+	uint8_t *buffer;
+	bool busy;
+	/* In the first pass: the ids that it covers. */
+	uint64_t first_id;
+	uint64_t end_id;
+	/* In the second: what to report if it fails. */
+	struct tt_damage finding;
+};
+
+/* Zeroed, it is idle. */
+struct tt_verifier {
+	enum tt_verifier_stage stage;
+	struct tt_history *history;
+	bool is_paced;
+	/* Of the wall clock. */
+	int64_t started;
+	int64_t ended;
+	/* Contents read so far, and how many there were at the start. */
+	uint64_t checked;
+	uint64_t total;
+	struct tt_findings findings;
+
+	struct tt_verifier_read *reads;
+	uint64_t next_time;
+	uint64_t next_id;
+	uint64_t end_id;
+	/* A bit for each id. */
+	uint64_t *suspects;
+	bool any_suspect;
+	/* The walk: a volume's id, a page, and the last seq done there. */
+	uint32_t volume;
+	uint64_t page;
+	uint64_t seq;
+};
+
+/* Forgets the last run. Paced, it keeps to background_mib_per_sec. */
+int tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history, bool is_paced,
+		      uint32_t max_findings, struct tt_error *error);
+
+/* True if there was work. */
+bool tt_verifier_poll(struct tt_verifier *verifier);
+
+/* It goes on running until its reads have ended. What it has found stays. */
+void tt_verifier_stop(struct tt_verifier *verifier);
+
+/* Polled before the store is closed. True once all is freed. */
+bool tt_verifier_close(struct tt_verifier *verifier);
+
+static inline bool
+tt_verifier_is_running(const struct tt_verifier *verifier)
+{
+	return verifier->stage > TT_VERIFIER_IDLE && verifier->stage < TT_VERIFIER_STOPPED;
+}
+
+#endif
