@@ -48,7 +48,7 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include mk/spdk.mk mk/build.mk mk/sim.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
+include mk/spdk.mk mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
 include mk/install.mk
 
