@@ -113,6 +113,30 @@ salvage_leaves_out_all_of_a_frame_that_makes_no_sense(void)
 	tear_down();
 }
 
+static void
+seqs_that_would_overflow_refuse_the_load(void)
+{
+	uint64_t middle = set_up_writes();
+	uint8_t *frame = g_machine.disk.visible + middle;
+	struct tt_encoder out = tt_encoder(frame + TT_FRAME_HEADER_SIZE, TT_SMALL_BODY);
+	uint8_t *record = tt_record_begin(&out);
+	struct tt_frame_header header;
+
+	CU_ASSERT_FATAL(tt_frame_parse(frame, &store()->super,
+				       (middle - TT_HEAD_SIZE) / TT_BLOCK_SIZE, &header));
+	tt_encode_span(
+		&out,
+		&(struct tt_span){.time = tt_point_of_seq(g_machine.history, WRITES / 2).time,
+				  .lost_before = TT_MAX_SEQ},
+		false);
+	tt_record_end(&out, record, TT_RECORD_SPAN);
+	header.size = out.next - frame;
+	tt_frame_seal(frame, &store()->super, &header);
+	CU_ASSERT_EQUAL(restart_as(TT_LOAD_WRITABLE), -EILSEQ);
+	ASSERT_MENTIONS(g_machine.error.message, "seq or time");
+	tear_down();
+}
+
 /* Whatever the value, the whole page has the same CRC. */
 static void
 fill_self_checked(uint32_t *words, uint32_t value)
@@ -239,6 +263,7 @@ main(void)
 		TEST(a_read_only_load_writes_nothing),
 		TEST(salvage_ends_at_the_damage_and_knows_no_later_time),
 		TEST(salvage_leaves_out_all_of_a_frame_that_makes_no_sense),
+		TEST(seqs_that_would_overflow_refuse_the_load),
 		TEST(reused_space_is_an_error_even_if_its_crc_matches),
 		TEST(salvage_after_cleaning_is_exact_or_fails),
 		CU_TEST_INFO_NULL,

@@ -8,9 +8,16 @@ catch_up(struct tt_store *store)
 	return tt_bulk_poll(tt_history_of(store));
 }
 
+static bool
+is_saved(uint16_t type)
+{
+	return type > TT_RECORD_EXPIRE && type != TT_RECORD_PURGE;
+}
+
 static const struct tt_store_client g_client = {
 	.apply = tt_record_apply,
 	.catch_up = catch_up,
+	.is_saved = is_saved,
 	.save = tt_image_save,
 };
 
@@ -173,6 +180,20 @@ furnish(struct tt_lifecycle *life)
 	tt_volume_add(history, 0, &life->blueprint.volume, (struct tt_point){0});
 }
 
+/* What no single record shows to be wrong. No real store gets half way through its seqs or times.
+ */
+static int
+check_whole(const struct tt_history *history, struct tt_error *error)
+{
+	if (history->clock.span_count == 0 || history->volume_count == 0) {
+		return tt_fail(error, -EILSEQ, "its store has no volume");
+	}
+	if (history->next_seq > TT_MAX_SEQ / 2 || history->time > TT_MAX_TIME / 2) {
+		return tt_fail(error, -EILSEQ, "its store's seq or time is beyond belief");
+	}
+	return 0;
+}
+
 /* Whether another start may get further than the one that has just failed. */
 static bool
 plan_retry(struct tt_lifecycle *life)
@@ -227,10 +248,9 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 	int rc = tt_recovery_poll(&life->recovery, error);
 	struct tt_volume *volume;
 
-	if (rc == 0 && !life->is_new &&
-	    (history->clock.span_count == 0 || history->volume_count == 0)) {
+	if (rc == 0 && !life->is_new && check_whole(history, error) != 0) {
 		life->recovery.checkpoint_is_damaged = true;
-		return tt_fail(error, -EILSEQ, "its store has no volume");
+		return error->code;
 	}
 	if (rc != 0 && rc != -EINPROGRESS && plan_retry(life)) {
 		free_history(life);

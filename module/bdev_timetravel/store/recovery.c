@@ -94,7 +94,8 @@ load_record(struct tt_recovery *recovery)
 	case TT_RECORD_OLDER_SEGMENTS:
 		return load_older_segments(recovery, &record.body);
 	default:
-		return tt_store_apply(recovery->store, &record);
+		return recovery->store->client->is_saved(record.type) &&
+		       tt_store_apply(recovery->store, &record);
 	}
 }
 

@@ -22,6 +22,9 @@ struct tt_store_client {
 	bool (*apply)(struct tt_store *store, struct tt_record *record);
 	/* In a replay: does a slice of what the last record left to do. False if there was none. */
 	bool (*catch_up)(struct tt_store *store);
+	/* Whether a checkpoint may hold this type. Its tables are not yet whole enough for changes.
+	 */
+	bool (*is_saved)(uint16_t type);
 	/* Adds at most one record to a checkpoint. True after the last. */
 	bool (*save)(struct tt_store *store, struct tt_encoder *out);
 };
