@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# Each test/fuzz/NAME_fuzzer.c is a libFuzzer program, linked with the engine and the simulator.
-# If there is a folder test/fuzz/NAME_fuzzer.seeds, its files are the first inputs.
+# Each test/fuzz/NAME_fuzzer.c is a libFuzzer program, linked with the engine, the simulator and the
+# folder's other .c files. If there is a folder test/fuzz/NAME_fuzzer.seeds, it has the first inputs.
 
 FUZZ_SECONDS := 5
 FUZZ_SEED := 1
 FUZZ_CFLAGS := -O0 -gline-tables-only
 FUZZERS := $(basename $(notdir $(wildcard test/fuzz/*_fuzzer.c)))
 FUZZ_OUT := $(BUILD)/fuzz
+FUZZ_SUPPORT := $(filter-out %_fuzzer.c,$(wildcard test/fuzz/*.c)) $(ENGINE_SOURCES) $(SIM_SOURCES)
 
 # Only clang has libFuzzer. In a short run, optimising would take longer than fuzzing does.
 $(FUZZ_OUT)/%: override CC := clang
@@ -17,7 +18,7 @@ $(FUZZ_OUT)/obj/%.o: %.c $(COMPILE_INPUTS) mk/fuzz.mk | test-packages
 	$(call compile,$<)
 
 $(addprefix $(FUZZ_OUT)/,$(FUZZERS)): $(FUZZ_OUT)/%: $(FUZZ_OUT)/obj/test/fuzz/%.o \
-		$(patsubst %.c,$(FUZZ_OUT)/obj/%.o,$(ENGINE_SOURCES) $(SIM_SOURCES)) $(LINK_INPUTS)
+		$(patsubst %.c,$(FUZZ_OUT)/obj/%.o,$(FUZZ_SUPPORT)) $(LINK_INPUTS)
 	$(call link,$(SPDK_UTIL_LIBS))
 
 FUZZ_RUNS := $(addprefix fuzz/,$(FUZZERS))
