@@ -119,11 +119,12 @@ seqs_that_would_overflow_refuse_the_load(void)
 	uint64_t middle = set_up_writes();
 	uint8_t *frame = g_machine.disk.visible + middle;
 	struct tt_encoder out = tt_encoder(frame + TT_FRAME_HEADER_SIZE, TT_SMALL_BODY);
-	uint8_t *record = tt_record_begin(&out);
+	uint8_t *record;
 	struct tt_frame_header header;
 
 	CU_ASSERT_FATAL(tt_frame_parse(frame, &store()->super,
 				       (middle - TT_HEAD_SIZE) / TT_BLOCK_SIZE, &header));
+	record = tt_record_begin(&out);
 	tt_encode_span(
 		&out,
 		&(struct tt_span){.time = tt_point_of_seq(g_machine.history, WRITES / 2).time,
