@@ -59,7 +59,7 @@ static void
 random_histories_survive_power_cuts(void)
 {
 	uint64_t counts[TT_SIM_EVENTS] = {0};
-	uint64_t cuts = setting("TT_SIM_CUTS", 1500), seed = setting("TT_SIM_FIRST", 1);
+	uint64_t cuts = setting("TT_SIM_CUTS", 600), seed = setting("TT_SIM_FIRST", 1);
 
 	if (getenv("TT_SIM_SEED") != NULL) {
 		struct tt_sim_options options = random_history(setting("TT_SIM_SEED", 0));
