@@ -26,7 +26,7 @@ class Result:
 
 
 # Long enough for a snapshot to be deleted.
-WRITE = Job("randwrite", seconds=4)
+WRITE = Job("randwrite", seconds=3)
 LONE_WRITE = Job("randwrite", depth=1)
 READ = Job("randread")
 MIX = Job("randrw")

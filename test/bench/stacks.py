@@ -35,10 +35,15 @@ class Disks:
         self._files: dict[int, Path] = {}
         self.base_name = "diskp0" if device else "disk"
         self.noise = lab.folder / "noise.img"
-        self.noise.write_bytes(os.urandom(VOLUME_MIB * MIB))
+        self.make_noise()
         lab.cleanup.callback(self.noise.unlink)
         if device:
             lab.cleanup.callback(_blank, device)
+
+    def make_noise(self) -> None:
+        with self.noise.open("wb") as file:
+            file.write(os.urandom(VOLUME_MIB * MIB))
+            os.fsync(file.fileno())
 
     def attach(self, target: Target, mib: int) -> str:
         """A base of this size, with no store or lvol store left on it."""
@@ -108,6 +113,8 @@ def _volume(**policy: object) -> Callable[[Disks, Target, str], None]:
             **policy,
         )
         disks.fill(target, VOLUME)
+        # This flushes, so that the run does not pay for the fill.
+        target.call("bdev_tt_set_policy", name=VOLUME)
 
     return build
 
@@ -116,8 +123,9 @@ def _view(disks: Disks, target: Target, base: str) -> None:
     """Of a point since which every page has been written again, with other random data."""
     _volume()(disks, target, base)
     target.call("bdev_tt_view", name="view", source=VOLUME)
-    disks.noise.write_bytes(os.urandom(VOLUME_MIB * MIB))
+    disks.make_noise()
     disks.fill(target, VOLUME)
+    target.call("bdev_tt_set_policy", name=VOLUME)
 
 
 def _lvol(disks: Disks, target: Target, base: str) -> None:
@@ -130,6 +138,13 @@ def _lvol(disks: Disks, target: Target, base: str) -> None:
         thin_provision=True,
     )
     disks.fill(target, "lvs/thin")
+
+
+def _flush(target: Target, count: int) -> None:
+    """A store must flush, to bound what a power cut loses. The raw base never does by itself."""
+    [disk] = target.call("bdev_get_bdevs", name="disk")
+    with open(disk["driver_specific"]["aio"]["filename"], "rb") as file:
+        os.fsync(file.fileno())
 
 
 def _rotate_snapshots(target: Target, count: int) -> None:
@@ -145,6 +160,7 @@ def _rotate_lvol_snapshots(target: Target, count: int) -> None:
 
 
 RAW = Stack("raw", None, _raw)
+RAW_FLUSHED = Stack("raw, flushed each second", None, _raw, _flush)
 TIMETRAVEL = Stack("volume", VOLUME, _volume())
 STEADY = Stack("volume", VOLUME, _volume(min_retention_sec=0))
 UNGUARDED = Stack("no guard or detection", VOLUME, _volume(guard_retention_sec=0, detect=False))

@@ -88,6 +88,8 @@ def _file_writes(bench: Bench) -> Iterator[Sample]:
         for stack in (RAW, TIMETRAVEL, stacks.SNAPSHOTS, stacks.LVOL, stacks.LVOL_SNAPSHOTS)
     )
     yield from _against_raw(title, raw, volume, "1.3")
+    flushed = bench.on_file(jobs.WRITE, stacks.RAW_FLUSHED, ROOMY_MIB)
+    yield Sample(f"{title}: {stacks.RAW_FLUSHED.title}", flushed.iops / raw.iops, RATIO)
     yield Sample(f"{title}: lvol", lvol.iops / raw.iops, RATIO)
     title = "The same with a snapshot each second"
     yield Sample(f"{title}: volume", snapshots.iops / raw.iops, RATIO)
