@@ -5,7 +5,7 @@ make               install what is missing, get SPDK once, build build/bin/*
 make demo          lose files to mock ransomware; query, view, roll back and verify
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
 make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e, test-vm
-make bench         measure speed and memory, in about 4 minutes
+make bench         measure speed and memory; see docs/performance.md
 make lint          check the format, and run the static checks
 make format        reformat the sources
 make install       install the programs, the tools, the library and a systemd unit

@@ -33,4 +33,9 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
             longest = stats(bdevperf)["longest_poll_us"] / 1000
 
         yield Sample(f"Roll back 4 GiB, at {VERSIONS:,} versions", rollback, "s", "under 1")
-        yield Sample("Longest poll, in all that, a clone, expiry and a snapshot's deletion", longest, "ms", "under 1")
+        yield Sample(
+            "Longest poll, in all that, a clone, expiry and a snapshot's deletion",
+            longest,
+            "ms",
+            "under 1",
+        )

@@ -14,7 +14,6 @@ from bench.stacks import RAW, ROOMY_MIB, TIGHT_MIB, TIMETRAVEL, Disks, Stack
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
-
 MALLOC_MIB = 4096
 
 

@@ -2,6 +2,7 @@
 """History of real contents, packed into deltas on a real target."""
 
 import pytest
+
 from harness.bases import FileBase
 from harness.checks import wait_until
 from harness.lab import Lab

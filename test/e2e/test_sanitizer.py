@@ -7,11 +7,11 @@ import sys
 import time
 
 import pytest
+
 from harness.bases import FileBase
 from harness.checks import assert_same, refused, wait_until
 from harness.lab import ROOT, Lab
 from harness.volume import Volume
-
 from spdk_timetravel.nvme_tcp import NvmeError
 
 # No three bytes repeat, so LZF keeps a copy of it as it is.

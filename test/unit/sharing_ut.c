@@ -172,7 +172,7 @@ cleaning_may_move_the_edge_of_a_rollback(void)
 	}
 	moved.content = g_machine.history->bulk.edge_contents[TT_TAIL];
 	moved.crc = tt_content(&store->contents, moved.content)->crc;
-	moved.location = tt_segments_allocate(store, TT_STREAM_PAST);
+	moved.location = tt_segments_allocate(store, TT_STREAM_PAST, 0);
 	tt_placement_put(&out, moved);
 	CU_ASSERT(
 		tt_store_apply(store, &(struct tt_record){TT_RECORD_MOVE, 1, .placements = bytes}));
