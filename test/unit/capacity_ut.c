@@ -50,11 +50,12 @@ a_flood_cannot_shorten_the_window(void)
 	set_up(&blueprint);
 	good = fill_volume(1);
 	flood(STRIDE);
-	flood(1);
-	CU_ASSERT_EQUAL(g_machine.logged, 1);
 	ASSERT_MENTIONS(g_machine.last_log, "out of space");
 	ASSERT_MENTIONS(g_machine.last_log, "comes free in 259200 s");
 	ASSERT_MENTIONS(g_machine.last_log, "bdev_tt_set_policy tt0 --min-retention-sec");
+	flood(1);
+	CU_ASSERT_EQUAL(g_machine.logged, 2);
+	ASSERT_MENTIONS(g_machine.last_log, "store_filling");
 	tt_stats_get(volume(), &stats);
 	CU_ASSERT_EQUAL(stats.protected_bytes, stats.total_bytes);
 	trim_until_refused();

@@ -306,6 +306,14 @@ is_worth_waiting(struct tt_history *history, bool out_of_memory)
 	       tt_retention_pages_past_floor(history) >= all_pages(history) / HEADROOM_SHARE;
 }
 
+/* Checkpoints grow by whole segments, which in a small store can lower the limit by more. */
+static uint64_t
+trim_slack(const struct tt_history *history)
+{
+	return spdk_max(all_pages(history) / TRIM_SHARE,
+			(uint64_t)TT_CHECKPOINTS_HELD * history->store.segments.pages_each);
+}
+
 enum tt_verdict
 tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, bool is_trim)
 {
@@ -317,9 +325,8 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 	out_of_memory = tt_capacity_memory_used(history) + versions * WRITE_BYTES >
 			tt_capacity_memory_limit(history) +
 				(is_trim ? all_memory(history) / TRIM_SHARE : 0);
-	out_of_space =
-		kept_pages(history) + pages >
-		tt_capacity_page_limit(history) + (is_trim ? all_pages(history) / TRIM_SHARE : 0);
+	out_of_space = kept_pages(history) + pages >
+		       tt_capacity_page_limit(history) + (is_trim ? trim_slack(history) : 0);
 	capacity->starved = is_starved(&history->store, pages);
 
 	if (!out_of_memory && !out_of_space && !capacity->starved) {
