@@ -67,7 +67,10 @@ a_page_written_a_million_times_is_searched_quickly(void)
 		steps += steps_from_signpost(seq);
 	}
 	CU_ASSERT(steps / 1000 < UINT64_C(2) * TT_SIGNPOST_SPACING);
-	tt_versions_expire(volume(), 0, count);
+	for (uint64_t seq = 1; seq <= count; seq++) {
+		g_machine.history->horizon.seq = seq;
+		tt_versions_expire(volume(), 0, seq);
+	}
 	CU_ASSERT_EQUAL(g_machine.history->versions.used + g_machine.history->signposts.used, 0);
 	tear_down();
 }
