@@ -5,6 +5,7 @@ make               install what is missing, get SPDK once, build build/bin/*
 make demo          lose files to mock ransomware; query, view, roll back and verify
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
 make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e, test-vm
+make soak          20 minutes of checked load, with over 100 kills of the target
 make bench         measure speed and memory; see docs/performance.md
 make lint          check the format, and run the static checks
 make format        reformat the sources
@@ -20,6 +21,7 @@ PREFIX=DIR         install there instead of in /usr/local; also DESTDIR and SYSC
 PORT=N             the port for make run
 PYTEST_ARGS=...    pass options to pytest, such as '-k rollback'
 FUZZ_SECONDS=N     run each fuzzer of test-fuzz for that long; FUZZ_SEED=N varies the run
+SOAK_MINUTES=N     run make soak for that long; SOAK_SEED=N chooses its seed
 BENCH_ARGS=...     choose parts of make bench, such as 'memory --rounds 1'; see --help
 FILES=...          lint or format only these files
 V=1                show the commands
@@ -50,7 +52,7 @@ endif
 
 include mk/spdk.mk mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
-include mk/install.mk
+include mk/soak.mk mk/install.mk
 
 .PHONY: help clean
 

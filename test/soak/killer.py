@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Kills a target from another thread, so that the kill can land in the middle of anything."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from harness.lab import Lab
+from spdk_timetravel.target import Target, TargetError
+
+
+@contextmanager
+def killed_after(lab: Lab, target: Target, seconds: float) -> Iterator[None]:
+    """Ends the block when it loses the target, which is a failure if that is before the kill."""
+    fired, cancelled = threading.Event(), threading.Event()
+
+    def kill() -> None:
+        if not cancelled.wait(seconds):
+            fired.set()
+            lab.kill(target)
+
+    with ThreadPoolExecutor(1) as thread:
+        killing = thread.submit(kill)
+        try:
+            yield
+        except BaseException as error:
+            if not (fired.is_set() and isinstance(error, ConnectionError | TargetError)):
+                cancelled.set()
+                raise
+        killing.result()
