@@ -263,3 +263,12 @@ tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	}
 	return true;
 }
+
+struct tt_disk *
+tt_rpc_decode_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct tt_disk *disk = NULL;
+	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
+
+	return tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs)) ? disk : NULL;
+}

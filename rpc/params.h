@@ -57,6 +57,10 @@ struct tt_param {
 bool tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 		   const struct tt_param *specs, size_t count);
 
+/* For a method that takes only the name of a volume. Answers the request itself if it is NULL. */
+struct tt_disk *tt_rpc_decode_volume(struct spdk_jsonrpc_request *request,
+				     const struct spdk_json_val *params);
+
 /* For an element of an array. */
 int tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs,
 			 size_t count, struct tt_error *error);

@@ -5,6 +5,7 @@
 #include "params.h"
 #include "reply.h"
 
+#include "history/admin.h"
 #include "history/ranges.h"
 
 struct range_call {
@@ -16,7 +17,7 @@ static int
 check_aligned(const struct tt_volume *volume, const char *parameter, uint64_t blocks,
 	      struct tt_error *error)
 {
-	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	uint32_t page_blocks = tt_volume_page_blocks(volume);
 
 	if (blocks % page_blocks != 0) {
 		return tt_fail(
@@ -32,7 +33,7 @@ static int
 to_pages(const struct tt_volume *volume, const char *parameter, uint64_t lba, uint64_t count,
 	 uint64_t *page, uint64_t *pages, struct tt_error *error)
 {
-	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	uint32_t page_blocks = tt_volume_page_blocks(volume);
 
 	if (tt_volume_check_range(volume, parameter, lba, count, error) != 0 ||
 	    check_aligned(volume, parameter, lba, error) != 0 ||

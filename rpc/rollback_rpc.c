@@ -73,7 +73,7 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 		return;
 	}
 	call->request = request;
-	call->page_blocks = disk->volume->history->page_size / disk->bdev.blocklen;
+	call->page_blocks = tt_volume_page_blocks(disk->volume);
 	rollback->missing = partial ? &call->missing : NULL;
 	rollback->task = (struct tt_task){.volume = disk->volume, .done = rolled_back};
 	count = whole ? disk->bdev.blockcnt : count;

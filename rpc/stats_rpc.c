@@ -36,7 +36,7 @@ write_identity(struct spdk_json_write_ctx *w, const struct tt_disk *disk)
 static void
 write_attributes(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
 {
-	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	uint32_t page_blocks = tt_volume_page_blocks(volume);
 
 	spdk_json_write_named_array_begin(w, "attributes");
 	for (uint32_t i = 0; i < volume->attributes.count; i++) {
@@ -200,13 +200,12 @@ write_protection(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
 static void
 rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = NULL;
-	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
+	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 	const struct tt_history *history;
 	struct spdk_json_write_ctx *w;
 	struct tt_stats stats;
 
-	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+	if (disk == NULL) {
 		return;
 	}
 	history = disk->volume->history;

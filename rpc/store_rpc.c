@@ -113,12 +113,11 @@ SPDK_RPC_REGISTER("bdev_tt_load", rpc_bdev_tt_load, SPDK_RPC_RUNTIME)
 static void
 rpc_bdev_tt_unload(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = NULL;
-	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
+	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
 	struct tt_error error;
 
-	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+	if (disk == NULL) {
 		return;
 	}
 	/* Loading it again is the only cure for a store that has failed. */

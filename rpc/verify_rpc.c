@@ -14,20 +14,10 @@ static const char *const g_states[] = {
 	[TT_VERIFIER_STOPPED] = "stopped",   [TT_VERIFIER_DONE] = "done",
 };
 
-/* Answers the request itself if it returns NULL. */
-static struct tt_disk *
-decode_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
-{
-	struct tt_disk *disk = NULL;
-	const struct tt_param specs[] = {{"name", TT_PARAM_VOLUME, &disk, .required = true}};
-
-	return tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs)) ? disk : NULL;
-}
-
 static void
 rpc_tt_verify_start(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = decode_volume(request, params);
+	struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 	struct tt_error error = {0};
 
 	if (disk == NULL) {
@@ -49,7 +39,7 @@ SPDK_RPC_REGISTER("tt_verify_start", rpc_tt_verify_start, SPDK_RPC_RUNTIME)
 static void
 rpc_tt_verify_stop(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = decode_volume(request, params);
+	struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
 	if (disk != NULL) {
 		tt_verifier_stop(&disk->device->verifier);
@@ -83,7 +73,7 @@ write_findings(struct spdk_json_write_ctx *w, const struct tt_findings *findings
 static void
 rpc_tt_verify_status(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	const struct tt_disk *disk = decode_volume(request, params);
+	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 	const struct tt_verifier *verifier;
 	struct spdk_json_write_ctx *w;
 	char time[TT_TIME_TEXT_SIZE];

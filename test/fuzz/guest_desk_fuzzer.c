@@ -13,21 +13,10 @@
 #define VOLUME_PAGES 40U
 #define MAX_STEPS 32U
 #define STALE 0xa5
+#define PATIENCE (10 * TT_SEC)
 
 static struct tt_sim_machine g_machine;
 static int g_status;
-
-static int
-await(void)
-{
-	uint64_t deadline = g_machine.now + 10 * TT_SEC;
-
-	while (g_status == -EINPROGRESS) {
-		assert(g_machine.now < deadline);
-		tt_sim_step(&g_machine);
-	}
-	return g_status;
-}
 
 static void
 io_done(struct tt_io *io, int status)
@@ -58,7 +47,7 @@ write_pages(struct tt_volume *volume, uint8_t choice)
 	memset(pages, choice % 64 + 1, sizeof(pages));
 	g_status = -EINPROGRESS;
 	tt_port_submit(&g_machine.port, &io);
-	assert(await() == 0);
+	assert(tt_sim_await(&g_machine, &g_status, PATIENCE) == 0);
 }
 
 static uint64_t
@@ -97,9 +86,9 @@ send_command(struct tt_volume *volume, uint8_t opcode, struct tt_decoder *in)
 	g_machine.now += TT_SEC / 4;
 	g_status = -EINPROGRESS;
 	tt_guest_submit(&request);
-	status = await();
-	assert(status != TT_GUEST_INTERNAL_ERROR && status != TT_GUEST_READ_ERROR &&
-	       status != TT_GUEST_WRITE_FAULT);
+	status = tt_sim_await(&g_machine, &g_status, PATIENCE);
+	assert(status != -EINPROGRESS && status != TT_GUEST_INTERNAL_ERROR &&
+	       status != TT_GUEST_READ_ERROR && status != TT_GUEST_WRITE_FAULT);
 	assert(status != TT_GUEST_SUCCESS || tt_guest_sends_data(opcode) ||
 	       memcmp(buffer + size - 4, "\xa5\xa5\xa5\xa5", 4) != 0);
 	assert(volume->history->seq == seq ||

@@ -29,11 +29,7 @@ first_volume(void)
 static int
 await(void)
 {
-	for (uint64_t end = g_specimen.now + PATIENCE;
-	     g_status == -EINPROGRESS && g_specimen.now < end;) {
-		tt_sim_step(&g_specimen);
-	}
-	return g_status;
+	return tt_sim_await(&g_specimen, &g_status, PATIENCE);
 }
 
 static void

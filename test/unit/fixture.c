@@ -80,12 +80,8 @@ restart(bool cut_power)
 static int
 await(void)
 {
-	uint64_t deadline = g_machine.now + 10 * TT_SEC;
-
-	while (g_status == -EINPROGRESS) {
-		assert(g_machine.now < deadline);
-		tt_sim_step(&g_machine);
-	}
+	tt_sim_await(&g_machine, &g_status, PATIENCE);
+	assert(g_status != -EINPROGRESS);
 	return g_status;
 }
 

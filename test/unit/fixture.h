@@ -13,6 +13,8 @@
 
 #define PAGE 4096U
 #define DAY (86400 * TT_SEC)
+/* How long a call may take. */
+#define PATIENCE (10 * TT_SEC)
 /* What read_page() gives for a read that fails. */
 #define UNREADABLE (-1)
 

@@ -43,10 +43,7 @@ submit(struct call *call, uint8_t opcode, uint64_t lba, uint32_t dword_12, uint6
 static int
 await_call(struct call *call)
 {
-	while (call->status == -EINPROGRESS) {
-		tt_sim_step(&g_machine);
-	}
-	return call->status;
+	return tt_sim_await(&g_machine, &call->status, PATIENCE);
 }
 
 static void

@@ -4,6 +4,7 @@
 
 #include "bdev/module.h"
 #include "store/geometry.h"
+#include "store/posix_env.h"
 
 #include "spdk/env.h"
 #include "spdk/notify.h"
@@ -15,27 +16,6 @@
 /* A tenth of a millisecond or two of cache misses, so that a poll in which every part works stays
  * short. */
 #define SLICE 512U
-
-static int64_t
-read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * (int64_t)TT_SEC + now.tv_nsec / 1000;
-}
-
-static uint64_t
-monotonic_clock(struct tt_env *env)
-{
-	return read_clock(CLOCK_MONOTONIC);
-}
-
-static int64_t
-wall_clock(struct tt_env *env)
-{
-	return read_clock(CLOCK_REALTIME);
-}
 
 static void *
 alloc_buffer(struct tt_env *env, size_t size)
@@ -140,8 +120,8 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 	}
 	base->env = (struct tt_env){
 		.media = &base->media.media,
-		.monotonic_clock = monotonic_clock,
-		.wall_clock = wall_clock,
+		.monotonic_clock = tt_posix_monotonic_clock,
+		.wall_clock = tt_posix_wall_clock,
 		.alloc_buffer = alloc_buffer,
 		.free_buffer = free_buffer,
 		.log = log_message,

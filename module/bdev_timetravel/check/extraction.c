@@ -117,7 +117,7 @@ copy_page(struct copier *copier, uint64_t page)
 	return tt_fail(copier->error, is_purged ? -ENODATA : -EILSEQ,
 		       "lba %" PRIu64 " of %s %s at seq:%" PRIu64
 		       ". Give --zero-%s to leave such pages as zeros",
-		       page * (volume->history->page_size / volume->block_size), volume->name,
+		       page * tt_volume_page_blocks(volume), volume->name,
 		       is_purged ? "was purged" : "is damaged or unreadable", extraction->point.seq,
 		       is_purged ? "purged" : "damaged");
 }
@@ -181,24 +181,11 @@ write_image(struct copier *copier, const char *partial)
 	return rc;
 }
 
-static struct tt_volume *
-find_volume(struct tt_history *history, const char *name)
-{
-	struct tt_volume *volume;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (!volume->deleted && strcmp(volume->name, name) == 0) {
-			break;
-		}
-	}
-	return volume;
-}
-
 int
 tt_extraction_run(struct tt_extraction *extraction, struct tt_file *file,
 		  struct tt_history *history, struct tt_error *error)
 {
-	struct tt_volume *volume = find_volume(history, extraction->volume);
+	struct tt_volume *volume = tt_volume_find(history, extraction->volume);
 	char partial[PATH_MAX + sizeof(PARTIAL_SUFFIX)];
 	struct copier *copier;
 	int rc;

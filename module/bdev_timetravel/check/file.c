@@ -2,41 +2,10 @@
 
 #include "check/file.h"
 
+#include "store/posix_env.h"
+
 /* Nobody waits for the thread here. */
 #define SLICE 4096U
-
-static int64_t
-read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * (int64_t)TT_SEC + now.tv_nsec / 1000;
-}
-
-static uint64_t
-monotonic_clock(struct tt_env *env)
-{
-	return read_clock(CLOCK_MONOTONIC);
-}
-
-static int64_t
-wall_clock(struct tt_env *env)
-{
-	return read_clock(CLOCK_REALTIME);
-}
-
-static void *
-alloc_buffer(struct tt_env *env, size_t size)
-{
-	return tt_must_alloc(size);
-}
-
-static void
-free_buffer(struct tt_env *env, void *buffer)
-{
-	free(buffer);
-}
 
 /* The engine's messages are for a target's operator. The report has the same facts. */
 static void
@@ -74,13 +43,13 @@ tt_file_open(struct tt_file *file, const char *path, struct tt_error *error)
 {
 	*file = (struct tt_file){
 		.env = {.media = &file->media,
-			.monotonic_clock = monotonic_clock,
-			.wall_clock = wall_clock,
-			.alloc_buffer = alloc_buffer,
-			.free_buffer = free_buffer,
+			.monotonic_clock = tt_posix_monotonic_clock,
+			.wall_clock = tt_posix_wall_clock,
+			.alloc_buffer = tt_posix_alloc_buffer,
+			.free_buffer = tt_posix_free_buffer,
 			.log = drop_message,
 			.slice = SLICE,
-			.salt = read_clock(CLOCK_MONOTONIC)},
+			.salt = tt_posix_monotonic_clock(&file->env)},
 		.media = {.submit = submit, .alignment = 1},
 		/* Without O_NONBLOCK, opening a FIFO would wait for ever. */
 		.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK),

@@ -22,8 +22,9 @@ compacts(const struct tt_contents *contents)
 	return contents->sparse_packs >= MIN_SPARSE + contents->packs / SPARSE_SHARE;
 }
 
-bool
-tt_mender_has_work(const struct tt_history *history)
+/* Whether anything needs mending, and there is room to do it. */
+static bool
+has_work(const struct tt_history *history)
 {
 	const struct tt_contents *contents = &history->store.contents;
 
@@ -42,7 +43,7 @@ tt_mender_is_due(const struct tt_history *history)
 	if (mender->cursor != 0) {
 		return history->now >= mender->next_batch;
 	}
-	return history->now >= mender->next_pass && tt_mender_has_work(history);
+	return history->now >= mender->next_pass && has_work(history);
 }
 
 static void

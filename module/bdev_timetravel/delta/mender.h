@@ -36,9 +36,6 @@ tt_mender_hurry(struct tt_mender *mender)
 	mender->next_pass = 0;
 }
 
-/* Whether anything needs mending, and there is room to do it. */
-bool tt_mender_has_work(const struct tt_history *history);
-
 /* Whether a pass is under way or is to start, and background_mib_per_sec allows another batch. */
 bool tt_mender_is_due(const struct tt_history *history);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Who did what to the store, as far as it can tell: the last few hundred acts. An entry is logged
+ * What operators and guests did to the store: the last few hundred acts. An entry is logged
  * before its act, so a crash may leave one whose act did not happen, but never the reverse.
  */
 

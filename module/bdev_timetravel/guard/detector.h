@@ -21,14 +21,14 @@ struct tt_finding {
 	struct tt_point clean;
 };
 
-/* The last change at or before a time, as tt_point_of_time() gives it. */
+/* The last change at or before a time, as tt_point_guarded() gives it. */
 typedef struct tt_point (*tt_point_at_fn)(void *ctx, uint64_t time);
 
 /* Maps under 1 MiB, of which an idle volume touches one page. */
 struct tt_detector *tt_detector_create(tt_point_at_fn point_at, void *ctx);
 void tt_detector_destroy(struct tt_detector *detector);
 
-/* `now` is the owner's last poll time. */
+/* `now` may be a little behind the owner's. */
 void tt_detector_note_read(struct tt_detector *detector, uint64_t offset, uint64_t length,
 			   uint64_t now);
 

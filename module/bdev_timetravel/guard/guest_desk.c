@@ -21,12 +21,6 @@ struct job {
 	uint8_t buffer[];
 };
 
-static uint64_t
-now(const struct tt_history *history)
-{
-	return history->store.env->monotonic_clock(history->store.env);
-}
-
 static void
 answer(struct tt_guest_request *request, enum tt_guest_status status)
 {
@@ -85,7 +79,7 @@ job_done(struct tt_task *task)
 		free(job->query.entries);
 		free(job->query.data);
 	}
-	spent = now(task->history) - job->started;
+	spent = tt_store_clock(&task->history->store) - job->started;
 	charge(&desk->rested_at, job->started, spent * TT_GUEST_STORE_SHARE);
 	charge(&desk->volume_rested_at[task->volume->id], job->started,
 	       spent * TT_GUEST_VOLUME_SHARE);
@@ -141,7 +135,7 @@ submit_task(struct job *job, struct tt_volume *volume)
 static bool
 is_too_large_to_roll_back(const struct tt_volume *volume)
 {
-	uint64_t heads = 0, pages = volume->size >> volume->history->page_shift;
+	uint64_t heads = 0, pages = tt_volume_pages(volume);
 
 	for (; volume != NULL; volume = volume->origin) {
 		heads += volume->pages.bytes / volume->pages.entry_size;
@@ -215,7 +209,7 @@ tt_guest_submit(struct tt_guest_request *request)
 		return;
 	}
 	desk->volume_is_served[request->volume->id] = true;
-	request->deadline = now(history) + TT_GUEST_PATIENCE;
+	request->deadline = tt_store_clock(&history->store) + TT_GUEST_PATIENCE;
 	request->next = NULL;
 	while (*end != NULL) {
 		end = &(*end)->next;
@@ -227,7 +221,7 @@ bool
 tt_guest_desk_poll(struct tt_history *history)
 {
 	struct tt_guest_desk *desk = &history->guest_desk;
-	uint64_t time = desk->waiting != NULL ? now(history) : 0;
+	uint64_t time = desk->waiting != NULL ? tt_store_clock(&history->store) : 0;
 	bool is_free = desk->running == NULL && STAILQ_EMPTY(&history->tasks.queue);
 
 	for (struct tt_guest_request **link = &desk->waiting; *link != NULL;

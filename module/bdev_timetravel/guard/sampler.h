@@ -16,7 +16,7 @@ enum tt_sampling {
 	TT_SAMPLE_RANDOM,
 };
 
-/* One for each volume on each submitting thread. Zero it, and seed `state` from the salt. */
+/* One for each volume, on the owner thread. Zero it, and seed `state` from the salt. */
 struct tt_sampler {
 	uint64_t state;
 	uint32_t tick;

@@ -74,7 +74,7 @@ uint64_t tt_changes_seq_after_pages(const struct tt_changes *changes, uint64_t s
 /* The pages in the entries from this index on. */
 uint64_t tt_changes_pages_from(const struct tt_changes *changes, uint64_t index);
 
-/* Checkpoints: a run of entries from *next on, and an upper bound on all such runs. */
+/* Checkpoints: a run of entries from *next on, which is a base and then offsets from it. */
 void tt_changes_save(const struct tt_changes *changes, uint64_t *next, uint64_t end,
 		     struct tt_encoder *out);
 struct tt_change tt_changes_decode_base(struct tt_decoder *in);

@@ -68,6 +68,12 @@ tt_port_fini(struct tt_port *port)
 	free(port->reads);
 }
 
+void
+tt_port_pass_here(struct tt_port *port, struct tt_io *io)
+{
+	tt_history_submit(port->history, io);
+}
+
 bool
 tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES])
 {

@@ -81,6 +81,9 @@ int tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_med
 		 void (*pass_on)(struct tt_port *port, struct tt_io *io));
 void tt_port_fini(struct tt_port *port);
 
+/* The pass_on() of a port that is on the owner thread. */
+void tt_port_pass_here(struct tt_port *port, struct tt_io *io);
+
 void tt_port_submit(struct tt_port *port, struct tt_io *io);
 
 /* The same for a burst of live reads, whose cache misses can then overlap. Empties the queue. */

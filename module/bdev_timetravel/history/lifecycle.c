@@ -46,12 +46,6 @@ tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
 				      .limit = TT_WHOLE_JOURNAL};
 }
 
-void
-tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env, const struct tt_superblock *super)
-{
-	tt_lifecycle_load_as(life, env, super, TT_LOAD_WRITABLE);
-}
-
 const char *
 tt_lifecycle_advice(const struct tt_lifecycle *life, const struct tt_error *error)
 {
@@ -68,12 +62,6 @@ tt_lifecycle_advice(const struct tt_lifecycle *life, const struct tt_error *erro
 	}
 	return "Nothing was changed. tt_check reports the damage, and bdev_tt_load with salvage "
 	       "loads what comes before it, read-only";
-}
-
-static void
-submit_here(struct tt_port *port, struct tt_io *io)
-{
-	tt_history_submit(port->history, io);
 }
 
 static int
@@ -107,7 +95,7 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	if (tt_store_init(&history->store, life->env, &g_client, &life->super) != 0 ||
 	    tt_writer_init(history) != 0 || tt_sanitizer_init(history) != 0 ||
 	    tt_jobs_init(&history->packer.jobs, &history->store) != 0 ||
-	    tt_port_init(&history->port, history, &history->store.media, submit_here) != 0 ||
+	    tt_port_init(&history->port, history, &history->store.media, tt_port_pass_here) != 0 ||
 	    tt_recovery_start(&life->recovery, &history->store, life->slot, life->mode,
 			      life->limit) != 0) {
 		return tt_fail(error, -ENOMEM, TT_NO_BUFFERS);

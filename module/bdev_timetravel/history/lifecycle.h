@@ -60,10 +60,7 @@ struct tt_lifecycle {
 void tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 			 const struct tt_blueprint *blueprint);
 
-void tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env,
-		       const struct tt_superblock *super);
-
-/* In the other modes, nothing is written to the base from here to the end of the close. */
+/* Unless it is writable, nothing is written to the base from here to the end of the close. */
 void tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
 			  const struct tt_superblock *super, enum tt_load_mode mode);
 

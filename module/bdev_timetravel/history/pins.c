@@ -2,8 +2,9 @@
 
 #include "history/pins.h"
 
-uint32_t
-tt_pins_seek_name(const struct tt_pins *pins, uint64_t seq, const char *name)
+/* The index of the first pin that does not sort before this seq and name; or the count. */
+static uint32_t
+seek_name(const struct tt_pins *pins, uint64_t seq, const char *name)
 {
 	uint32_t low = 0, high = pins->count;
 
@@ -24,13 +25,13 @@ tt_pins_seek_name(const struct tt_pins *pins, uint64_t seq, const char *name)
 uint32_t
 tt_pins_seek(const struct tt_pins *pins, uint64_t seq)
 {
-	return tt_pins_seek_name(pins, seq, "");
+	return seek_name(pins, seq, "");
 }
 
 const struct tt_pin *
 tt_pins_find(const struct tt_pins *pins, const struct tt_pin *like)
 {
-	for (uint32_t i = tt_pins_seek_name(pins, like->point.seq, like->name);
+	for (uint32_t i = seek_name(pins, like->point.seq, like->name);
 	     i < pins->count && pins->entries[i].point.seq == like->point.seq; i++) {
 		if (pins->entries[i].kind == like->kind &&
 		    strcmp(pins->entries[i].name, like->name) == 0) {
@@ -55,7 +56,7 @@ tt_pins_snapshot(const struct tt_pins *pins, const char *name)
 void
 tt_pins_add(struct tt_pins *pins, const struct tt_pin *pin)
 {
-	uint32_t index = tt_pins_seek_name(pins, pin->point.seq, pin->name);
+	uint32_t index = seek_name(pins, pin->point.seq, pin->name);
 
 	pins->entries = tt_must_grow(pins->entries, pins->count, sizeof(*pin));
 	memmove(&pins->entries[index + 1], &pins->entries[index],

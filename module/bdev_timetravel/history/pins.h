@@ -33,9 +33,6 @@ struct tt_pins {
 /* The index of the first pin at or after the seq; or the count. */
 uint32_t tt_pins_seek(const struct tt_pins *pins, uint64_t seq);
 
-/* The same, for the first that does not sort before this seq and name. */
-uint32_t tt_pins_seek_name(const struct tt_pins *pins, uint64_t seq, const char *name);
-
 /* Whether one lies in [from, to). */
 static inline bool
 tt_pins_any(const struct tt_pins *pins, uint64_t from, uint64_t to)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* Reads the points that users write, and writes times. */
+
 #include "history/point.h"
 
 #include "history/clock.h"

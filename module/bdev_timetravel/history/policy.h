@@ -67,7 +67,7 @@ struct tt_policy_change {
 struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory,
 				   uint32_t scrub_unit);
 
-/* As a user would give it. */
+/* A value as a user would give it. */
 const char *tt_setting_text(char text[TT_VALUE_TEXT_SIZE], enum tt_setting setting, uint64_t value);
 
 /* Whether this change could cost any history. */

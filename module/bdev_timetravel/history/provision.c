@@ -64,15 +64,13 @@ static int
 check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 {
 	struct tt_task *task = &request->task;
-	const struct tt_volume *source = task->volume, *other;
+	const struct tt_volume *source = task->volume;
 	int rc;
 
-	TAILQ_FOREACH(other, &task->history->volumes, link) {
-		if (!other->deleted && strcmp(other->name, request->info.name) == 0) {
-			return tt_fail(&task->error, -EEXIST,
-				       "name '%s' already exists in the store. Choose another",
-				       other->name);
-		}
+	if (tt_volume_find(task->history, request->info.name) != NULL) {
+		return tt_fail(&task->error, -EEXIST,
+			       "name '%s' already exists in the store. Choose another",
+			       request->info.name);
 	}
 	request->id = free_id(task->history);
 	if (request->id == TT_MAX_VOLUMES) {

@@ -16,8 +16,7 @@ tt_purged_error(const struct tt_volume *volume, uint64_t page, const struct tt_w
 		error, -ENODATA,
 		"%s needs lba %" PRIu64
 		" of %s, whose data at that point was purged. Choose another point or range, or give purged \"zero\" where the call takes it",
-		when->label, (page << volume->history->page_shift) / volume->block_size,
-		volume->name);
+		when->label, page * tt_volume_page_blocks(volume), volume->name);
 }
 
 bool
@@ -102,8 +101,7 @@ resolve(struct tt_purge *purge)
 static void
 add_survivor(struct tt_purge *purge, const struct tt_volume *volume, enum tt_survival how)
 {
-	uint64_t blocks = volume->history->page_size / volume->block_size,
-		 lba = purge->page * blocks;
+	uint64_t blocks = tt_volume_page_blocks(volume), lba = purge->page * blocks;
 	struct tt_survivor *survivor;
 
 	for (uint32_t i = purge->survivor_count; i-- > 0;) {

@@ -2,7 +2,6 @@
 
 #include "history/ranges.h"
 
-#include "history/catalog.h"
 #include "history/history.h"
 #include "history/page_records.h"
 #include "history/purge.h"
@@ -10,7 +9,7 @@
 static uint64_t
 lba_of(const struct tt_volume *volume, uint64_t page)
 {
-	return (page << volume->history->page_shift) / volume->block_size;
+	return page * tt_volume_page_blocks(volume);
 }
 
 static void
@@ -247,32 +246,4 @@ tt_range_change_submit(struct tt_range_change *request)
 	request->task.exclusive = true;
 	request->task.clean_up = clean_up;
 	tt_task_submit(&request->task, change_ranges);
-}
-
-static int
-set_attributes(struct tt_task *task)
-{
-	const struct tt_attribute_change *change =
-		&SPDK_CONTAINEROF(task, struct tt_set_attributes, task)->change;
-	struct tt_attributes result = tt_attributes_changed(&task->volume->attributes, change);
-	uint8_t body[TT_SMALL_BODY];
-	struct tt_encoder out = tt_encoder(body, sizeof(body));
-
-	free(result.boundaries);
-	if (result.count > TT_MAX_BOUNDARIES) {
-		return tt_fail(
-			&task->error, -ENOSPC,
-			"%s would have more than %u separate ranges with attributes. Join or clear some first",
-			task->volume->name, TT_MAX_BOUNDARIES / 2);
-	}
-	tt_encode_attributes(&out, task->volume, change);
-	return tt_task_log(task, TT_RECORD_ATTRIBUTES, body, &out);
-}
-
-/* Writes that are under way end first, so that none gets past a fence after it is reported. */
-void
-tt_set_attributes_submit(struct tt_set_attributes *request)
-{
-	request->task.exclusive = true;
-	tt_task_submit(&request->task, set_attributes);
 }

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Clones, moves and merges of ranges of pages, each one atomic change; and ranges' attributes. */
+/* Clones, moves and merges of ranges of pages, each one atomic change. */
 
 #ifndef TT_HISTORY_RANGES_H
 #define TT_HISTORY_RANGES_H
 
-#include "history/attributes.h"
 #include "history/bulk.h"
 #include "history/point.h"
 #include "history/task.h"
@@ -58,12 +57,5 @@ struct tt_range_change {
 
 /* The ranges must lie inside their volumes. */
 void tt_range_change_submit(struct tt_range_change *request);
-
-struct tt_set_attributes {
-	struct tt_task task;
-	struct tt_attribute_change change;
-};
-
-void tt_set_attributes_submit(struct tt_set_attributes *request);
 
 #endif

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* For the writer: reads and merges the pages of a change that cannot be written as they came. */
+
 #include "history/write.h"
 
 static const uint8_t g_zeros[TT_MAX_PAGE_SIZE];

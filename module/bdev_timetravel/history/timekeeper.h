@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Runs store time, and journals what the clock table needs: loads, steps, and a tick each minute.
+/* Runs store time, and journals what the clock table needs: loads, steps, and a tick each 30 s.
  */
 
 #ifndef TT_HISTORY_TIMEKEEPER_H

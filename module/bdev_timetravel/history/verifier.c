@@ -166,7 +166,7 @@ confirm(struct tt_verifier *verifier, struct tt_verifier_read *read, const struc
 	uint32_t content)
 {
 	struct tt_version next = version_after(volume, verifier->page, verifier->seq);
-	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	uint32_t page_blocks = tt_volume_page_blocks(volume);
 
 	read->first_id = read->end_id = 0;
 	read->finding = (struct tt_damage){

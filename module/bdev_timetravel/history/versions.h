@@ -102,7 +102,7 @@ bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
 /* For a page with data, which is about to get another version. */
 void tt_versions_prefetch_newest(const struct tt_volume *volume, const struct tt_page *head);
 
-/* The same for pages anywhere, whose oldest versions are about to expire. */
+/* For up to a batch of pages anywhere, whose oldest versions are about to expire. */
 #define TT_EXPIRY_BATCH 16U
 void tt_versions_prefetch_oldest(const struct tt_volume *volume, const uint64_t *pages,
 				 uint32_t count);

@@ -125,10 +125,29 @@ tt_volumes_free(struct tt_history *history, uint32_t *budget)
 	return true;
 }
 
+struct tt_volume *
+tt_volume_find(const struct tt_history *history, const char *name)
+{
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (!volume->deleted && strcmp(volume->name, name) == 0) {
+			break;
+		}
+	}
+	return volume;
+}
+
 uint64_t
 tt_volume_pages(const struct tt_volume *volume)
 {
 	return volume->size >> volume->history->page_shift;
+}
+
+uint32_t
+tt_volume_page_blocks(const struct tt_volume *volume)
+{
+	return volume->history->page_size / volume->block_size;
 }
 
 void *

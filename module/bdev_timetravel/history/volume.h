@@ -120,7 +120,12 @@ void tt_volume_remove(struct tt_volume *volume);
 /* Frees up to *budget chunks of the volumes that were removed. True once none is left. */
 bool tt_volumes_free(struct tt_history *history, uint32_t *budget);
 
+/* NULL if there is none, or it is deleted. */
+struct tt_volume *tt_volume_find(const struct tt_history *history, const char *name);
+
 uint64_t tt_volume_pages(const struct tt_volume *volume);
+/* How many of its blocks make a page. */
+uint32_t tt_volume_page_blocks(const struct tt_volume *volume);
 
 /* tt_table_ensure() on one of the volume's tables, counted against the memory budget. */
 void *tt_volume_ensure(struct tt_volume *volume, struct tt_table *table, uint64_t index);

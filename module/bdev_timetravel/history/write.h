@@ -63,7 +63,7 @@ tt_write_source(const struct tt_write *write)
 	return write->io->source + (write->offset - write->io->offset);
 }
 
-/* staging.c: puts together, in write->buffer, the pages that cannot be written as they came. */
+/* staging.c, which works in write->buffer. */
 
 /* Each of these schedules the next stage. */
 void tt_stage_read_edges(struct tt_write *write);

@@ -2,6 +2,8 @@
 
 #include "replay/host.h"
 
+#include "store/posix_env.h"
+
 /* What a poll that finds work is taken to cost. */
 #define POLL_TIME 5U
 /*
@@ -32,30 +34,12 @@ wall_clock(struct tt_env *env)
 	return (int64_t)host_of(env)->now;
 }
 
-static void *
-alloc_buffer(struct tt_env *env, size_t size)
-{
-	return calloc(1, size);
-}
-
-static void
-free_buffer(struct tt_env *env, void *buffer)
-{
-	free(buffer);
-}
-
 static void
 log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
 {
 	if (level == SPDK_LOG_ERROR) {
 		snprintf(host_of(env)->last_error, TT_MESSAGE_SIZE, "%s", message);
 	}
-}
-
-static void
-pass_on(struct tt_port *port, struct tt_io *io)
-{
-	tt_history_submit(port->history, io);
 }
 
 static void
@@ -118,8 +102,8 @@ tt_host_start(struct tt_host *host, const struct tt_host_setup *setup, struct tt
 		.env = {.media = &host->flash.media,
 			.monotonic_clock = monotonic_clock,
 			.wall_clock = wall_clock,
-			.alloc_buffer = alloc_buffer,
-			.free_buffer = free_buffer,
+			.alloc_buffer = tt_posix_alloc_buffer,
+			.free_buffer = tt_posix_free_buffer,
 			.log = log_message,
 			.host = "replay",
 			.host_memory = UINT64_MAX,
@@ -131,8 +115,8 @@ tt_host_start(struct tt_host *host, const struct tt_host_setup *setup, struct tt
 	while ((rc = tt_lifecycle_open(&host->life, error)) == -EINPROGRESS) {
 		pass_time(host, host->flash.request_count == 0, UINT64_MAX);
 	}
-	if (rc == 0 &&
-	    tt_port_init(&host->port, host->life.history, &host->flash.media, pass_on) != 0) {
+	if (rc == 0 && tt_port_init(&host->port, host->life.history, &host->flash.media,
+				    tt_port_pass_here) != 0) {
 		rc = tt_fail(error, -ENOMEM, "out of memory");
 	}
 	if (rc != 0) {

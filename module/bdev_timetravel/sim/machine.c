@@ -2,6 +2,8 @@
 
 #include "sim/machine.h"
 
+#include "store/posix_env.h"
+
 #define POLL_TIME 5U
 #define IDLE_TIME (2 * TT_MSEC)
 /* 2026-01-01 */
@@ -23,18 +25,6 @@ static int64_t
 wall_clock(struct tt_env *env)
 {
 	return (int64_t)machine_of(env)->now + machine_of(env)->wall_offset;
-}
-
-static void *
-alloc_buffer(struct tt_env *env, size_t size)
-{
-	return calloc(1, size);
-}
-
-static void
-free_buffer(struct tt_env *env, void *buffer)
-{
-	free(buffer);
 }
 
 static void
@@ -82,8 +72,8 @@ tt_sim_machine_init(struct tt_sim_machine *machine, uint64_t seed, uint64_t disk
 		.env = {.media = &machine->disk.media,
 			.monotonic_clock = monotonic_clock,
 			.wall_clock = wall_clock,
-			.alloc_buffer = alloc_buffer,
-			.free_buffer = free_buffer,
+			.alloc_buffer = tt_posix_alloc_buffer,
+			.free_buffer = tt_posix_free_buffer,
 			.log = log_message,
 			.host = "simulator",
 			.slice = 512},
@@ -147,12 +137,6 @@ poll_close(struct tt_sim_machine *machine)
 	return tt_lifecycle_close(&machine->life);
 }
 
-static void
-pass_on(struct tt_port *port, struct tt_io *io)
-{
-	tt_history_submit(port->history, io);
-}
-
 static int
 open_store(struct tt_sim_machine *machine)
 {
@@ -163,7 +147,7 @@ open_store(struct tt_sim_machine *machine)
 	if (rc == 0) {
 		machine->history = machine->life.history;
 		return tt_port_init(&machine->port, machine->history, &machine->disk.media,
-				    pass_on);
+				    tt_port_pass_here);
 	}
 	return rc == -EINTR || poll_until_done(machine, poll_close) == -EINTR ? -EINTR : rc;
 }
@@ -219,4 +203,14 @@ tt_sim_crash(struct tt_sim_machine *machine, bool cut_power)
 	if (machine->life.env != NULL) {
 		tt_lifecycle_abandon(&machine->life);
 	}
+}
+
+int
+tt_sim_await(struct tt_sim_machine *machine, const int *status, uint64_t patience)
+{
+	for (uint64_t end = machine->now + patience;
+	     *status == -EINPROGRESS && machine->now < end;) {
+		tt_sim_step(machine);
+	}
+	return *status;
 }

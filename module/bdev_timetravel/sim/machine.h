@@ -47,4 +47,7 @@ void tt_sim_crash(struct tt_sim_machine *machine, bool cut_power);
 /* Polls the engine once, lets a little time pass, and ends the requests that are due. */
 void tt_sim_step(struct tt_sim_machine *machine);
 
+/* Steps until a callback has changed the status from -EINPROGRESS, or the time is up. */
+int tt_sim_await(struct tt_sim_machine *machine, const int *status, uint64_t patience);
+
 #endif

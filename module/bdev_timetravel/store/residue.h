@@ -9,6 +9,7 @@
 #ifndef TT_STORE_RESIDUE_H
 #define TT_STORE_RESIDUE_H
 
+#include "store/bits.h"
 #include "store/segments.h"
 
 struct tt_residue {
@@ -21,31 +22,6 @@ struct tt_residue {
 
 void tt_residue_init(struct tt_residue *residue);
 void tt_residue_fini(struct tt_residue *residue);
-
-static inline bool
-tt_bit(const uint64_t *bits, uint64_t index)
-{
-	return bits[index / 64] >> index % 64 & 1;
-}
-
-static inline void
-tt_bit_set(uint64_t *bits, uint64_t index, bool value)
-{
-	bits[index / 64] =
-		(bits[index / 64] & ~(UINT64_C(1) << index % 64)) | (uint64_t)value << index % 64;
-}
-
-/* The first set bit in [index, end), or the end. */
-static inline uint64_t
-tt_bit_next(const uint64_t *bits, uint64_t index, uint64_t end)
-{
-	while (index < end && bits[index / 64] >> index % 64 == 0) {
-		index = SPDK_ALIGN_FLOOR(index, UINT64_C(64)) + 64;
-	}
-	return index < end ?
-		       spdk_min(index + __builtin_ctzll(bits[index / 64] >> index % 64), end) :
-		       end;
-}
 
 /* These pages are about to be written. */
 void tt_residue_occupy(struct tt_store *store, uint32_t location, uint32_t count);

@@ -8,7 +8,8 @@ import os
 import struct
 
 BLOCK_SIZES = (512, 4096)
-_GPT_PROTECTIVE_TYPE = 0xEE
+# The type of the slot that stands for a GPT.
+MBR_PROTECTIVE = 0xEE
 
 _CONTAINERS = {
     b"QFI\xfb": "qcow2",
@@ -42,7 +43,8 @@ def partition_table(descriptor: int, size: int) -> tuple[str, list[int]] | None:
     """The kind of table, and the block sizes that it may have been made for."""
     if sizes := [block for block in BLOCK_SIZES if _has(descriptor, block, b"EFI PART")]:
         return "GPT", sizes
-    partitions = _mbr_partitions(descriptor)
+    slots = mbr_slots(os.pread(descriptor, 512, 0))
+    partitions = [(lba, count) for _, kind, lba, count in slots if kind != MBR_PROTECTIVE]
     if not partitions:
         return None
     # An MBR does not record its block size, so see with which one its partitions make sense.
@@ -62,17 +64,18 @@ def partition_table(descriptor: int, size: int) -> tuple[str, list[int]] | None:
     return ("MBR", sizes) if sizes else None
 
 
-def _mbr_partitions(descriptor: int) -> list[tuple[int, int]]:
-    if not _has(descriptor, 510, b"\x55\xaa"):
+def mbr_slots(sector: bytes) -> list[tuple[int, int, int, int]]:
+    """The number, type, first block and length of each slot in use."""
+    if sector[510:512] != b"\x55\xaa":
         return []
-    entries = list(struct.iter_unpack("<B3xB3xII", os.pread(descriptor, 64, 446)))
+    slots = list(struct.iter_unpack("<B3xB3xII", sector[446:510]))
     # A file system's own boot sector has the same signature, and code where the table would be.
-    if any(flag not in (0, 0x80) for flag, *_ in entries):
+    if any(flag not in (0, 0x80) for flag, *_ in slots):
         return []
     return [
-        (start, count)
-        for _, kind, start, count in entries
-        if kind not in (0, _GPT_PROTECTIVE_TYPE) and start and count
+        (number, kind, lba, count)
+        for number, (_, kind, lba, count) in enumerate(slots, 1)
+        if kind and lba and count
     ]
 
 

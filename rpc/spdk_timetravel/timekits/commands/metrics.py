@@ -30,7 +30,7 @@ _HELP = {
     "index_limit_bytes": "Memory that it may take.",
     "time_until_full_seconds": "Until writes fail for lack of space, at the earliest.",
     "full": "1 if a write was refused, and none has found room since.",
-    "read_only": "1 if the store has failed.",
+    "read_only": "1 if the store has failed, or was loaded read-only.",
     "sanitizer_pending_pages": "Expired pages that are not yet scrubbed.",
     "holds": "Holds on the store.",
     "lock_remaining_seconds": "How long the store stays locked.",

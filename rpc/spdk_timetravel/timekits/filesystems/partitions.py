@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from uuid import UUID
 
-from ..image_format import BLOCK_SIZES
+from ..image_format import BLOCK_SIZES, MBR_PROTECTIVE, mbr_slots
 from .disk import Disk
 from .problems import Missing
 
@@ -19,7 +19,6 @@ TABLE_BYTES = 8192
 
 _MOST_PARTITIONS = 256
 _MBR_EXTENDED = (0x05, 0x0F, 0x85)
-_MBR_PROTECTIVE = 0xEE
 # Partitions that serve to start or repair a system, and hold nobody's files.
 _AUXILIARY: dict[int | UUID, str] = {
     0xEF: "EFI system",
@@ -45,7 +44,7 @@ def tables(disk: Disk) -> Iterator[list[Partition]]:
     sizes = sorted(BLOCK_SIZES, key=lambda size: size != disk.block_size)
     slots = _mbr_slots(disk, 0)
     # A disk that was given an MBR later may still have its old GPT, or the backup of that.
-    is_mbr = bool(slots) and all(kind != _MBR_PROTECTIVE for _, kind, _, _ in slots)
+    is_mbr = bool(slots) and all(kind != MBR_PROTECTIVE for _, kind, _, _ in slots)
     for size in sizes:
         table = _mbr(disk, size) if is_mbr else _gpt(disk, size)
         if table := [part for part in table if part.size > 0 and part.start < disk.size]:
@@ -114,15 +113,4 @@ def _logical(disk: Disk, extended_lba: int, block_size: int) -> list[tuple[int, 
 
 
 def _mbr_slots(disk: Disk, offset: int) -> list[tuple[int, int, int, int]]:
-    """The number, type, first block and length of each slot in use."""
-    if offset + 512 > disk.size or disk.read(offset + 510, 2) != b"\x55\xaa":
-        return []
-    slots = list(struct.iter_unpack("<B3xB3xII", disk.read(offset + 446, 64)))
-    # A file system's own boot sector has the same signature, and code where the table would be.
-    if any(flag not in (0, 0x80) for flag, *_ in slots):
-        return []
-    return [
-        (number, kind, lba, count)
-        for number, (_, kind, lba, count) in enumerate(slots, 1)
-        if kind and lba and count
-    ]
+    return mbr_slots(disk.read(offset, 512)) if offset + 512 <= disk.size else []

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..client import Client, Json
 from ..extents import Extents
 
-# The target's reactor, which also serves guests, encodes each reply in one go.
+# Short replies keep the target's reactor, which also serves guests, from being held up.
 _MOST_BYTES_PER_CALL = 128 << 10
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Draws a replay with matplotlib, which nothing else in timekits needs."""
+"""Draws a replay. matplotlib is imported here alone, and only when a plot is asked for."""
 
 import sys
 from pathlib import Path
