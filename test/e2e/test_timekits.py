@@ -227,7 +227,8 @@ def test_a_huge_sparse_image_goes_in_and_out_at_the_cost_of_its_data(volume, tim
         file.seek(-3, os.SEEK_END)
         file.write(b"end")
 
-    assert "To undo: rpc.py tt_rollback_all huge" in timekits.text("import", "huge", source)
+    undo = f"To undo: rpc.py -s {volume.target.socket_path} tt_rollback_all huge --to seq:"
+    assert undo in timekits.text("import", "huge", source)
     assert "4 KiB of data in 1 TiB" in timekits.text("export", "huge", image)
     assert allocated(image) < MIB
     with image.open("rb") as file:

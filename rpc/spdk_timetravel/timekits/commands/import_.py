@@ -16,7 +16,7 @@ import os
 import shlex
 from pathlib import Path
 
-from .. import display, files, image_format, transfer
+from .. import display, files, image_format, options, transfer
 from ..client import Client, Json
 from ..errors import Failure, Refusal
 from ..extents import Extents
@@ -60,13 +60,14 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         whole = {"src_lba": 0, "dst_lba": 0, "count": stats["size_bytes"] // stats["block_size"]}
         point = client.call("tt_range_clone", name=volume, source=staging, ranges=[whole])
 
+    rollback = ("tt_rollback_all", volume, "--to", f"seq:{undo['seq']}")
     data = {"volume": volume, "image": str(image), "size_bytes": size, "written_bytes": written}
     return display.Report(
         {**data, "point": point, "undo": undo, "warnings": warnings},
         [
             f"Imported {image} into {volume} as seq:{point['seq']}: "
             f"{display.size(written)} of data in {display.size(size)}.",
-            f"To undo: rpc.py tt_rollback_all {shlex.quote(volume)} --to seq:{undo['seq']}",
+            f"To undo: {options.command_line(args, 'rpc.py', *rollback)}",
         ],
     )
 
