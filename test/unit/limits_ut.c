@@ -58,6 +58,79 @@ snapshots_of_a_volume(void)
 	tear_down();
 }
 
+static int
+resize(uint64_t pages)
+{
+	struct tt_resize request = {.size = pages * PAGE};
+
+	return RUN_TASK(tt_resize_submit, &request);
+}
+
+static void
+resizes_of_a_volume(void)
+{
+	set_up_roomy();
+	for (uint32_t i = 1; i <= 1023; i++) {
+		CU_ASSERT_EQUAL_FATAL(resize(1024 + i), 0);
+	}
+	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
+	CU_ASSERT_EQUAL(resize(4096), -ENOSPC);
+	ASSERT_MENTIONS(g_error.message, "1024 sizes");
+	CU_ASSERT_EQUAL(tt_volume_pages(volume()), 1024 + 1023);
+	tear_down();
+}
+
+static int
+make_transient(uint64_t page)
+{
+	struct tt_set_attributes request = {.change = {page, 1, .set = TT_TRANSIENT}};
+
+	return RUN_TASK(tt_set_attributes_submit, &request);
+}
+
+static void
+ranges_with_attributes(void)
+{
+	set_up_roomy();
+	for (uint64_t i = 0; i < 120; i++) {
+		CU_ASSERT_EQUAL_FATAL(make_transient(2 * i), 0);
+	}
+	write_pages(238, 2, 7);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(read_page(238, TT_LIVE), 0);
+	CU_ASSERT_EQUAL(read_page(239, TT_LIVE), 7);
+	CU_ASSERT_EQUAL(make_transient(240), -ENOSPC);
+	ASSERT_MENTIONS(g_error.message, "120 separate ranges");
+	CU_ASSERT_EQUAL(make_transient(1), 0);
+	CU_ASSERT_EQUAL(make_transient(240), 0);
+	tear_down();
+}
+
+static int
+hold(uint32_t number, bool holds)
+{
+	struct tt_hold_change request = {.holds = holds};
+
+	snprintf(request.tag, TT_NAME_SIZE, "%063u", number);
+	return RUN_TASK(tt_hold_change_submit, &request);
+}
+
+static void
+holds_on_a_store(void)
+{
+	set_up_roomy();
+	for (uint32_t i = 0; i < 64; i++) {
+		CU_ASSERT_EQUAL_FATAL(hold(i, true), 0);
+	}
+	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
+	CU_ASSERT_EQUAL(hold(64, true), -ENOSPC);
+	ASSERT_MENTIONS(g_error.message, "64 holds");
+	CU_ASSERT_EQUAL(hold(63, true), 0);
+	CU_ASSERT_EQUAL(hold(63, false), 0);
+	CU_ASSERT_EQUAL(hold(64, true), 0);
+	tear_down();
+}
+
 static void
 length_of_a_name(void)
 {
@@ -93,8 +166,13 @@ int
 main(void)
 {
 	CU_TestInfo tests[] = {
-		TEST(volumes_in_a_store), TEST(snapshots_of_a_volume),
-		TEST(length_of_a_name),	  TEST(size_of_a_store_and_of_a_volume),
+		TEST(volumes_in_a_store),
+		TEST(snapshots_of_a_volume),
+		TEST(resizes_of_a_volume),
+		TEST(ranges_with_attributes),
+		TEST(holds_on_a_store),
+		TEST(length_of_a_name),
+		TEST(size_of_a_store_and_of_a_volume),
 		CU_TEST_INFO_NULL,
 	};
 
