@@ -42,11 +42,16 @@ set_up_writes(void)
 static void
 assert_load_refused(int code, const char *reason)
 {
-	uint64_t writes = g_machine.disk.writes_submitted;
+	const struct tt_sim_disk *disk = &g_machine.disk;
+	uint8_t *before = tt_must_alloc(disk->media.size);
 
+	tt_sim_crash(&g_machine, false);
+	memcpy(before, disk->visible, disk->media.size);
 	CU_ASSERT_EQUAL(restart(false), code);
 	ASSERT_MENTIONS(g_machine.error.message, reason);
-	CU_ASSERT_EQUAL(g_machine.disk.writes_submitted, writes);
+	memcpy(before + TT_LEASE_OFFSET, disk->visible + TT_LEASE_OFFSET, TT_LEASE_SIZE);
+	CU_ASSERT(memcmp(before, disk->visible, disk->media.size) == 0);
+	free(before);
 }
 
 static void

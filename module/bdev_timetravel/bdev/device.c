@@ -122,6 +122,27 @@ claim(struct tt_device *device)
 		device->next_claim = now(device) + CLAIM_PERIOD;
 		return -EINPROGRESS;
 	}
+	if (rc == 0) {
+		/* A create gets this far over a store only with force, which says as much as
+		 * takeover. */
+		struct tt_lease_terms terms = {
+			.writable = tt_device_may_write(device),
+			.takeover =
+				device->intent.takeover || device->intent.kind == TT_INTENT_CREATE,
+			.last_owner = device->head.super.owner,
+		};
+
+		tt_lease_start(&device->lease, &device->base.env, terms);
+	}
+	return rc;
+}
+
+static int
+take_lease(struct tt_device *device)
+{
+	int rc = tt_lease_poll(&device->lease);
+
+	device->error = device->lease.error;
 	if (rc == 0 && device->intent.kind != TT_INTENT_CREATE) {
 		device->blueprint.uuid = device->head.super.uuid;
 		tt_head_start(&device->head, &device->base.env, TT_HEAD_PROBE);
@@ -147,9 +168,6 @@ reread(struct tt_device *device)
 	if (rc == 0 && spdk_uuid_compare(&super->uuid, &device->blueprint.uuid) != 0) {
 		return tt_fail(&device->error, -EBUSY,
 			       "its store has just been replaced. Try again");
-	}
-	if (rc == 0) {
-		rc = tt_intent_check_owner(&device->intent, &device->base, super, &device->error);
 	}
 	if (rc == 0) {
 		tt_lifecycle_load_as(&device->life, &device->base.env, super, device->intent.mode);
@@ -210,7 +228,9 @@ add_advice(struct tt_device *device)
 	const char *advice = tt_lifecycle_advice(&device->life, &device->error);
 	struct tt_error cause = device->error;
 
-	if (advice != NULL) {
+	if (device->lease.error.code != 0) {
+		device->error = device->lease.error;
+	} else if (advice != NULL) {
 		tt_fail(&device->error, cause.code, "%s. %s", cause.message, advice);
 	}
 }
@@ -282,16 +302,37 @@ erase(struct tt_device *device)
 }
 
 static int
+release_lease(struct tt_device *device)
+{
+	return tt_lease_release(&device->lease) ? 0 : -EINPROGRESS;
+}
+
+/* Its bdevs go, since what they would read is no longer the present. */
+static void
+keep_lease(struct tt_device *device)
+{
+	if (tt_lease_poll(&device->lease) != 0 && device->stage == TT_DEVICE_RUNNING) {
+		tt_log(&device->base.env, SPDK_LOG_ERROR, "%s, so it is being unloaded here",
+		       device->lease.error.message);
+		tt_device_stop(device, false, NULL);
+	}
+}
+
+static int
 poll_device(void *arg)
 {
 	static int (*const steps[])(struct tt_device * device) = {
-		[TT_DEVICE_PROBING] = probe,	[TT_DEVICE_CLAIMING] = claim,
-		[TT_DEVICE_REREADING] = reread, [TT_DEVICE_CLOSING] = close_store,
-		[TT_DEVICE_ERASING] = erase,
+		[TT_DEVICE_PROBING] = probe,	       [TT_DEVICE_CLAIMING] = claim,
+		[TT_DEVICE_LEASING] = take_lease,      [TT_DEVICE_REREADING] = reread,
+		[TT_DEVICE_CLOSING] = close_store,     [TT_DEVICE_ERASING] = erase,
+		[TT_DEVICE_RELEASING] = release_lease,
 	};
 	struct tt_device *device = arg;
 	int rc;
 
+	if (device->stage > TT_DEVICE_LEASING && device->stage < TT_DEVICE_RELEASING) {
+		keep_lease(device);
+	}
 	switch (device->stage) {
 	case TT_DEVICE_OPENING:
 		open_store(device);
@@ -306,7 +347,7 @@ poll_device(void *arg)
 	default:
 		rc = steps[device->stage](device);
 		if (rc != -EINPROGRESS) {
-			device->stage = rc == 0 ? device->stage + 1 : TT_DEVICE_DONE;
+			device->stage = rc == 0 ? device->stage + 1 : TT_DEVICE_RELEASING;
 		}
 	}
 	return SPDK_POLLER_BUSY;

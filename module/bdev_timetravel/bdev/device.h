@@ -11,6 +11,7 @@
 #include "bdev/intent.h"
 #include "bdev/lock.h"
 #include "history/verifier.h"
+#include "store/lease.h"
 
 #include "spdk/thread.h"
 
@@ -28,7 +29,9 @@ struct tt_waiter {
 enum tt_device_stage {
 	TT_DEVICE_PROBING,
 	TT_DEVICE_CLAIMING,
-	/* Until the lock was taken, another target could still change the superblock. */
+	TT_DEVICE_LEASING,
+	/* Until the lock and the lease were taken, another target could still change the
+	 * superblock. */
 	TT_DEVICE_REREADING,
 	TT_DEVICE_OPENING,
 	TT_DEVICE_RUNNING,
@@ -37,6 +40,7 @@ enum tt_device_stage {
 	TT_DEVICE_DRAINING,
 	TT_DEVICE_CLOSING,
 	TT_DEVICE_ERASING,
+	TT_DEVICE_RELEASING,
 	TT_DEVICE_DONE,
 };
 
@@ -46,6 +50,7 @@ struct tt_device {
 	struct tt_base base;
 	char base_name[TT_PRINTABLE_SIZE];
 	struct tt_lock lock;
+	struct tt_lease lease;
 	struct tt_head head;
 	struct tt_blueprint blueprint;
 	struct tt_lifecycle life;

@@ -56,22 +56,6 @@ tt_intent_check_create(const struct tt_intent *intent, const struct tt_head *hea
 					    "already holds a time-travel store");
 }
 
-int
-tt_intent_check_owner(const struct tt_intent *intent, const struct tt_base *base,
-		      const struct tt_superblock *super, struct tt_error *error)
-{
-	char shown[TT_PRINTABLE_SIZE];
-
-	if (super->owner[0] == '\0' || strcmp(super->owner, base->env.host) == 0 ||
-	    intent->takeover) {
-		return 0;
-	}
-	return tt_fail(error, -EBUSY,
-		       "its store was left open by host '%s'. Make sure that the target there has "
-		       "stopped, then use bdev_tt_load with takeover",
-		       tt_printable(shown, super->owner));
-}
-
 void
 tt_intent_log_sustainable_rate(struct tt_volume *volume)
 {

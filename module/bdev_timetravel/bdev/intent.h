@@ -37,9 +37,6 @@ int tt_intent_plan(const struct tt_intent *intent, const struct tt_base *base,
 int tt_intent_check_create(const struct tt_intent *intent, const struct tt_head *head, int head_rc,
 			   struct tt_error *error);
 
-int tt_intent_check_owner(const struct tt_intent *intent, const struct tt_base *base,
-			  const struct tt_superblock *super, struct tt_error *error);
-
 /* Tells the operator of a new store what its floor means in practice. */
 void tt_intent_log_sustainable_rate(struct tt_volume *volume);
 

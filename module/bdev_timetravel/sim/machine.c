@@ -93,8 +93,12 @@ tt_sim_machine_fini(struct tt_sim_machine *machine)
 static void
 pass_time(struct tt_sim_machine *machine, bool busy)
 {
-	uint64_t next = spdk_min(tt_sim_disk_next(&machine->disk), machine->now + IDLE_TIME);
+	uint64_t next;
 
+	if (machine->lease.env != NULL) {
+		tt_lease_poll(&machine->lease);
+	}
+	next = spdk_min(tt_sim_disk_next(&machine->disk), machine->now + IDLE_TIME);
 	machine->now = busy ? machine->now + POLL_TIME : spdk_max(next, machine->now + 1);
 	tt_sim_disk_run(&machine->disk);
 }
@@ -114,7 +118,8 @@ poll_until_done(struct tt_sim_machine *machine, int (*poll)(struct tt_sim_machin
 		if (tt_sim_disk_is_cut(&machine->disk)) {
 			return -EINTR;
 		}
-		pass_time(machine, TAILQ_EMPTY(&machine->disk.requests));
+		pass_time(machine, TAILQ_EMPTY(&machine->disk.requests) &&
+					   machine->lease.stage != TT_LEASE_WATCHING);
 	}
 	return rc;
 }
@@ -138,23 +143,64 @@ poll_close(struct tt_sim_machine *machine)
 }
 
 static int
-open_store(struct tt_sim_machine *machine)
+poll_lease(struct tt_sim_machine *machine)
+{
+	int rc = tt_lease_poll(&machine->lease);
+
+	machine->error = machine->lease.error;
+	return rc;
+}
+
+static int
+poll_release(struct tt_sim_machine *machine)
+{
+	return tt_lease_release(&machine->lease) ? 0 : -EINPROGRESS;
+}
+
+/* Returns the result so far, unless the power fails. */
+static int
+release(struct tt_sim_machine *machine, int rc)
+{
+	return rc == -EINTR || poll_until_done(machine, poll_release) == -EINTR ? -EINTR : rc;
+}
+
+static int
+take_lease(struct tt_sim_machine *machine, const char *last_owner)
 {
 	int rc;
 
 	machine->env.salt = tt_random(&machine->random);
-	rc = poll_until_done(machine, poll_open);
+	tt_lease_start(&machine->lease, &machine->env,
+		       (struct tt_lease_terms){.writable = machine->mode == TT_LOAD_WRITABLE,
+					       .takeover = true,
+					       .last_owner = last_owner});
+	rc = poll_until_done(machine, poll_lease);
+	return rc == 0 ? 0 : release(machine, rc);
+}
+
+static int
+open_store(struct tt_sim_machine *machine)
+{
+	int rc = poll_until_done(machine, poll_open);
+
 	if (rc == 0) {
 		machine->history = machine->life.history;
 		return tt_port_init(&machine->port, machine->history, &machine->disk.media,
 				    tt_port_pass_here);
 	}
-	return rc == -EINTR || poll_until_done(machine, poll_close) == -EINTR ? -EINTR : rc;
+	return release(machine, rc == -EINTR || poll_until_done(machine, poll_close) == -EINTR ?
+					-EINTR :
+					rc);
 }
 
 int
 tt_sim_create(struct tt_sim_machine *machine, const struct tt_blueprint *blueprint)
 {
+	int rc = take_lease(machine, "");
+
+	if (rc != 0) {
+		return rc;
+	}
 	tt_lifecycle_create(&machine->life, &machine->env, blueprint);
 	return open_store(machine);
 }
@@ -166,6 +212,9 @@ tt_sim_load(struct tt_sim_machine *machine)
 
 	tt_head_start(&machine->head, &machine->env, TT_HEAD_PROBE);
 	rc = poll_until_done(machine, poll_head);
+	if (rc == 0) {
+		rc = take_lease(machine, machine->head.super.owner);
+	}
 	if (rc != 0) {
 		return rc;
 	}
@@ -186,7 +235,7 @@ int
 tt_sim_unload(struct tt_sim_machine *machine)
 {
 	drop_port(machine);
-	return poll_until_done(machine, poll_close);
+	return release(machine, poll_until_done(machine, poll_close));
 }
 
 void
@@ -203,6 +252,7 @@ tt_sim_crash(struct tt_sim_machine *machine, bool cut_power)
 	if (machine->life.env != NULL) {
 		tt_lifecycle_abandon(&machine->life);
 	}
+	tt_lease_abandon(&machine->lease);
 }
 
 int

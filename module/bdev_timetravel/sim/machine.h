@@ -7,6 +7,7 @@
 
 #include "history/lifecycle.h"
 #include "sim/disk.h"
+#include "store/lease.h"
 
 struct tt_sim_machine {
 	struct tt_env env;
@@ -21,6 +22,7 @@ struct tt_sim_machine {
 	/* For the next load. */
 	enum tt_load_mode mode;
 	struct tt_head head;
+	struct tt_lease lease;
 	struct tt_lifecycle life;
 	/* NULL unless the store is loaded. */
 	struct tt_history *history;

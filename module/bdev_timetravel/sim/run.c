@@ -15,6 +15,7 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_CUTS_IN_RECOVERY] = "of them during recovery",
 	[TT_SIM_KILLS] = "kills",
 	[TT_SIM_CLEAN_STOPS] = "clean stops",
+	[TT_SIM_TAKEOVERS] = "takeovers by another host",
 	[TT_SIM_LOST_TAILS] = "cuts that lost unflushed writes",
 	[TT_SIM_DISK_WRITES] = "writes to the disk",
 	[TT_SIM_DISK_ERRORS] = "I/O errors",
@@ -450,7 +451,10 @@ restart(struct tt_sim_world *world)
 			tt_random_below(world->random, tt_one_in(world->random, 4) ? YEAR : 1000);
 		if (world->options.stops > 1 && tt_one_in(world->random, 5)) {
 			machine->disk.cut_at_write = machine->disk.writes_submitted +
-						     tt_random_between(world->random, 1, 4);
+						     tt_random_between(world->random, 1, 6);
+		}
+		if (tt_one_in(world->random, 10)) {
+			snprintf(machine->env.host, TT_HOST_SIZE, "host %" PRIu64, machine->now);
 		}
 		before = machine->now;
 		rc = tt_sim_load(machine);
@@ -463,6 +467,7 @@ restart(struct tt_sim_world *world)
 		}
 	}
 	if (rc == 0) {
+		world->counts[TT_SIM_TAKEOVERS] += machine->lease.rival[0] != '\0';
 		check_recovered(world);
 	}
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* How a base is divided: the first MiB for the superblocks, then the journal, then segments. */
+/* How a base is divided: a MiB for superblocks and the lease, then the journal, then segments. */
 
 #ifndef TT_STORE_GEOMETRY_H
 #define TT_STORE_GEOMETRY_H

@@ -2,6 +2,8 @@
 
 #include "store/head.h"
 
+#include "store/lease.h"
+
 void
 tt_head_start(struct tt_head *head, struct tt_env *env, enum tt_head_task task)
 {
@@ -26,7 +28,12 @@ take_read(struct tt_head *head)
 		head->blank = false;
 		return;
 	}
-	head->blank &= is_blank(head->buffer, io->length);
+	/* What a create left that was cut short is nobody's data. */
+	for (uint64_t at = 0; at < io->length; at += TT_BLOCK_SIZE) {
+		head->blank &= is_blank(head->buffer + at, TT_BLOCK_SIZE) ||
+			       (io->offset + at >= TT_LEASE_OFFSET &&
+				tt_lease_is_block(head->buffer + at));
+	}
 	if (io->offset % TT_SUPERBLOCK_STRIDE == 0) {
 		head->copies[copy] = memcpy(head->buffer + TT_HEAD_STEP + copy * TT_BLOCK_SIZE,
 					    head->buffer, TT_BLOCK_SIZE);
@@ -63,7 +70,8 @@ poll_erase(struct tt_head *head, struct tt_error *error)
 		tt_transfer_flush(&head->transfer, head->env->media);
 	} else {
 		tt_transfer_start(&head->transfer, head->env->media, TT_MEDIA_WRITE, head->offset,
-				  head->buffer, TT_HEAD_STEP);
+				  head->buffer,
+				  spdk_min(TT_HEAD_STEP, TT_LEASE_OFFSET - head->offset));
 	}
 	head->offset += TT_HEAD_STEP;
 	return -EINPROGRESS;

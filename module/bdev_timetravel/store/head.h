@@ -14,6 +14,7 @@ enum tt_head_task {
 	TT_HEAD_PROBE,
 	/* The same, and also finds out whether the whole MiB is blank. */
 	TT_HEAD_INSPECT,
+	/* All but the lease, which its release erases. */
 	TT_HEAD_ERASE,
 };
 
