@@ -29,6 +29,8 @@ from spdk_timetravel.timekits.errors import Failure
 
 PARTS = {
     "file": throughput.measure_file,
+    "steady": throughput.measure_steady,
+    "guard": throughput.measure_guard,
     "tcp": throughput.measure_tcp,
     "malloc": throughput.measure_malloc,
     "ftl": ftl.measure,
@@ -69,8 +71,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--device",
         type=Path,
-        help="a spare block device of 6 GiB or more, in place of the files of the parts file and "
-        "tcp. ITS DATA IS DESTROYED, so its first MiB must be blank",
+        help="a spare block device of 8 GiB or more, in place of the files of the parts file, "
+        "guard and tcp. ITS DATA IS DESTROYED, so its first MiB must be blank",
     )
     for name, (_, how) in REPLAYS.items():
         parser.add_argument(

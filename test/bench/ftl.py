@@ -3,12 +3,11 @@
 
 import os
 import shlex
-import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench import stacks
-from bench.jobs import WRITE, run, start_bdevperf
+from bench.jobs import WRITE, paused, run, start_bdevperf
 from bench.report import RATIO, Sample
 from bench.rig import PAGE, preallocated_base
 from bench.throughput import Bench
@@ -49,7 +48,6 @@ def build_ftl(lab: Lab, target: Target) -> None:
 
 
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
-    """The raw base runs while bdev_ftl's process is stopped, so that the two can take turns."""
     bench = Bench(lab)
     with start_bdevperf(lab, "ftl", WRITE, program=ftl_program(lab), memory_mib=4096) as ftl:
         build_ftl(lab, ftl)
@@ -60,9 +58,6 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
             for _ in range(rounds):
                 iops = run(ftl, WRITE.seconds).iops
                 written += iops * WRITE.seconds * PAGE
-                os.kill(ftl.pid, signal.SIGSTOP)
-                try:
-                    raw = bench.on_file(WRITE, stacks.RAW, stacks.ROOMY_MIB).iops
-                finally:
-                    os.kill(ftl.pid, signal.SIGCONT)
+                with paused(ftl):
+                    raw = bench.on_file(WRITE, stacks.RAW, stacks.TIGHT_MIB).iops
                 yield Sample(f"File, random write {title}: bdev_ftl", iops / raw, RATIO)

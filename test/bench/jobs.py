@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """bdevperf's workloads, and what a run of one gives."""
 
+import os
 import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +27,8 @@ class Job:
 class Result:
     iops: float
     p99_us: float
+    # Of the run's time, as the kernel counts it for all disks.
+    flush_share: float
 
 
 # Long enough for a snapshot to be deleted.
@@ -45,10 +51,27 @@ def start_bdevperf(
     return Target(program or binary("bdevperf"), log, reactors=job.reactors, args=args)
 
 
+@contextmanager
+def paused(target: Target) -> Iterator[None]:
+    """So that a stack that takes long to build can take turns with others."""
+    os.kill(target.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(target.pid, signal.SIGCONT)
+
+
+def _seconds_in_flushes() -> float:
+    disks = Path("/proc/diskstats").read_text().splitlines()
+    return sum(int(disk.split()[19]) for disk in disks) / 1000
+
+
 def run(bdevperf: Target, seconds: int) -> Result:
+    flushing = _seconds_in_flushes()
     jobs = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
     assert all((job["status"], job["io_failed"]) == ("finished", 0) for job in jobs), (
         f"see {bdevperf.log_path}"
     )
     p99 = re.findall(r" 99\.00000% :\s*([\d.]+)us", bdevperf.log())[-1]
-    return Result(sum(job["iops"] for job in jobs), float(p99))
+    flush_share = (_seconds_in_flushes() - flushing) / jobs[0]["runtime"]
+    return Result(sum(job["iops"] for job in jobs), float(p99), flush_share)

@@ -13,6 +13,8 @@ from spdk_timetravel.timekits.client import Json
 from spdk_timetravel.timekits.replay import experiment, summary
 
 USE = 0.63
+# A trace that writes a few MiB in a week would take years to fill the base.
+MOST_DAYS = 60
 BASES_WRITTEN = 1
 POLICIES = ("off", "immediate", "periodic", "polling")
 # The paper has none, and on a slow trace it would scrub for periodic long before its period ends.
@@ -69,8 +71,7 @@ def _replay(traces: Path, bases_written: float) -> Iterator[Result]:
     settings = experiment.Settings(
         use=USE,
         bases_written=bases_written,
-        most_days=replays.MOST_DAYS,
-        most_written_bytes=replays.MOST_WRITTEN_BYTES,
+        most_days=MOST_DAYS,
         policy=experiment.NO_HISTORY | NO_DEADLINE | replays.NO_GUARD,
     )
     variants = {policy: {"sanitize": policy} for policy in POLICIES}

@@ -9,10 +9,6 @@ from spdk_timetravel.timekits.display import printable
 from spdk_timetravel.traces.reader import Trace, read_trace
 from spdk_timetravel.traces.request import Op, TraceError
 
-# A trace that writes a few MiB in a week would take years to fill the base.
-MOST_DAYS = 60
-# A trace that needs a large base would take most of the time.
-MOST_WRITTEN_BYTES = 2 << 30
 # Neither paper keeps versions past the window, as the guard and the snapshots of alerts do.
 NO_GUARD = {"guard_retention_sec": "0", "detect": "false"}
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.rig import PAGE, VOLUME, preallocated_base
@@ -16,8 +16,11 @@ from spdk_timetravel.target import LOOPBACK, Export, Target
 REMOTE = "remoten1"
 VOLUME_MIB = 512
 # So large that a run ends before cleaning starts.
-ROOMY_MIB = 6144
+ROOMY_MIB = 8192
 TIGHT_MIB = 2 * VOLUME_MIB
+# More than lvol can copy in a second, so that it never catches up with its snapshots.
+LARGE_VOLUME_MIB = 2048
+STEADY_MIB = 2 * LARGE_VOLUME_MIB
 
 
 def _blank(path: Path) -> None:
@@ -58,14 +61,14 @@ class Disks:
             target.call("bdev_wait_for_examine")
         return self.base_name
 
-    def fault_in(self, target: Target, bdev: str, mib: int) -> None:
-        """Without hugepages, a malloc bdev gets its memory when that is first written."""
-        count = mib // VOLUME_MIB
-        for part in target.call("bdev_split_create", base_bdev=bdev, split_count=count):
-            self.fill(target, part)
-        target.call("bdev_split_delete", base_bdev=bdev)
-
-    def fill(self, target: Target, bdev: str) -> None:
+    def fill(self, target: Target, bdev: str, mib: int = VOLUME_MIB) -> None:
+        """The first so many MiB; if those are more than the noise, they must be all of it."""
+        if mib > VOLUME_MIB:
+            count = mib // VOLUME_MIB
+            for part in target.call("bdev_split_create", base_bdev=bdev, split_count=count):
+                self.fill(target, part)
+            target.call("bdev_split_delete", base_bdev=bdev)
+            return
         target.call("bdev_aio_create", name="noise", filename=str(self.noise), block_size=PAGE)
         target.call("bdev_wait_for_examine")
         ranges = [{"offset": 0, "length": VOLUME_MIB * MIB}]
@@ -102,17 +105,17 @@ def _raw(disks: Disks, target: Target, base: str) -> None:
     disks.fill(target, base)
 
 
-def _volume(**policy: object) -> Callable[[Disks, Target, str], None]:
+def _volume(mib: int = VOLUME_MIB, **policy: object) -> Callable[[Disks, Target, str], None]:
     def build(disks: Disks, target: Target, base: str) -> None:
         target.call(
             "bdev_tt_create",
             name=VOLUME,
             base_bdev_name=base,
-            size_mib=VOLUME_MIB,
+            size_mib=mib,
             force=True,
             **policy,
         )
-        disks.fill(target, VOLUME)
+        disks.fill(target, VOLUME, mib)
         # This flushes, so that the run does not pay for the fill.
         target.call("bdev_tt_set_policy", name=VOLUME)
 
@@ -128,16 +131,19 @@ def _view(disks: Disks, target: Target, base: str) -> None:
     target.call("bdev_tt_set_policy", name=VOLUME)
 
 
-def _lvol(disks: Disks, target: Target, base: str) -> None:
-    target.call("bdev_lvol_create_lvstore", bdev_name=base, lvs_name="lvs", clear_method="none")
-    target.call(
-        "bdev_lvol_create",
-        lvs_name="lvs",
-        lvol_name="thin",
-        size_in_mib=VOLUME_MIB,
-        thin_provision=True,
-    )
-    disks.fill(target, "lvs/thin")
+def _lvol(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
+    def build(disks: Disks, target: Target, base: str) -> None:
+        target.call("bdev_lvol_create_lvstore", bdev_name=base, lvs_name="lvs", clear_method="none")
+        uuid = target.call(
+            "bdev_lvol_create",
+            lvs_name="lvs",
+            lvol_name="thin",
+            size_in_mib=mib,
+            thin_provision=True,
+        )
+        disks.fill(target, uuid, mib)
+
+    return build
 
 
 def _flush(target: Target, count: int) -> None:
@@ -162,12 +168,12 @@ def _rotate_lvol_snapshots(target: Target, count: int) -> None:
 RAW = Stack("raw", None, _raw)
 RAW_FLUSHED = Stack("raw, flushed each second", None, _raw, _flush)
 TIMETRAVEL = Stack("volume", VOLUME, _volume())
-STEADY = Stack("volume", VOLUME, _volume(min_retention_sec=0))
-UNGUARDED = Stack("no guard or detection", VOLUME, _volume(guard_retention_sec=0, detect=False))
-SNAPSHOTS = Stack("volume with snapshots", VOLUME, _volume(), _rotate_snapshots)
+STEADY = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB, min_retention_sec=0))
 VIEW = Stack("view", "view", _view)
-LVOL = Stack("lvol", "lvs/thin", _lvol)
-LVOL_SNAPSHOTS = Stack("lvol with snapshots", "lvs/thin", _lvol, _rotate_lvol_snapshots)
+LVOL = Stack("lvol", "lvs/thin", _lvol())
+LARGE = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB))
+SNAPSHOTS = replace(LARGE, each_second=_rotate_snapshots)
+LVOL_SNAPSHOTS = Stack("lvol", "lvs/thin", _lvol(LARGE_VOLUME_MIB), _rotate_lvol_snapshots)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
 MALLOC_MIB = 4096
+GUARD_JOB = replace(jobs.MIX, seconds=1)
 
 
 def unfit(device: Path) -> str | None:
@@ -34,13 +36,19 @@ class Bench:
 
     device: Path | None = None
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, use_device: bool = True) -> None:
         self._lab = lab
-        self._disks = Disks(lab, self.device)
+        self._disks = Disks(lab, self.device if use_device else None)
+
+    @contextmanager
+    def built_on_file(self, job: Job, stack: Stack, mib: int) -> Iterator[Target]:
+        with start_bdevperf(self._lab, stack.bdev or self._disks.base_name, job) as bdevperf:
+            stack.build(self._disks, bdevperf, self._disks.attach(bdevperf, mib))
+            yield bdevperf
 
     def on_file(self, job: Job, stack: Stack, mib: int) -> Result:
-        with start_bdevperf(self._lab, stack.bdev or self._disks.base_name, job) as bdevperf:
-            return self._run(bdevperf, job, stack, self._disks.attach(bdevperf, mib))
+        with self.built_on_file(job, stack, mib) as bdevperf:
+            return _run_before_cleaning(bdevperf, job, stack)
 
     def on_malloc(self, job: Job, stack: Stack) -> Result:
         mib = MALLOC_MIB if stack is not RAW and job.workload == "randwrite" else TIGHT_MIB
@@ -48,8 +56,10 @@ class Bench:
             blocks = mib * MIB // PAGE
             bdevperf.call("bdev_malloc_create", name="ram", block_size=PAGE, num_blocks=blocks)
             bdevperf.call("bdev_wait_for_examine")
-            self._disks.fault_in(bdevperf, "ram", mib)
-            return self._run(bdevperf, job, stack, "ram")
+            # Without hugepages, a malloc bdev gets its memory when that is first written.
+            self._disks.fill(bdevperf, "ram", mib)
+            stack.build(self._disks, bdevperf, "ram")
+            return _run_before_cleaning(bdevperf, job, stack)
 
     def over_tcp(self, job: Job, stack: Stack, stack_is_remote: bool) -> Result:
         """A second target exports the stack, or else only the base."""
@@ -61,18 +71,16 @@ class Bench:
             stacks.attach_export(bdevperf, far.export((stack_is_remote and stack.bdev) or base))
             if stack_is_remote:
                 return run(bdevperf, job.seconds)
-            return self._run(bdevperf, job, stack, stacks.REMOTE)
+            stack.build(self._disks, bdevperf, stacks.REMOTE)
+            return _run_before_cleaning(bdevperf, job, stack)
 
-    def _run(self, bdevperf: Target, job: Job, stack: Stack, base: str) -> Result:
-        stack.build(self._disks, bdevperf, base)
-        goal = (stacks.VOLUME_MIB + 2 * TIGHT_MIB) * MIB
-        while stack is stacks.STEADY and stats(bdevperf)["writes"]["host_bytes"] < goal:
-            run(bdevperf, 1)
-        with stacks.running_beside(bdevperf, stack):
-            result = run(bdevperf, job.seconds)
-        if stack.bdev == VOLUME and stack is not stacks.STEADY:
-            assert stats(bdevperf)["writes"]["cleaned_bytes"] == 0, "the base is too small"
-        return result
+
+def _run_before_cleaning(bdevperf: Target, job: Job, stack: Stack) -> Result:
+    with stacks.running_beside(bdevperf, stack):
+        result = run(bdevperf, job.seconds)
+    if stack.bdev == VOLUME:
+        assert stats(bdevperf)["writes"]["cleaned_bytes"] == 0, "the base is too small"
+    return result
 
 
 def _against_raw(title: str, raw: Result, volume: Result, target: str) -> Iterator[Sample]:
@@ -80,26 +88,26 @@ def _against_raw(title: str, raw: Result, volume: Result, target: str) -> Iterat
     yield Sample(f"{title}: volume", volume.iops / raw.iops, RATIO, target)
 
 
-def _file_writes(bench: Bench) -> Iterator[Sample]:
-    title = "File, random write before cleaning"
-    raw, volume, snapshots, lvol, lvol_snapshots = (
-        bench.on_file(jobs.WRITE, stack, ROOMY_MIB)
-        for stack in (RAW, TIMETRAVEL, stacks.SNAPSHOTS, stacks.LVOL, stacks.LVOL_SNAPSHOTS)
-    )
-    yield from _against_raw(title, raw, volume, "1.3")
-    flushed = bench.on_file(jobs.WRITE, stacks.RAW_FLUSHED, ROOMY_MIB)
-    yield Sample(f"{title}: {stacks.RAW_FLUSHED.title}", flushed.iops / raw.iops, RATIO)
-    yield Sample(f"{title}: lvol", lvol.iops / raw.iops, RATIO)
-    title = "The same with a snapshot each second"
-    yield Sample(f"{title}: volume", snapshots.iops / raw.iops, RATIO)
-    yield Sample(f"{title}: lvol", lvol_snapshots.iops / raw.iops, RATIO)
-    yield Sample(f"{title}: volume / no snapshots", snapshots.iops / volume.iops, "x", "0.97")
-    yield Sample(f"{title}: volume / lvol", snapshots.iops / lvol_snapshots.iops, "x", "50")
+def _flushing(title: str, volume: Result) -> Sample:
+    return Sample(f"{title}: volume's time in the disk's flush", 100 * volume.flush_share, "%")
 
-    title = "File, random write in steady state"
-    raw, volume = (bench.on_file(jobs.WRITE, stack, TIGHT_MIB) for stack in (RAW, stacks.STEADY))
-    yield from _against_raw(title, raw, volume, "0.8")
-    yield Sample(f"{title}: p99 latency", volume.p99_us / raw.p99_us, "x", "at most 3")
+
+def _file_writes(bench: Bench) -> Iterator[Sample]:
+    def write(stack: Stack) -> Result:
+        return bench.on_file(jobs.WRITE, stack, ROOMY_MIB)
+
+    title = "File, random write before cleaning"
+    raw, volume, snapshots = write(RAW), write(stacks.LARGE), write(stacks.SNAPSHOTS)
+    yield from _against_raw(title, raw, volume, "1.3")
+    yield _flushing(title, volume)
+    for peer in (stacks.RAW_FLUSHED, stacks.LVOL):
+        yield Sample(f"{title}: {peer.title}", write(peer).iops / raw.iops, RATIO)
+    title = "The same with a snapshot each second"
+    lvol = write(stacks.LVOL_SNAPSHOTS)
+    yield Sample(f"{title}: volume", snapshots.iops / raw.iops, RATIO)
+    yield Sample(f"{title}: lvol", lvol.iops / raw.iops, RATIO)
+    yield Sample(f"{title}: volume / no snapshots", snapshots.iops / volume.iops, "x", "0.97")
+    yield Sample(f"{title}: volume / lvol", snapshots.iops / lvol.iops, "x", "50")
 
 
 def _file_pairs(bench: Bench) -> Iterator[Sample]:
@@ -110,7 +118,10 @@ def _file_pairs(bench: Bench) -> Iterator[Sample]:
         ("128 KiB sequential write", jobs.STREAM_WRITE, ROOMY_MIB, "0.9", {}),
     ):
         raw = bench.on_file(job, RAW, mib)
-        yield from _against_raw(f"File, {title}", raw, bench.on_file(job, TIMETRAVEL, mib), target)
+        volume = bench.on_file(job, TIMETRAVEL, mib)
+        yield from _against_raw(f"File, {title}", raw, volume, target)
+        if job is jobs.STREAM_WRITE:
+            yield _flushing(f"File, {title}", volume)
         for peer, peer_target in peers.items():
             ratio = bench.on_file(job, peer, mib).iops / raw.iops
             yield Sample(f"File, {title}: {peer.title}", ratio, RATIO, peer_target)
@@ -121,11 +132,42 @@ def measure_file(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
         yield from _file_writes(bench)
         yield from _file_pairs(bench)
-        guarded, unguarded = (
-            bench.on_file(jobs.MIX, stack, ROOMY_MIB) for stack in (TIMETRAVEL, stacks.UNGUARDED)
-        )
+
+
+def measure_steady(lab: Lab, rounds: int) -> Iterator[Sample]:
+    """Never on a spare device, which the raw base would have to share with the store."""
+    bench = Bench(lab, use_device=False)
+    title = "File, random write in steady state"
+    goal = (stacks.LARGE_VOLUME_MIB + 2 * stacks.STEADY_MIB) * MIB
+    with bench.built_on_file(jobs.WRITE, stacks.STEADY, stacks.STEADY_MIB) as steady:
+        while stats(steady)["writes"]["host_bytes"] < goal:
+            run(steady, 10)
+        for _ in range(rounds):
+            before = stats(steady)["writes"]
+            volume = run(steady, jobs.WRITE.seconds)
+            after = stats(steady)["writes"]
+            with jobs.paused(steady):
+                raw = bench.on_file(jobs.WRITE, RAW, stacks.LARGE_VOLUME_MIB)
+            base, host = (after[key] - before[key] for key in ("base_bytes", "host_bytes"))
+            yield from _against_raw(title, raw, volume, "0.8")
+            yield Sample(f"{title}: p99 latency", volume.p99_us / raw.p99_us, "x", "at most 3")
+            yield Sample(f"{title}: base writes / host writes", base / host, "x")
+            yield _flushing(title, volume)
+
+
+def measure_guard(lab: Lab, rounds: int) -> Iterator[Sample]:
+    """The cost is far below the disk's drift, so one store switches them on and off by turns."""
+    bench = Bench(lab)
+    off = {"guard_retention_sec": 0, "detect": False}
+    for _ in range(rounds):
+        with bench.built_on_file(jobs.MIX, TIMETRAVEL, ROOMY_MIB) as bdevperf:
+            on = {key: stats(bdevperf)["policy"][key] for key in off}
+            total = {True: 0.0, False: 0.0}
+            for is_on in (True, False, False, True) * 6:
+                bdevperf.call("bdev_tt_set_policy", name=VOLUME, **(on if is_on else off))
+                total[is_on] += _run_before_cleaning(bdevperf, GUARD_JOB, TIMETRAVEL).iops
         title = "File, 70/30 mix: with guard and detection / without"
-        yield Sample(title, guarded.iops / unguarded.iops, "x", "0.97")
+        yield Sample(title, total[True] / total[False], "x", "0.97")
 
 
 def measure_tcp(lab: Lab, rounds: int) -> Iterator[Sample]:

@@ -69,8 +69,6 @@ def _replay(name: str, trace: Trace, bases_written: float) -> Iterator[Result]:
         settings = experiment.Settings(
             use=use,
             bases_written=bases_written,
-            most_days=replays.MOST_DAYS,
-            most_written_bytes=replays.MOST_WRITTEN_BYTES,
             policy=replays.NO_GUARD,
             without_delta=True,
         )

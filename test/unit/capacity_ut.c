@@ -54,6 +54,7 @@ a_flood_cannot_shorten_the_window(void)
 	ASSERT_MENTIONS(g_machine.last_log, "comes free in 259200 s");
 	ASSERT_MENTIONS(g_machine.last_log, "bdev_tt_set_policy tt0 --min-retention-sec");
 	flood(1);
+	let_pass(10 * TT_MSEC);
 	CU_ASSERT_EQUAL(g_machine.logged, 2);
 	ASSERT_MENTIONS(g_machine.last_log, "store_filling");
 	tt_stats_get(volume(), &stats);

@@ -41,9 +41,8 @@ class Settings:
     delta_ratio: float = 0.2
     loops: int | None = None
     bases_written: float | None = None
-    # Unless the loops are given, they also stop short of these.
+    # Unless the loops are given, they also stop short of this.
     most_days: int | None = None
-    most_written_bytes: int | None = None
     shift: bool = True
     page_size: int = 4096
     channels: int = 8
@@ -185,8 +184,6 @@ def _choose_loops(trace: Trace, settings: Settings, base: int) -> int:
     loops = math.ceil((settings.bases_written or DEFAULT_BASES_WRITTEN) * base / written)
     if settings.most_days is not None:
         loops = max(1, min(loops, settings.most_days * _DAY_US // max(trace.duration_us, 1)))
-    if settings.most_written_bytes is not None:
-        loops = max(1, min(loops, settings.most_written_bytes // written))
     if settings.bases_written is not None:
         return loops
     by_requests = _DEFAULT_MOST_REQUESTS // len(trace.requests)
