@@ -49,7 +49,6 @@ assert_load_refused(int code, const char *reason)
 	memcpy(before, disk->visible, disk->media.size);
 	CU_ASSERT_EQUAL(restart(false), code);
 	ASSERT_MENTIONS(g_machine.error.message, reason);
-	memcpy(before + TT_LEASE_OFFSET, disk->visible + TT_LEASE_OFFSET, TT_LEASE_SIZE);
 	CU_ASSERT(memcmp(before, disk->visible, disk->media.size) == 0);
 	free(before);
 }

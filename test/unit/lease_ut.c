@@ -160,6 +160,7 @@ only_another_hosts_open_store_is_watched(void)
 	set_up_hosts(1);
 	CU_ASSERT_EQUAL(take(g_first, true, false), 0);
 	CU_ASSERT_EQUAL(take(g_first, true, false), 0);
+	CU_ASSERT_EQUAL(write_once(g_first), 0);
 	while (!tt_lease_release(&g_first->lease)) {
 		step(TT_MSEC);
 	}

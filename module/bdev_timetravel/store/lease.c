@@ -86,6 +86,7 @@ submit(struct tt_media *media, struct tt_media_io *io)
 	struct tt_lease *lease = SPDK_CONTAINEROF(media, struct tt_lease, media);
 
 	if (io->op == TT_MEDIA_READ || is_in_term(lease)) {
+		lease->is_used |= io->op != TT_MEDIA_READ;
 		lease->base->submit(lease->base, io);
 	} else {
 		STAILQ_INSERT_TAIL(&lease->held, io, link);
@@ -173,7 +174,7 @@ heartbeat_stands_still(struct tt_lease *lease)
 	if (lease->transfer.status != 0 && lease->is_seen) {
 		end_in_io_error(lease);
 	} else if (lease->transfer.status == 0 &&
-		   memcmp(lease->seen, lease->buffer, TT_BLOCK_SIZE) != 0) {
+		   memcmp(lease->found.heartbeat, lease->buffer, TT_BLOCK_SIZE) != 0) {
 		note_marks_host(lease);
 		end(lease, -EBUSY, "its store is in use by",
 		    ", whose heartbeat is still advancing. Unload it there, or stop that target");
@@ -245,14 +246,25 @@ check_claim(struct tt_lease *lease)
 	finish_beat(lease);
 }
 
+/* A load that was refused leaves the base as it was, but never revives another host's claim. */
+static void
+clear(struct tt_lease *lease)
+{
+	if (lease->is_used || lease->rival[0] != '\0') {
+		memset(lease->buffer, 0, TT_LEASE_SIZE);
+	} else {
+		memcpy(lease->buffer, &lease->found, TT_LEASE_SIZE);
+	}
+	lease->stage = TT_LEASE_CLEARING;
+	tt_transfer_start(&lease->transfer, lease->base, TT_MEDIA_WRITE, TT_LEASE_OFFSET,
+			  lease->buffer, TT_LEASE_SIZE);
+}
+
 static void
 rest(struct tt_lease *lease)
 {
 	if (lease->releasing && is_in_term(lease)) {
-		lease->stage = TT_LEASE_CLEARING;
-		memset(lease->buffer, 0, TT_LEASE_SIZE);
-		tt_transfer_start(&lease->transfer, lease->base, TT_MEDIA_WRITE, TT_LEASE_OFFSET,
-				  lease->buffer, TT_LEASE_SIZE);
+		clear(lease);
 	} else if (lease->releasing && lease->misses >= MAX_MISSES) {
 		lease->stage = TT_LEASE_ENDED;
 	} else if (lease->releasing || !lease->granted || !STAILQ_EMPTY(&lease->held) ||
@@ -269,11 +281,12 @@ advance(struct tt_lease *lease)
 	switch (lease->stage) {
 	case TT_LEASE_READING_HEARTBEAT:
 		lease->is_seen = !failed;
-		memcpy(lease->seen, lease->buffer, TT_BLOCK_SIZE);
+		memcpy(lease->found.heartbeat, lease->buffer, TT_BLOCK_SIZE);
 		note_marks_host(lease);
 		read_mark(lease, TT_LEASE_READING_CLAIM, CLAIM_OFFSET);
 		break;
 	case TT_LEASE_READING_CLAIM:
+		memcpy(lease->found.claim, lease->buffer, TT_BLOCK_SIZE);
 		note_marks_host(lease);
 		decide(lease);
 		break;

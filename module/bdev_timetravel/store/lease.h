@@ -62,8 +62,10 @@ struct tt_lease {
 
 	/* Another host that the base names, or empty. */
 	char rival[TT_HOST_SIZE];
-	/* Its heartbeat as first read. */
-	uint8_t seen[TT_BLOCK_SIZE];
+	/* Both blocks as first read, and whether the heartbeat could be. */
+	struct {
+		uint8_t claim[TT_BLOCK_SIZE], heartbeat[TT_BLOCK_SIZE];
+	} found;
 	bool is_seen;
 	uint64_t watch_end;
 
@@ -77,6 +79,7 @@ struct tt_lease {
 	bool is_renewed;
 	uint32_t misses;
 	bool granted;
+	bool is_used;
 	bool releasing;
 	/* Why it was refused or lost. */
 	struct tt_error error;
