@@ -6,6 +6,7 @@ make demo          lose files to mock ransomware; query, view, roll back and ver
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
 make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e, test-vm
 make soak          20 minutes of checked load, with over 100 kills of the target
+make cuts          the simulator with 100,000 power cuts; CUTS=N for another number
 make bench         measure speed and memory; see docs/performance.md
 make lint          check the format, and run the static checks
 make format        reformat the sources
@@ -52,7 +53,7 @@ endif
 
 include mk/spdk.mk mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
-include mk/soak.mk mk/install.mk
+include mk/soak.mk mk/cuts.mk mk/install.mk
 
 .PHONY: help clean
 
@@ -62,4 +63,4 @@ help:
 
 clean:
 	rm -rf $(foreach out,$(BUILD) $(BUILD)/sanitize,$(addprefix $(out)/,bin obj spdk-root))
-	rm -rf $(BUILD)/test $(BUILD)/fuzz
+	rm -rf $(BUILD)/test $(BUILD)/fuzz $(BUILD)/cuts

@@ -27,12 +27,21 @@ print_seed(void)
 		g_running.seed, g_running.cut_at_write);
 }
 
+#ifdef __SANITIZE_ADDRESS__
 /* A failed assert then ends as a sanitizer's report does: with a stack, and the seed. */
 const char *
 __asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
 {
 	return "handle_abort=1";
 }
+#else
+static void
+die_with_seed(int number)
+{
+	print_seed(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is dying anyway */
+	_exit(128 + number);
+}
+#endif
 
 static bool
 run(struct tt_sim_options options, uint64_t *counts)
@@ -51,6 +60,10 @@ run(struct tt_sim_options options, uint64_t *counts)
 static struct tt_sim_options
 random_history(uint64_t seed)
 {
+	/* A crash loop: little gets finished between one cut and the next. */
+	if (seed % 8 == 1) {
+		return (struct tt_sim_options){.seed = seed, .stops = 200, .requests = 6};
+	}
 	return (struct tt_sim_options){
 		.seed = seed, .stops = 12, .requests = seed % 4 == 0 ? 600 : 120};
 }
@@ -59,7 +72,7 @@ static void
 random_histories_survive_power_cuts(void)
 {
 	uint64_t counts[TT_SIM_EVENTS] = {0};
-	uint64_t cuts = setting("TT_SIM_CUTS", 600), seed = setting("TT_SIM_FIRST", 1);
+	uint64_t cuts = setting("TT_SIM_CUTS", 1400), seed = setting("TT_SIM_FIRST", 1);
 
 	if (getenv("TT_SIM_SEED") != NULL) {
 		struct tt_sim_options options = random_history(setting("TT_SIM_SEED", 0));
@@ -146,7 +159,12 @@ main(void)
 		CU_TEST_INFO_NULL,
 	};
 
+#ifdef __SANITIZE_ADDRESS__
 	__sanitizer_set_death_callback(print_seed);
+#else
+	signal(SIGABRT, die_with_seed);
+	signal(SIGSEGV, die_with_seed);
+#endif
 	if (getenv("TT_SIM_SEED") != NULL || getenv("TT_SIM_CUTS") != NULL) {
 		tests[1] = (CU_TestInfo)CU_TEST_INFO_NULL;
 	}
