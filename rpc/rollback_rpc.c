@@ -28,6 +28,7 @@ rolled_back(struct tt_task *task)
 		spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
 		tt_rpc_write_point(w, "undo", task->history, call->rollback.undo);
 		if (call->rollback.missing != NULL) {
+			spdk_json_write_named_uint64(w, "seq", call->rollback.plan.at);
 			tt_rpc_write_missing(w, &call->missing, call->page_blocks);
 		}
 		spdk_json_write_object_end(w);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """timekits timeline, recover, status and metrics, and --partial, on a real target."""
 
+import mmap
 import os
 import pty
 import random
@@ -12,7 +13,7 @@ import time
 import pytest
 
 from harness.bases import FileBase
-from harness.checks import wait_until
+from harness.checks import refused, wait_until
 from harness.disk_images import hashes, make, write_tree
 from harness.lab import MIB
 from harness.timekits import Timekits
@@ -228,3 +229,15 @@ def test_metrics_cover_the_volumes_named_and_escape_their_names(volume):
     named = samples(timekits.text("metrics", "tt0", "tt0"))
     assert set(named) == {name for name in both if 'volume="tt0"' in name}
     assert "names no bdev" in timekits.error("metrics", "tt9")
+
+
+def test_recover_does_not_need_the_first_page_to_be_sound(volume):
+    clean = volume.overwrite()
+    volume.overwrite()
+    volume.unexport()
+    with volume.base.path.open("r+b") as base, mmap.mmap(base.fileno(), 0) as image:
+        image[image.find(clean.data[:4096])] ^= 1
+    with refused():
+        volume.read_at(clean.at, 0, 1)
+    assert Timekits(volume).json("recover", "tt0", "--to", clean.at, "--yes")["rolled_back"]
+    assert volume.read_at("now", 1, 1) == clean.data[4096:8192]

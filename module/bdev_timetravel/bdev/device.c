@@ -170,7 +170,7 @@ reread(struct tt_device *device)
 			       "its store has just been replaced. Try again");
 	}
 	if (rc == 0) {
-		tt_lifecycle_load_as(&device->life, &device->base.env, super, device->intent.mode);
+		tt_lifecycle_load(&device->life, &device->base.env, super, device->intent.mode);
 	}
 	return rc;
 }

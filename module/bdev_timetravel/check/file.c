@@ -112,7 +112,7 @@ tt_file_load(struct tt_file *file, struct tt_lifecycle *life, const struct tt_su
 {
 	int rc;
 
-	tt_lifecycle_load_as(life, &file->env, super, mode);
+	tt_lifecycle_load(life, &file->env, super, mode);
 	while ((rc = tt_lifecycle_open(life, error)) == -EINPROGRESS) {
 		tt_file_run(file);
 	}

@@ -36,8 +36,8 @@ tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 }
 
 void
-tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
-		     const struct tt_superblock *super, enum tt_load_mode mode)
+tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env, const struct tt_superblock *super,
+		  enum tt_load_mode mode)
 {
 	*life = (struct tt_lifecycle){.env = env,
 				      .stage = TT_LIFE_ALLOCATING,

@@ -61,8 +61,8 @@ void tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 			 const struct tt_blueprint *blueprint);
 
 /* Unless it is writable, nothing is written to the base from here to the end of the close. */
-void tt_lifecycle_load_as(struct tt_lifecycle *life, struct tt_env *env,
-			  const struct tt_superblock *super, enum tt_load_mode mode);
+void tt_lifecycle_load(struct tt_lifecycle *life, struct tt_env *env,
+		       const struct tt_superblock *super, enum tt_load_mode mode);
 
 /* After a load that failed: what the operator can do. NULL unless the store is damaged. */
 const char *tt_lifecycle_advice(const struct tt_lifecycle *life, const struct tt_error *error);

@@ -218,7 +218,7 @@ tt_sim_load(struct tt_sim_machine *machine)
 	if (rc != 0) {
 		return rc;
 	}
-	tt_lifecycle_load_as(&machine->life, &machine->env, &machine->head.super, machine->mode);
+	tt_lifecycle_load(&machine->life, &machine->env, &machine->head.super, machine->mode);
 	return open_store(machine);
 }
 

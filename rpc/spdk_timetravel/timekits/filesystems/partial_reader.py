@@ -71,5 +71,16 @@ class PartialReader(PointReader):
 
 def resolve(client: Client, volume: str, at: str) -> tuple[int, bool]:
     """A point's seq, and whether it has left the window."""
-    reply = client.call("tt_read", name=volume, lba=0, count=1, at=at, partial=True)
+    # A dry run of one whole page reads no data, so damage and purges do not stop it.
+    stats = client.stats(volume)
+    reply = client.call(
+        "tt_rollback",
+        name=volume,
+        to=at,
+        lba=0,
+        count=stats["page_size"] // stats["block_size"],
+        purged="zero",
+        partial=True,
+        dry_run=True,
+    )
     return reply["seq"], reply["partial"]
