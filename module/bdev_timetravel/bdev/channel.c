@@ -372,6 +372,7 @@ create_channel(void *arg, void *context)
 	STAILQ_INIT(&channel->finished);
 	STAILQ_INIT(&channel->reads);
 	rc = tt_bdev_media_open(&channel->media, device->base.desc);
+	channel->media.never_waits = true;
 	if (rc == 0) {
 		rc = tt_port_init(&channel->port, tt_device_history(device), &channel->media.media,
 				  pass_on);

@@ -30,6 +30,14 @@ fail_later(void *arg)
 	io->done(io, -EIO);
 }
 
+static void
+refuse_later(void *arg)
+{
+	struct tt_media_io *io = arg;
+
+	io->done(io, -EAGAIN);
+}
+
 /* False if it has to wait for a spdk_bdev_io. */
 static bool
 try_submit(struct tt_bdev_media *media, struct tt_media_io *io)
@@ -53,10 +61,14 @@ try_submit(struct tt_bdev_media *media, struct tt_media_io *io)
 		spdk_thread_send_msg(spdk_get_thread(), succeed_later, io);
 		return true;
 	}
-	if (rc != 0 && rc != -ENOMEM) {
-		spdk_thread_send_msg(spdk_get_thread(), fail_later, io);
+	if (rc == -ENOMEM && !media->never_waits) {
+		return false;
 	}
-	return rc != -ENOMEM;
+	if (rc != 0) {
+		spdk_thread_send_msg(spdk_get_thread(), rc == -ENOMEM ? refuse_later : fail_later,
+				     io);
+	}
+	return true;
 }
 
 static void

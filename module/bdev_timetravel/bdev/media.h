@@ -17,6 +17,11 @@ struct tt_bdev_media {
 	/* Whether to add up the time spent in the base's driver, whose flush may block. */
 	bool is_timed;
 	uint64_t driver_ticks;
+	/*
+	 * Fail with -EAGAIN rather than wait for a spdk_bdev_io. On a guest's thread they may all
+	 * be held by the very requests that would be waiting.
+	 */
+	bool never_waits;
 	/* Requests that found no spdk_bdev_io free. */
 	STAILQ_HEAD(, tt_media_io) waiting;
 	struct spdk_bdev_io_wait_entry wait;

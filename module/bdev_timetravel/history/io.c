@@ -129,7 +129,11 @@ fetch_done(struct tt_fetch *fetch, int status)
 	}
 	release(read);
 	resume(port);
-	io->done(io, status);
+	if (status == -EAGAIN) {
+		port->pass_on(port, io);
+	} else {
+		io->done(io, status);
+	}
 }
 
 /* True if all the pages belong to one state of the volume, and are safe to read. */

@@ -62,7 +62,10 @@ tt_media_io_extend(struct tt_media_io *io, void *buffer, size_t size)
 
 /* One thread's handle on the base. */
 struct tt_media {
-	/* Always accepts. Calls done() later on the same thread, never from inside submit(). */
+	/*
+	 * Always accepts. Calls done() later on the same thread, never from inside submit(). Off
+	 * the owner thread, -EAGAIN says that this thread cannot do it now.
+	 */
 	void (*submit)(struct tt_media *media, struct tt_media_io *io);
 	uint64_t size;
 	/* Of buffers, a power of two. */

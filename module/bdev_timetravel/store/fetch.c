@@ -136,7 +136,9 @@ read_done(struct tt_media_io *io, int status)
 	if (fetch->metered) {
 		meter(fetch->store, io, false);
 	}
-	if (status != 0) {
+	if (status == -EAGAIN) {
+		fetch->status = status;
+	} else if (status != 0) {
 		tt_fetch_report(fetch, io->offset / fetch->store->super.geometry.page_size,
 				"could not be read");
 	}
