@@ -3,7 +3,7 @@
 
 CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
-TESTS := $(addprefix test-,$(CUNIT_SUITES) fuzz $(PYTEST_SUITES))
+TESTS := $(addprefix test-,$(CUNIT_SUITES) fuzz $(PYTEST_SUITES) faults)
 
 .PHONY: test $(TESTS) test-packages
 
@@ -35,3 +35,8 @@ test-packages:
 
 $(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages
 	$(SCRIPT_ENV) $(PYTHON) -m pytest test/$* $(PYTEST_ARGS)
+
+# Always under the sanitizers. The engine's objects are those of the unit tests.
+test-faults: test-packages
+	$(MAKE) SANITIZE=1 $(addprefix $(BUILD)/sanitize/bin/,tt_tgt tt_check)
+	$(SCRIPT_ENV) TT_BUILD=$(abspath $(BUILD)/sanitize) $(PYTHON) -m pytest test/faults $(PYTEST_ARGS)

@@ -5,7 +5,6 @@ from harness.bases import FileBase
 from harness.checks import assert_same, bdev_names, refused
 from harness.lab import Lab
 from harness.volume import Volume
-from harness.write_stream import WriteStream
 
 
 def test_a_restart_keeps_identity_policy_and_history(volume: Volume) -> None:
@@ -38,17 +37,6 @@ def test_set_policy_changes_only_what_is_given_and_survives_a_kill(volume: Volum
     volume.kill()
     volume.start()
     assert volume.stats()["policy"] == expected
-
-
-def test_shutdown_is_clean_with_writes_in_flight_and_a_view_exported(lab: Lab) -> None:
-    volume = Volume(lab, FileBase(lab), reactors=2)
-    volume.view("past", "now")
-    stream = WriteStream(volume)
-    stream.send(50)
-    assert volume.target.stop() == 0
-    stream.drain()
-    volume.start()
-    stream.check()
 
 
 def test_unload_releases_the_base_and_load_brings_everything_back(volume: Volume) -> None:

@@ -1,30 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Calls that reach the target together, so that each starts before the one before it has ended."""
 
-import json
-import socket
-from typing import Any
-
 import pytest
 
 from harness.checks import bdev_names
+from harness.pipeline import together
 from harness.volume import Volume
-from spdk_timetravel.target import Target
-
-
-def together(target: Target, *calls: tuple[str, dict[str, object]]) -> list[dict[str, Any]]:
-    """Returns the replies in the order of the calls."""
-    requests = [
-        json.dumps({"jsonrpc": "2.0", "id": index, "method": method, "params": params})
-        for index, (method, params) in enumerate(calls)
-    ]
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(60)
-        connection.connect(str(target.socket_path))
-        connection.sendall("".join(requests).encode())
-        with connection.makefile("rb") as reader:
-            replies = [json.loads(reader.readline()) for _ in calls]
-    return sorted(replies, key=lambda reply: reply["id"])
 
 
 @pytest.mark.parametrize("method", ["bdev_tt_clone", "bdev_tt_view"])

@@ -4,6 +4,7 @@
 from typing import Protocol
 
 from harness.lab import Lab
+from harness.pipeline import Call
 from spdk_timetravel.target import LOOPBACK, Target
 
 SMALLEST_BASE_MIB = 256
@@ -96,3 +97,44 @@ class FaultyBase:
             error_type="failure",
             num=times,
         )
+
+
+class SlowBase:
+    """A file behind bdev_error and then bdev_delay, so that even a failure takes its time."""
+
+    name = "slow0"
+    _LATENCIES = ("avg_read", "p99_read", "avg_write", "p99_write")
+
+    def __init__(self, lab: Lab) -> None:
+        self.file = FileBase(lab)
+        self._faulty = f"EE_{self.file.name}"
+        self._prepared: Target | None = None
+
+    def attach(self, target: Target) -> None:
+        # Each waits for the bdev below it, and claims that before a store could.
+        target.call("bdev_error_create", base_name=self.file.name)
+        # This one is remembered after its base has gone.
+        if self._prepared is not target:
+            none = {f"{kind}_latency": 0 for kind in self._LATENCIES}
+            target.call("bdev_delay_create", name=self.name, base_bdev_name=self._faulty, **none)
+            self._prepared = target
+        self.file.attach(target)
+
+    def detach(self, target: Target) -> None:
+        self.file.detach(target)
+
+    def slow_down(self, target: Target, latency_us: int) -> None:
+        for kind in self._LATENCIES:
+            target.call(
+                "bdev_delay_update_latency",
+                delay_bdev_name=self.name,
+                latency_type=kind,
+                latency_us=latency_us,
+            )
+
+    def removal(self) -> Call:
+        return "bdev_aio_delete", {"name": self.file.name}
+
+    def failure(self, io_type: str) -> Call:
+        fault = {"io_type": io_type, "error_type": "failure", "num": 1 << 30}
+        return "bdev_error_inject_error", {"name": self._faulty, **fault}

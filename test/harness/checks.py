@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Assertions and waits that many tests need."""
 
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+from harness.lab import binary
 from spdk_timetravel.target import RpcError, Target
 
 
@@ -41,3 +44,10 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 def bdev_names(target: Target) -> set[str]:
     return {bdev["name"] for bdev in target.call("bdev_get_bdevs")}
+
+
+def assert_sound(store: Path) -> None:
+    done = subprocess.run(
+        [binary("tt_check"), store], capture_output=True, text=True, timeout=120, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Owns a test's processes and files, and fails the test if a target crashed."""
 
+import json
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,6 +28,7 @@ class Lab:
         self.cleanup = ExitStack()
         self._started = 0
         self._killed: list[Target] = []
+        self.stopped: list[Target] = []
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +63,18 @@ class Lab:
         self.cleanup.callback(path.unlink)
         return path
 
+    def config(self, **subsystems: Mapping[str, Mapping[str, object]]) -> list[str]:
+        """Returns arguments with which a target makes these calls as it starts."""
+        listed = [
+            {"subsystem": name, "config": [{"method": m, "params": p} for m, p in calls.items()]}
+            for name, calls in subsystems.items()
+        ]
+        with tempfile.NamedTemporaryFile("w", dir=self.folder, delete=False) as file:
+            json.dump({"subsystems": listed}, file)
+        return ["--json", file.name]
+
     def _finish(self, target: Target) -> None:
         if target not in self._killed:
             code = target.stop()
             assert code == 0, f"{target.log_path} ends with:\n{target.log()[-4000:]}"
+            self.stopped.append(target)

@@ -4,7 +4,7 @@
 import base64
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from harness.bases import Base
 from harness.checks import assert_same, bdev_names, wait_until
 from harness.lab import MIB, Lab
 from spdk_timetravel.nvme_tcp import NvmeHost
-from spdk_timetravel.target import Export
+from spdk_timetravel.target import Export, Target
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Volume:
         *,
         size_mib: int = 2,
         reactors: int = 1,
+        args: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         **options: object,
     ) -> None:
@@ -48,9 +49,10 @@ class Volume:
         self.random = random.Random(1)
         self.model = bytearray(size_mib * MIB)
         self._reactors = reactors
+        self._args = args
         self._env = env
         self._host: NvmeHost | None = None
-        self.target = lab.start(reactors=reactors, env=env)
+        self.target = lab.start(reactors=reactors, args=args, env=env)
         base.attach(self.target)
         created = self.call(
             "bdev_tt_create", base_bdev_name=base.name, size_mib=size_mib, **options
@@ -169,10 +171,14 @@ class Volume:
 
     def start(self) -> None:
         """Starts a new target, in which the store must load by itself."""
-        self._host = None
-        self.target = self.lab.start(reactors=self._reactors, env=self._env)
+        self.follow(self.lab.start(reactors=self._reactors, args=self._args, env=self._env))
         self.base.attach(self.target)
         assert self.name in bdev_names(self.target), self.target.log()
+
+    def follow(self, target: Target) -> None:
+        """Goes on in another target."""
+        self._host = None
+        self.target = target
 
     def _undo(self, reply: Any) -> Point:
         return Point(reply["undo"]["seq"], reply["undo"]["time"], bytes(self.model))

@@ -20,12 +20,19 @@
 static void *
 alloc_buffer(struct tt_env *env, size_t size)
 {
-	return spdk_dma_zmalloc(size, TT_BLOCK_SIZE, NULL);
+	struct tt_base *base = SPDK_CONTAINEROF(env, struct tt_base, env);
+	void *buffer = spdk_dma_zmalloc(size, TT_BLOCK_SIZE, NULL);
+
+	__atomic_fetch_add(&base->buffers, buffer != NULL, __ATOMIC_RELAXED);
+	return buffer;
 }
 
 static void
 free_buffer(struct tt_env *env, void *buffer)
 {
+	struct tt_base *base = SPDK_CONTAINEROF(env, struct tt_base, env);
+
+	__atomic_fetch_sub(&base->buffers, buffer != NULL, __ATOMIC_RELAXED);
 	spdk_dma_free(buffer);
 }
 
@@ -158,6 +165,9 @@ tt_base_claim(struct tt_base *base, bool writable, struct tt_error *error)
 void
 tt_base_close(struct tt_base *base)
 {
+	if (base->buffers != 0) {
+		tt_log(&base->env, SPDK_LOG_ERROR, "%u I/O buffers were not freed", base->buffers);
+	}
 	tt_bdev_media_close(&base->media);
 	if (base->desc != NULL) {
 		spdk_bdev_close(base->desc);

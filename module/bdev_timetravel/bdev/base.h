@@ -12,6 +12,8 @@ struct tt_base {
 	struct tt_bdev_media media;
 	struct spdk_bdev_desc *desc;
 	struct spdk_bdev *bdev;
+	/* Changed by any thread. No leak checker sees DMA memory, so it is counted. */
+	uint32_t buffers;
 };
 
 /* Opens it for reading. After a failure it still needs tt_base_close(). */

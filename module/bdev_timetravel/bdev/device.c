@@ -215,6 +215,12 @@ go_online(struct tt_device *device)
 		       "this base does not flush to stable storage, so a power cut can lose or damage "
 		       "the store. For NVMe, use bdev_nvme_set_options --enable-flush before attaching");
 	}
+	if (device->intent.kind != TT_INTENT_CREATE && device->head.super.owner[0] != '\0' &&
+	    strcmp(spdk_bdev_get_module_name(device->base.bdev), "raid") == 0) {
+		tt_log(&device->base.env, SPDK_LOG_WARN,
+		       "the store was not closed cleanly. If this base is a mirror, its legs may now "
+		       "differ: rebuild one, as docs/mirroring.md says");
+	}
 	wake_waiters(device, device);
 	if (device->base_removed) {
 		tt_device_stop(device, false, NULL);

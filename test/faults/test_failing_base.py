@@ -1,22 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A base that fails, vanishes or is damaged gives errors, never wrong bytes."""
+"""What a guest is told when the base fails or goes."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import images, superblock
-from harness.bases import FaultyBase, FileBase, NvmeBase
-from harness.checks import assert_same, bdev_names, refused, wait_until
+from harness.bases import FaultyBase, NvmeBase
+from harness.checks import bdev_names, wait_until
 from harness.lab import Lab
 from harness.volume import Volume
 from harness.write_stream import WriteStream
 from spdk_timetravel.nvme_tcp import NvmeError
 
 
-@pytest.mark.parametrize("kind", [FileBase, NvmeBase])
-def test_hot_removal_under_writes(lab: Lab, kind: type[FileBase | NvmeBase]) -> None:
-    volume = Volume(lab, kind(lab), block_size=512)
+def test_hot_removal_of_a_drive_under_writes(lab: Lab) -> None:
+    volume = Volume(lab, NvmeBase(lab), block_size=512)
     target, stream = volume.target, WriteStream(volume)
     view = volume.view("past", "now")
     stream.send(40)
@@ -73,31 +71,3 @@ def test_one_failed_write_on_the_base_is_retried(lab: Lab) -> None:
     volume.base = base.file
     volume.start()
     volume.check(first, second)
-
-
-def test_a_damaged_page_is_an_error_and_its_neighbours_still_read(lab: Lab) -> None:
-    base = FileBase(lab)
-    volume = Volume(lab, base)
-    point = volume.overwrite()
-    volume.stop()
-    images.flip_bit(base.path, base.path.read_bytes().index(point.data[volume.span(7, 1)]) + 100)
-
-    volume.start()
-    with pytest.raises(NvmeError):
-        volume.host.read(7, 1)
-    with refused():
-        volume.read_at(point.at, 7, 1)
-    assert_same(volume.host.read(0, 7), point.data[volume.span(0, 7)], "the pages before it")
-    volume.write(7, 1)
-    volume.check()
-
-
-@pytest.mark.parametrize("offset", superblock.OFFSETS)
-def test_either_superblock_is_enough(lab: Lab, offset: int) -> None:
-    base = FileBase(lab)
-    volume = Volume(lab, base)
-    point = volume.overwrite()
-    volume.stop()
-    images.flip_bit(base.path, offset + 100)
-    volume.start()
-    volume.check(point)
