@@ -10,6 +10,8 @@
 
 #define PAGES 100U
 
+static int g_purge_status;
+
 static void
 set_up_sanitizer(enum tt_sanitize policy, uint32_t unit_pages)
 {
@@ -196,6 +198,34 @@ a_purge_frees_a_flooded_store(void)
 	tear_down();
 }
 
+static void
+note_end(struct tt_task *task)
+{
+	g_purge_status = task->error.code;
+}
+
+static void
+a_lock_does_not_wait_for_a_purges_scrub(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	struct tt_purge purge = {.length = PAGE, .task.done = note_end};
+	struct tt_lock_change lock = {.duration_sec = 60};
+
+	/* The search of the base after a load then takes seconds. */
+	blueprint.policy.values[TT_BACKGROUND_MIB_PER_SEC] = 1;
+	set_up(&blueprint);
+	overwrite_one(0);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	purge.task.volume = volume();
+	g_purge_status = -EINPROGRESS;
+	tt_purge_submit(&purge);
+	CU_ASSERT_EQUAL(RUN_TASK(tt_lock_change_submit, &lock), 0);
+	CU_ASSERT_EQUAL(g_purge_status, -EINPROGRESS);
+	CU_ASSERT_EQUAL(tt_sim_await(&g_machine, &g_purge_status, 3 * PATIENCE), 0);
+	free(purge.snapshots);
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -208,6 +238,7 @@ main(void)
 		TEST(polling_takes_the_time_that_guests_leave),
 		TEST(a_purge_takes_a_version_out_of_its_chain),
 		TEST(a_purge_frees_a_flooded_store),
+		TEST(a_lock_does_not_wait_for_a_purges_scrub),
 		CU_TEST_INFO_NULL,
 	};
 

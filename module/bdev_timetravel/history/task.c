@@ -91,18 +91,21 @@ is_ready(const struct tt_task *task)
 	       (task->is_ready == NULL || task->is_ready(task));
 }
 
+/* In any order: a lock must not wait for the scrubbing of a purge that came before it. */
 static bool
 end_lingering(struct tt_history *history)
 {
-	struct tt_task *task = STAILQ_FIRST(&history->tasks.lingering);
+	struct tt_task *task;
 
-	if (task == NULL || !(task->is_over(task) || history->now - task->time >= MAX_LINGERING ||
-			      history->closing || history->store.failed)) {
-		return false;
+	STAILQ_FOREACH(task, &history->tasks.lingering, link) {
+		if (task->is_over(task) || history->now - task->time >= MAX_LINGERING ||
+		    history->closing || history->store.failed) {
+			STAILQ_REMOVE(&history->tasks.lingering, task, tt_task, link);
+			finish(task, 0);
+			return true;
+		}
 	}
-	STAILQ_REMOVE_HEAD(&history->tasks.lingering, link);
-	finish(task, 0);
-	return true;
+	return false;
 }
 
 bool
