@@ -61,8 +61,8 @@ def make_clone(life: Life) -> None:
     life.model.volumes[name] = Volume(name, block_size, bytearray(point.data))
     with life.model.doubting(name):
         life.target.call("bdev_tt_clone", name=name, source=point.volume, at=at)
-    compare(life.attach(name), point.data, f"the new clone of {point.volume} at {at}")
     life.counts["clones made"] += 1
+    compare(life.attach(name), point.data, f"the new clone of {point.volume} at {at}")
 
 
 def roll_back(life: Life) -> None:

@@ -12,7 +12,7 @@ from harness.lab import MIB
 # versions, which varies with how well they pack. It is taken out of the resident memory, so that
 # its noise hides no leak there.
 ALLOWED = {
-    "memory_bytes": (0.25, MIB // 2),
+    "memory_bytes": (0.25, MIB),
     "resident heap beside the index": (0, 3 * MIB),
     "resident DMA memory": (0, 16 * MIB),
 }

@@ -157,7 +157,11 @@ class Soak:
         (action or self._deck.pop())(life)
 
     def _kill_at_work(self, life: Life, seconds: float) -> None:
-        with killed_after(self._lab, life.target, seconds):
+        # Calls take so little of the time that an unaimed kill seldom meets one.
+        at_a_call = self._random.random() < 0.3
+        with killed_after(
+            self._lab, life.target, seconds, lambda: not at_a_call or self._model.in_doubt
+        ):
             while True:
                 self._work(life)
         self.counts["kills under load"] += 1
