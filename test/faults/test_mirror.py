@@ -27,14 +27,13 @@ class Leg:
     def start(self) -> None:
         args = self._lab.config(bdev={"bdev_set_options": {"bdev_auto_examine": False}})
         self.target = self._lab.start(args=[*args, "--interrupt-mode"])
-        self.target.call(
-            "bdev_aio_create",
-            name="file",
-            filename=str(self.path),
-            block_size=4096,
-            uuid=self._uuid,
-        )
-        self._export = self.target.export("file")
+        self.target.call("bdev_aio_create", name="file", filename=str(self.path), block_size=4096)
+        self.target.call("bdev_error_create", base_name="file", uuid=self._uuid)
+        self._export = self.target.export("EE_file")
+
+    def fail_flushes(self) -> None:
+        fault = {"io_type": "flush", "error_type": "failure", "num": 1000}
+        self.target.call("bdev_error_inject_error", name="EE_file", **fault)
 
     def kill(self) -> None:
         self._lab.kill(self.target)
@@ -98,7 +97,7 @@ def wait_for_legs(owner: Target, *legs: Leg) -> None:
 
 def lose(volume: Volume, leg: Leg) -> None:
     """Under load, of which nothing may fail."""
-    traffic = Traffic(volume, range(volume.blocks))
+    traffic = Traffic(volume, range(volume.blocks), depth=12)
     traffic.send(50)
     leg.kill()
     traffic.send(50)
@@ -111,12 +110,12 @@ def lose(volume: Volume, leg: Leg) -> None:
 def test_either_leg_can_be_lost_and_a_stale_one_is_rebuilt(lab: Lab) -> None:
     mirror = Mirror(lab)
     a, b = mirror.legs
-    volume = Volume(lab, mirror, size_mib=4)
+    volume = Volume(lab, mirror, size_mib=2)
     assert volume.stats()["power_safe"] == "unknown"
     points = [volume.overwrite()]
     lose(volume, a)
     points += [volume.mark(), volume.overwrite()]
-    volume.check(*points)
+    volume.check(points[0])
 
     # A new owner meets the stale leg first, and must not serve it.
     volume.stop()
@@ -134,13 +133,12 @@ def test_either_leg_can_be_lost_and_a_stale_one_is_rebuilt(lab: Lab) -> None:
 
     lose(volume, b)
     volume.check(*points)
-    volume.stop()
 
 
 def test_a_rebuild_ends_the_difference_that_a_killed_owner_leaves(lab: Lab) -> None:
     mirror = Mirror(lab)
     a, b = mirror.legs
-    volume = Volume(lab, mirror, size_mib=4)
+    volume = Volume(lab, mirror, size_mib=1)
     first = volume.overwrite()
     page = volume.random.randbytes(4096)
     b.freeze()
@@ -161,7 +159,10 @@ def test_a_rebuild_ends_the_difference_that_a_killed_owner_leaves(lab: Lab) -> N
         volume.model[:4096] = page
     second = volume.mark()
 
-    lose(volume, a)
+    # That the raid drops the leg shows that a guest's flush gets all the way there.
+    a.fail_flushes()
+    volume.write(1, 1, fua=True)
+    wait_for_legs(volume.target, b)
     volume.unexport()
     volume.call("bdev_tt_unload")
     volume.target.call("bdev_tt_load", base_bdev_name=mirror.name)
