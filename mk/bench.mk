@@ -3,5 +3,5 @@
 
 .PHONY: bench
 
-bench: all
+bench: all test-packages
 	cd test && $(SCRIPT_ENV) exec $(PYTHON) -m bench --folder $(abspath $(BUILD)) $(BENCH_ARGS)
