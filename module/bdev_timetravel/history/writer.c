@@ -133,7 +133,6 @@ step_end(const struct tt_write *write)
 static void
 skip_unwritten(struct tt_write *write, uint64_t end)
 {
-
 	uint32_t shift = write->history->page_shift;
 
 	for (uint32_t i = 0; i < TT_MAX_STEP_PAGES && end > step_end(write); i++) {
