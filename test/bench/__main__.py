@@ -5,6 +5,7 @@ import argparse
 import shutil
 import sys
 import time
+import traceback
 from pathlib import Path
 
 from bench import (
@@ -92,6 +93,17 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
+def measure(part: str, folder: Path, rounds: int) -> list[Sample]:
+    print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)
+    started = time.monotonic()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    with Lab(folder) as lab:
+        samples = list(PARTS[part](lab, rounds))
+    print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return samples
+
+
 def main() -> None:
     args = parse_arguments()
     folders = {name: folder for name in REPLAYS if (folder := getattr(args, name))}
@@ -104,19 +116,20 @@ def main() -> None:
         return
     samples: list[Sample] = []
     throughput.Bench.device = args.device
+    failed = []
     for part in args.parts or [part for part in PARTS if part != "throughput"]:
-        print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)
-        started = time.monotonic()
-        folder = args.folder / f"bench-{part}"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        with Lab(folder) as lab:
-            samples += PARTS[part](lab, args.rounds)
-        print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
+        # A whole run is long, so a part that fails, as for lack of space, must not cost the rest.
+        try:
+            samples += measure(part, args.folder / f"bench-{part}", args.rounds)
+        except Exception:
+            traceback.print_exc()
+            failed.append(part)
     print(f"\n{hardware(args.folder)}\n\n{table(samples)}")
     if any(sample.unit == RATIO for sample in samples):
         draw(samples, args.folder / "bench.png")
         print(f"\nThe plot is {args.folder / 'bench.png'}")
+    if failed:
+        sys.exit(f"These parts failed, and are left out: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
