@@ -32,13 +32,19 @@ def _time_each(target: Target, method: str, **params: object) -> float:
     return taken * 1000 / PIPELINED
 
 
-def _queries(target: Target, size: str) -> Iterator[Sample]:
-    middle = f"seq:{stats(target)['newest']['seq'] // 2}"
+def _queries(target: Target, size: str, middle: str) -> Iterator[Sample]:
     target.call("tt_time_query", name=VOLUME, since=middle)
     changes = _time_each(target, "tt_time_query", name=VOLUME, since=middle, limit=1000)
     address = _time_each(target, "tt_addr_query", name=VOLUME, lba=7, count=1, at=middle)
     yield Sample(f"Time query of 1,000 results, {size}", changes, "ms", "under 5")
     yield Sample(f"Address query, {size}", address, "ms", "under 1")
+
+
+def _grow(writer: Target, versions: int) -> str:
+    """Returns the point reached. Each kill skips seqs, so none can be worked out."""
+    while (now := stats(writer))["versions"] < versions:
+        run(writer, 2)
+    return f"seq:{now['newest']['seq']}"
 
 
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
@@ -51,11 +57,11 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     )
     for versions in SIZES:
         size = f"{versions:,} versions"
-        while stats(writer)["versions"] < versions:
-            run(writer, 2)
+        middle = _grow(writer, versions // 2)
+        _grow(writer, versions)
         for _ in range(rounds):
             yield Sample(f"Random write, from {size}", run(writer, 1).iops, "IOPS", "within 5%")
-            yield from _queries(writer, size)
+            yield from _queries(writer, size, middle)
             held = stats(writer)["versions"]
             writer.kill()
             with start_bdevperf(lab, VOLUME, jobs.READ) as reader:

@@ -46,3 +46,14 @@ def test_bdevperf_verifies_ten_times_the_base_on_two_reactors(lab: Lab, io_size:
         assert stats["writes"]["host_bytes"] > written
         written = stats["writes"]["host_bytes"]
     assert stats["oldest"]["seq"] > 0
+
+
+def test_bdevperf_writes_to_a_store_on_a_null_bdev(lab: Lab) -> None:
+    """Its reads return nothing, which must not pass for another host's heartbeat."""
+    workload = ["-w", "randwrite", "-q", "32", "-o", "4096", "-t", "2"]
+    bdevperf = lab.start("bdevperf", args=["-z", "-T", "tt0", *workload])
+    bdevperf.call("bdev_null_create", name="base0", block_size=4096, num_blocks=1 << 24)
+    bdevperf.call("bdev_tt_create", name="tt0", base_bdev_name="base0", size_mib=64, delta=False)
+    [job] = bdevperf.call("perform_tests")["results"]
+    assert (job["status"], job["io_failed"]) == ("finished", 0)
+    assert bdevperf.call("bdev_tt_get_stats", name="tt0")["versions"] > 0

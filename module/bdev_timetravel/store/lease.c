@@ -167,13 +167,22 @@ claim(struct tt_lease *lease)
 	}
 }
 
+/* bdev_null leaves a read's buffer as it was, and so shows the claim that was just written. */
+static bool
+is_own_mark(const struct tt_lease *lease)
+{
+	struct mark mark;
+
+	return decode(lease, &mark) && mark.token == lease->token;
+}
+
 /* A block that has gone bad does not keep a store from loading: writing it is what mends it. */
 static bool
 heartbeat_stands_still(struct tt_lease *lease)
 {
 	if (lease->transfer.status != 0 && lease->is_seen) {
 		end_in_io_error(lease);
-	} else if (lease->transfer.status == 0 &&
+	} else if (lease->transfer.status == 0 && !is_own_mark(lease) &&
 		   memcmp(lease->found.heartbeat, lease->buffer, TT_BLOCK_SIZE) != 0) {
 		note_marks_host(lease);
 		end(lease, -EBUSY, "its store is in use by",
