@@ -15,6 +15,8 @@ for group; do
 	build)
 		packages+=(build-essential pkg-config python3 python3-tsk libcunit1-dev liblzf-dev
 			e2fsprogs)
+		# SPDK does not start without openssl.cnf, which libssl does not bring.
+		packages+=(openssl)
 		;;
 	spdk)
 		packages+=(xz-utils dpkg-dev debian-archive-keyring patch meson ninja-build nasm
@@ -24,7 +26,7 @@ for group; do
 	test)
 		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
 			util-linux libfaketime tzdata python3-matplotlib ntfs-3g wimtools dosfstools
-			mtools fdisk nvme-cli clang libclang-rt-dev openssl)
+			mtools fdisk nvme-cli clang libclang-rt-dev)
 		packages+=(git python3-pip python3-wheel python3-setuptools systemd)
 		;;
 	lint)
