@@ -23,6 +23,7 @@ setting(const char *name, uint64_t otherwise)
 static void
 print_seed(void)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): a handler calls this only to die */
 	fprintf(stderr, "The history was seed %" PRIu64 ", cut at write %" PRIu64 ".\n",
 		g_running.seed, g_running.cut_at_write);
 }
@@ -38,7 +39,7 @@ __asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
 static void
 die_with_seed(int number)
 {
-	print_seed(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is dying anyway */
+	print_seed();
 	_exit(128 + number);
 }
 #endif
