@@ -124,7 +124,7 @@ a_cut_at_every_write_loses_nothing(void)
 		}
 	}
 	printf("%" PRIu64 " cuts ", counts[TT_SIM_POWER_CUTS]);
-	CU_ASSERT(counts[TT_SIM_POWER_CUTS] >= writes - 3);
+	CU_ASSERT_EQUAL(counts[TT_SIM_POWER_CUTS], writes);
 }
 
 static void

@@ -526,7 +526,9 @@ tt_sim_run(const struct tt_sim_options *options, uint64_t counts[TT_SIM_EVENTS],
 	failure->code = 0;
 
 	create(world);
-	for (uint32_t i = 0; i < options->stops && failure->code == 0; i++) {
+	/* A cut can also fall in the checks after the last restart, and needs a restart too. */
+	for (uint32_t i = 0; failure->code == 0 && (i < options->stops || !tt_sim_is_on(world));
+	     i++) {
 		work(world);
 		stop(world);
 		restart(world);
