@@ -2,7 +2,7 @@
 
 #include "check/extraction.h"
 
-#include "spdk/string.h"
+#include "store/entropy.h"
 
 #define PARTIAL_SUFFIX ".partial"
 
@@ -89,8 +89,7 @@ write_pages(struct copier *copier, uint64_t page, uint32_t count)
 
 	for (uint32_t first = 0, end; first < count && rc == 0; first = end + 1) {
 		for (end = first;
-		     end < count &&
-		     !spdk_mem_all_zero(copier->buffer + end * page_size, page_size);) {
+		     end < count && !tt_is_blank(copier->buffer + end * page_size, page_size);) {
 			end++;
 		}
 		rc = write_bytes(copier, copier->buffer + first * page_size,

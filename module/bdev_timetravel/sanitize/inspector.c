@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "history/history.h"
-
-#include "spdk/string.h"
+#include "store/entropy.h"
 
 /* Twice what the store lets go unflushed. */
 #define LOST_BYTES (512 * TT_MIB)
@@ -58,7 +57,7 @@ judge(struct tt_inspector *inspector, struct tt_store *store, const struct tt_in
 	for (uint32_t i = 0; i < read->page_count; i++) {
 		if (is_unknown(store, read->location + i) &&
 		    (read->transfer.status != 0 ||
-		     !spdk_mem_all_zero(read->buffer + i * page_size, page_size))) {
+		     !tt_is_blank(read->buffer + i * page_size, page_size))) {
 			tt_residue_add(store, read->location + i, store->now);
 			inspector->found = true;
 		}

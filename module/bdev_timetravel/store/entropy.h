@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A cheap guess at whether a page is compressed or encrypted. */
+/* Cheap tests of what a page holds: nothing, or data that is compressed or encrypted. */
 
 #ifndef TT_STORE_ENTROPY_H
 #define TT_STORE_ENTROPY_H
@@ -13,6 +13,13 @@
  * 111, and text gives about 40.
  */
 #define TT_RANDOM_VALUES 144U
+
+/* spdk_mem_all_zero() goes a byte at a time, and the sanitizer asks this of all free space. */
+static inline bool
+tt_is_blank(const uint8_t *page, size_t page_size)
+{
+	return page[0] == 0 && memcmp(page, page + 1, page_size - 1) == 0;
+}
 
 static inline bool
 tt_looks_random(const void *page, uint32_t page_size)
