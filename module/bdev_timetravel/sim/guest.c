@@ -55,6 +55,8 @@ free_slot(struct tt_sim_world *world)
 static void
 submit(struct tt_sim_world *world, struct tt_sim_guest_io *request, const struct tt_io *io)
 {
+	struct tt_history *history = world->machine.history;
+
 	*request = (struct tt_sim_guest_io){
 		.io = *io,
 		.busy = true,
@@ -82,7 +84,9 @@ submit(struct tt_sim_world *world, struct tt_sim_guest_io *request, const struct
 	}
 	/* A point that nothing pins has to be looked up before the next poll can expire it. */
 	if (io->at != TT_LIVE && !tt_sim_is_pinned(world, request->volume, io->at)) {
-		tt_port_read(&world->machine.history->port, &request->io);
+		tt_port_read(&history->port, &request->io);
+		request->may_expire =
+			!STAILQ_EMPTY(&history->port.waiting) || !STAILQ_EMPTY(&history->reads);
 	} else {
 		tt_port_submit(&world->machine.port, &request->io);
 	}
@@ -272,7 +276,10 @@ tt_sim_guest_collect(struct tt_sim_world *world)
 		struct tt_sim_guest_io *request = &world->guest[i];
 
 		if (request->busy && request->status != -EINPROGRESS) {
-			check(world, request);
+			if (!request->may_expire ||
+			    request->io.at >= world->machine.history->horizon.seq) {
+				check(world, request);
+			}
 			world->is_copying = false;
 			free(request->buffer);
 			request->busy = false;

@@ -36,6 +36,8 @@ struct tt_sim_guest_io {
 	uint64_t acknowledged;
 	uint64_t disk_errors;
 	uint64_t time;
+	/* It reads a point that no view pins, as no real guest can, and its lookup had to wait. */
+	bool may_expire;
 };
 
 struct tt_sim_attributes {
