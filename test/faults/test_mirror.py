@@ -27,8 +27,15 @@ class Leg:
     def start(self) -> None:
         args = self._lab.config(bdev={"bdev_set_options": {"bdev_auto_examine": False}})
         self.target = self._lab.start(args=[*args, "--interrupt-mode"])
-        self.target.call("bdev_aio_create", name="file", filename=str(self.path), block_size=4096)
-        self.target.call("bdev_error_create", base_name="file", uuid=self._uuid)
+        # bdev_error ignores a UUID of its own, and derives one from this.
+        self.target.call(
+            "bdev_aio_create",
+            name="file",
+            filename=str(self.path),
+            block_size=4096,
+            uuid=self._uuid,
+        )
+        self.target.call("bdev_error_create", base_name="file")
         self._export = self.target.export("EE_file")
 
     def fail_flushes(self) -> None:
