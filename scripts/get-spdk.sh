@@ -98,7 +98,9 @@ build() {
 	unset MAKEFLAGS MFLAGS MAKELEVEL
 	echo "SPDK 2/3: configuring $(cat VERSION)"
 	run_step ./configure --disable-tests --disable-unit-tests --disable-examples --disable-apps \
-		--without-nvme-cuse
+		--without-nvme-cuse --without-vhost
+	# Only the crypto bdev needs it, and that is off. configure has no option for it.
+	sed -i 's/^\(CONFIG_ISAL_CRYPTO?=\)y$/\1n/' mk/config.mk
 	echo "SPDK 3/3: compiling, once (about 5 minutes on 2 cores; log in $log)"
 	run_step make -j"$(nproc)"
 }
