@@ -101,7 +101,7 @@ build() {
 		--without-nvme-cuse --without-vhost
 	# Only the crypto bdev needs it, and that is off. configure has no option for it.
 	sed -i 's/^\(CONFIG_ISAL_CRYPTO?=\)y$/\1n/' mk/config.mk
-	echo "SPDK 3/3: compiling, once (about 5 minutes on 2 cores; log in $log)"
+	echo "SPDK 3/3: compiling, once (a few minutes on 2 cores; log in $log)"
 	run_step make -j"$(nproc)"
 }
 
