@@ -97,16 +97,20 @@ def _file_writes(bench: Bench) -> Iterator[Sample]:
         return bench.on_file(jobs.WRITE, stack, ROOMY_MIB)
 
     title = "File, random write before cleaning"
-    raw, volume, snapshots = write(RAW), write(stacks.LARGE), write(stacks.SNAPSHOTS)
+    # A virtual disk's flush can cost far less in a store's first run than in those right after it.
+    # So both are shown, and the run with snapshots is compared with another later one.
+    raw, volume, snapshots, again = map(write, (RAW, stacks.LARGE, stacks.SNAPSHOTS, stacks.LARGE))
     yield from _against_raw(title, raw, volume, "1.3")
     yield _flushing(title, volume)
+    yield Sample(f"{title}, a later run: volume", again.iops / raw.iops, RATIO, "1.3")
+    yield _flushing(f"{title}, a later run", again)
     for peer in (stacks.RAW_FLUSHED, stacks.LVOL):
         yield Sample(f"{title}: {peer.title}", write(peer).iops / raw.iops, RATIO)
     title = "The same with a snapshot each second"
     lvol = write(stacks.LVOL_SNAPSHOTS)
     yield Sample(f"{title}: volume", snapshots.iops / raw.iops, RATIO)
     yield Sample(f"{title}: lvol", lvol.iops / raw.iops, RATIO)
-    yield Sample(f"{title}: volume / no snapshots", snapshots.iops / volume.iops, "x", "0.97")
+    yield Sample(f"{title}: volume / no snapshots", snapshots.iops / again.iops, "x", "0.97")
     yield Sample(f"{title}: volume / lvol", snapshots.iops / lvol.iops, "x", "50")
 
 
