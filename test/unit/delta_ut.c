@@ -61,16 +61,24 @@ every_ninth_version_stands_alone(void)
 	tear_down();
 }
 
+/* Each number gives bytes that have nothing in common with another's. */
+static int
+write_noise(uint64_t page, uint64_t number)
+{
+	uint8_t bytes[PAGE];
+
+	edited_page(bytes, number, 0);
+	return write_page(page, bytes);
+}
+
 static void
 random_data_is_read_once_and_left_alone(void)
 {
-	uint8_t bytes[PAGE];
 	uint64_t reads;
 
 	set_up_packing();
 	for (uint32_t i = 0; i < 2 * PAGES; i++) {
-		edited_page(bytes, i, 0);
-		write_page(i % PAGES, bytes);
+		write_noise(i % PAGES, i);
 	}
 	live_for(4);
 	reads = g_machine.history->packer.jobs.reads;
@@ -202,6 +210,42 @@ a_store_packs_before_it_refuses(void)
 	tear_down();
 }
 
+static void
+a_lone_version_does_not_put_off_the_survey(void)
+{
+	set_up_packing();
+	set_policy(TT_MIN_RETENTION_SEC, 0);
+	set_policy(TT_KEEP_HISTORY, false);
+	write_edits(PAGES, 0);
+	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
+	write_edits(PAGES, 1);
+	set_policy(TT_KEEP_HISTORY, true);
+	write_edits(1, 2);
+	live_for(4);
+	CU_ASSERT(contents()->packed >= PAGES);
+	tear_down();
+}
+
+static void
+no_write_waits_for_a_lone_version_to_be_packed(void)
+{
+	uint64_t written = 0, sent;
+
+	set_up_packing();
+	while (write_noise(written % 1000, written) == 0) {
+		written++;
+	}
+	/* A trim goes in where a write does not, and leaves one more version to pack. */
+	for (uint64_t page = 0; page < 2; page++) {
+		CU_ASSERT_EQUAL(trim_pages(page, 1), 0);
+		let_pass(10 * TT_MSEC);
+		sent = g_machine.now;
+		CU_ASSERT_EQUAL(write_noise(page, written), -ENOSPC);
+		CU_ASSERT(g_machine.now - sent < TT_SEC);
+	}
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -215,6 +259,8 @@ main(void)
 		TEST(what_only_a_snapshot_keeps_is_packed_too),
 		TEST(packing_waits_for_a_gap_and_stops_for_a_request),
 		TEST(a_store_packs_before_it_refuses),
+		TEST(a_lone_version_does_not_put_off_the_survey),
+		TEST(no_write_waits_for_a_lone_version_to_be_packed),
 		CU_TEST_INFO_NULL,
 	};
 

@@ -55,13 +55,20 @@ may_be_short(const struct tt_history *history)
 				(uint64_t)SHORT_BATCHES_SAVED * SHORT_BATCH_PAGES);
 }
 
+/* Packing one version gains nothing, so it waits for the next change. */
+static bool
+is_spent(const struct tt_history *history)
+{
+	return history->packer.short_at_seq == history->seq && history->packer.was_lone;
+}
+
 bool
 tt_packer_will_free(const struct tt_history *history)
 {
 	const struct tt_packer *packer = &history->packer;
 
 	return history->policy.values[TT_DELTA] && !packer->is_stuck && !history->store.failed &&
-	       (packer->has_backlog || packer->stage != TT_PACKER_RESTING);
+	       ((packer->has_backlog && !is_spent(history)) || packer->stage != TT_PACKER_RESTING);
 }
 
 bool
@@ -83,9 +90,8 @@ look(struct tt_history *history)
 	packer->has_backlog = tt_backlog_any(history, is_thorough(history));
 	/* The two take turns. */
 	if (packer->has_backlog && (packer->mends || !tt_mender_is_due(history)) &&
-	    may_pack(history) &&
-	    (packer->short_at_seq != history->seq ||
-	     (packer->jobs_when_short > 1 && may_be_short(history)))) {
+	    may_pack(history) && !is_spent(history) &&
+	    (packer->short_at_seq != history->seq || may_be_short(history))) {
 		packer->mends = false;
 	} else if (tt_mender_is_due(history)) {
 		packer->mends = true;
@@ -135,7 +141,7 @@ is_worth_doing(struct tt_history *history)
 		return true;
 	}
 	packer->short_at_seq = history->seq;
-	packer->jobs_when_short = count;
+	packer->was_lone = count == 1 && is_thorough(history);
 	return false;
 }
 

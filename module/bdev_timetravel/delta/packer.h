@@ -37,7 +37,8 @@ struct tt_packer {
 	uint64_t last_progress;
 	/* The newest seq when the backlog was last too short to fill its packs. */
 	uint64_t short_at_seq;
-	uint32_t jobs_when_short;
+	/* Whether it was one version then, with nothing left to survey. */
+	bool was_lone;
 	/* Short batches are rationed: this many guest pages must have been written by the next. */
 	uint64_t short_debt;
 	/* Whether there is a backlog, and whether the last batch failed to get anywhere with it. */
