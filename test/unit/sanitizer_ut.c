@@ -226,6 +226,44 @@ a_lock_does_not_wait_for_a_purges_scrub(void)
 	tear_down();
 }
 
+/* A higher recovery_mib puts a full store over its limit, by about 3% for each MiB here. */
+static void
+a_store_over_its_limit_erases_deltas_or_says_why_not(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 512, 1024);
+	struct tt_purge purge = {.length = PAGE, .task.done = note_end};
+	uint64_t noise[PAGE / sizeof(uint64_t)], first;
+	struct tt_random random = {1};
+
+	blueprint.policy.values[TT_DELTA] = true;
+	blueprint.policy.values[TT_RECOVERY_MIB] = 1;
+	set_up(&blueprint);
+	first = write_edits(PAGES, 0);
+	write_edits(PAGES, 1);
+	live_for(2);
+	do {
+		for (size_t i = 0; i < SPDK_COUNTOF(noise); i++) {
+			noise[i] = tt_random(&random);
+		}
+	} while (write_page(PAGES, noise) == 0);
+
+	CU_ASSERT_EQUAL(set_policy(TT_RECOVERY_MIB, 4), 0);
+	purge.task.volume = volume();
+	g_purge_status = -EINPROGRESS;
+	tt_purge_submit(&purge);
+	live_for(2);
+	CU_ASSERT_EQUAL(g_purge_status, -EINPROGRESS);
+	ASSERT_MENTIONS(g_machine.last_log, "no room to rewrite their packs");
+
+	CU_ASSERT_EQUAL(set_policy(TT_RECOVERY_MIB, 2), 0);
+	CU_ASSERT_EQUAL_FATAL(tt_sim_await(&g_machine, &g_purge_status, PATIENCE), 0);
+	free(purge.snapshots);
+	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine));
+	CU_ASSERT_EQUAL(read_page(0, first), UNREADABLE);
+	CU_ASSERT_EQUAL(read_bytes(1, first, noise), 0);
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -239,6 +277,7 @@ main(void)
 		TEST(a_purge_takes_a_version_out_of_its_chain),
 		TEST(a_purge_frees_a_flooded_store),
 		TEST(a_lock_does_not_wait_for_a_purges_scrub),
+		TEST(a_store_over_its_limit_erases_deltas_or_says_why_not),
 		CU_TEST_INFO_NULL,
 	};
 

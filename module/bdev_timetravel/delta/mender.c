@@ -22,6 +22,28 @@ compacts(const struct tt_contents *contents)
 	return contents->sparse_packs >= MIN_SPARSE + contents->packs / SPARSE_SHARE;
 }
 
+static bool
+must_erase(const struct tt_history *history)
+{
+	const struct tt_contents *contents = &history->store.contents;
+
+	return history->sanitizer.purge == TT_PURGE_MENDING ||
+	       (tt_sanitizer_is_on(history) && contents->holed_packs + contents->orphans > 0);
+}
+
+void
+tt_mender_check_room(struct tt_history *history)
+{
+	struct tt_mender *mender = &history->packer.mender;
+	bool was_cramped = mender->is_cramped;
+
+	mender->is_cramped = must_erase(history) && !tt_capacity_may_repack(history);
+	if (mender->is_cramped && !was_cramped) {
+		tt_log(history->store.env, SPDK_LOG_ERROR,
+		       "expired deltas cannot be erased, because the store has no room to rewrite their packs. Grow the base, delete snapshots, or lower min_retention_sec");
+	}
+}
+
 /* Whether anything needs mending, and there is room to do it. */
 static bool
 has_work(const struct tt_history *history)
@@ -29,9 +51,7 @@ has_work(const struct tt_history *history)
 	const struct tt_contents *contents = &history->store.contents;
 
 	return (contents->present_packed > 0 && tt_capacity_unpacking_excess(history) == 0) ||
-	       ((contents->orphans > 0 || compacts(contents) ||
-		 history->sanitizer.purge == TT_PURGE_MENDING ||
-		 (contents->holed_packs > 0 && tt_sanitizer_is_on(history))) &&
+	       ((contents->orphans > 0 || compacts(contents) || must_erase(history)) &&
 		tt_capacity_may_repack(history));
 }
 

@@ -25,6 +25,8 @@ struct tt_mender {
 	bool flawed;
 	uint32_t whole_passes;
 	uint64_t refusals;
+	/* Expired deltas should be erased, and there is no room to rewrite their packs. */
+	bool is_cramped;
 };
 
 /* Starts counting passes anew, and the next one at once. */
@@ -38,6 +40,9 @@ tt_mender_hurry(struct tt_mender *mender)
 
 /* Whether a pass is under way or is to start, and background_mib_per_sec allows another batch. */
 bool tt_mender_is_due(const struct tt_history *history);
+
+/* Logs when erasure starts to wait for room, since it can then miss its deadline. */
+void tt_mender_check_room(struct tt_history *history);
 
 /* Lists a slice of jobs. Returns the work done, which is 0 once the pass is over. */
 uint32_t tt_mender_list(struct tt_history *history, struct tt_jobs *jobs);

@@ -87,6 +87,7 @@ look(struct tt_history *history)
 		return false;
 	}
 	packer->next_look = history->now + TT_IDLE_GRAIN;
+	tt_mender_check_room(history);
 	packer->has_backlog = tt_backlog_any(history, is_thorough(history));
 	/* The two take turns. */
 	if (packer->has_backlog && (packer->mends || !tt_mender_is_due(history)) &&

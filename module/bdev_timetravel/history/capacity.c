@@ -225,11 +225,15 @@ tt_capacity_unpacking_excess(const struct tt_history *history)
 					   normal_page_limit(history));
 }
 
+/* A full store can be over its limit. To erase, it may take all but what a rollback promises. */
 bool
 tt_capacity_may_repack(const struct tt_history *history)
 {
-	return kept_pages(history) <
-	       tt_capacity_page_limit(history) + all_pages(history) / REPACK_SHARE;
+	uint64_t kept = kept_pages(history), all = all_pages(history);
+	bool erases = tt_sanitizer_is_on(history) || history->sanitizer.purge == TT_PURGE_MENDING;
+
+	return kept < tt_capacity_page_limit(history) + all / REPACK_SHARE ||
+	       (erases && kept + recovery_pages(history) < all * RELEASED_PERCENT / 100);
 }
 
 static void

@@ -88,7 +88,10 @@ tt_sim_finish_purge(struct tt_sim_world *world)
 							TT_LIVE);
 
 	world->counts[TT_SIM_PURGED_VERSIONS] += worked ? purge->versions : 0;
-	tt_sim_follow_purge(world, worked ? purge->ended : 0);
+	/* A read-only store may have purged in memory only. The next load tells. */
+	if (worked || !world->machine.history->store.failed) {
+		tt_sim_follow_purge(world, worked ? purge->ended : 0);
+	}
 }
 
 static bool
@@ -138,11 +141,13 @@ tt_sim_find_residue(const struct tt_sim_machine *machine)
 	uint32_t page_size = store->super.geometry.page_size,
 		 end = store->segments.end * store->segments.pages_each;
 	uint32_t *holders = tt_must_alloc(end * sizeof(uint32_t));
+	/* A store that has filled its reserve says that it cannot rewrite packs. */
+	bool checks_packs = !machine->history->packer.mender.is_cramped;
 	const char *fault = NULL;
 
 	for (uint32_t id = 1; id <= store->contents.highest; id++) {
 		holders[tt_content_location(&store->contents, id)] = id;
-		if (tt_standing_is_orphan(tt_standing(&store->contents, id))) {
+		if (checks_packs && tt_standing_is_orphan(tt_standing(&store->contents, id))) {
 			fault = "an expired reference is still on the disk";
 		}
 	}
@@ -153,7 +158,8 @@ tt_sim_find_residue(const struct tt_sim_machine *machine)
 			    has_payload(machine->disk.visible + at * page_size, page_size)) {
 				fault = "an expired page is still on the disk";
 			}
-		} else if (tt_standing(&store->contents, holders[at]).form == TT_PACK &&
+		} else if (checks_packs &&
+			   tt_standing(&store->contents, holders[at]).form == TT_PACK &&
 			   has_dead_slot(&store->contents, holders[at],
 					 machine->disk.visible + at * page_size, page_size)) {
 			fault = "an expired delta is still on the disk";

@@ -273,6 +273,7 @@ work(struct tt_sim_world *world)
 		while (left > 0 && !tt_one_in(random, 4) && tt_sim_guest_submit(world)) {
 			left--;
 			if (world->operator.action == NULL && !world->is_copying &&
+			    world->purging.extent.count == 0 &&
 			    tt_one_in(random, world->is_plain ? 15 : 5)) {
 				tt_sim_operator_start(world);
 			}
