@@ -229,8 +229,8 @@ static void
 forget_transient_pages(struct tt_sim_world *world, const struct tt_volume *volume)
 {
 	const struct tt_sim_attributes *attributes = &world->volumes[volume->id].attributes;
-
 	const struct tt_model_state *last = tt_model_at(&world->model, TT_MAX_SEQ);
+	const struct tt_span *lost;
 	uint64_t seq = 0;
 	bool changed = false;
 	struct tt_model_image *image;
@@ -245,7 +245,11 @@ forget_transient_pages(struct tt_sim_world *world, const struct tt_volume *volum
 	if (!changed && seq <= last->seq) {
 		return;
 	}
-	image = tt_model_change(&world->model, spdk_max(seq, last->seq + 1), 0, volume->id,
+	seq = spdk_max(seq, last->seq + 1);
+	while ((lost = tt_clock_lost(&volume->history->clock, seq)) != NULL) {
+		seq = lost->lost_before + 1;
+	}
+	image = tt_model_change(&world->model, seq, 0, volume->id,
 				last->images[volume->id]->sectors);
 	for (uint64_t page = 0; page < TT_SIM_ATTRIBUTE_PAGES; page++) {
 		if (attributes->pages[page] & TT_TRANSIENT) {
