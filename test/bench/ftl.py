@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import stacks
-from bench.jobs import WRITE, paused, run, start_bdevperf
+from bench.jobs import WRITE, paused, run, start_bdevperf, take_turn
 from bench.report import RATIO, Sample
 from bench.rig import PAGE, preallocated_base
-from bench.throughput import Bench
+from bench.throughput import Bench, steady_volume
 from harness.lab import MIB, Lab, binary
 from spdk_timetravel.target import Target
 
@@ -47,17 +47,27 @@ def build_ftl(lab: Lab, target: Target) -> None:
     )
 
 
+def _raw_iops(bench: Bench) -> float:
+    return bench.on_file(WRITE, stacks.RAW, stacks.LARGE_VOLUME_MIB).iops
+
+
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
-    bench = Bench(lab)
+    bench = Bench(lab, use_device=False)
     with start_bdevperf(lab, "ftl", WRITE, program=ftl_program(lab), memory_mib=4096) as ftl:
         build_ftl(lab, ftl)
-        written = 0.0
-        for title, goal_mib in (("before cleaning", 0), ("in steady state", 2 * FTL_MIB)):
-            while written < goal_mib * MIB:
-                written += run(ftl, 20).iops * 20 * PAGE
+        pages = 0.0
+        for _ in range(rounds):
+            iops = run(ftl, WRITE.seconds).iops
+            pages += iops * WRITE.seconds
+            with paused(ftl):
+                ratio = iops / _raw_iops(bench)
+            yield Sample("File, random write before cleaning: bdev_ftl", ratio, RATIO)
+        while pages * PAGE < 2 * FTL_MIB * MIB:
+            pages += run(ftl, 20).iops * 20
+
+        title = "File, random write in steady state"
+        with paused(ftl), steady_volume(bench) as steady, paused(steady):
             for _ in range(rounds):
-                iops = run(ftl, WRITE.seconds).iops
-                written += iops * WRITE.seconds * PAGE
-                with paused(ftl):
-                    raw = bench.on_file(WRITE, stacks.RAW, stacks.TIGHT_MIB).iops
-                yield Sample(f"File, random write {title}: bdev_ftl", iops / raw, RATIO)
+                ours, theirs = (take_turn(stack, WRITE.seconds).iops for stack in (steady, ftl))
+                yield Sample(f"{title}: bdev_ftl", theirs / _raw_iops(bench), RATIO)
+                yield Sample(f"{title}: volume / bdev_ftl", ours / theirs, "x", "over 1")

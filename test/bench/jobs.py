@@ -75,3 +75,12 @@ def run(bdevperf: Target, seconds: int) -> Result:
     p99 = re.findall(r" 99\.00000% :\s*([\d.]+)us", bdevperf.log())[-1]
     flush_share = (_seconds_in_flushes() - flushing) / jobs[0]["runtime"]
     return Result(sum(job["iops"] for job in jobs), float(p99), flush_share)
+
+
+def take_turn(bdevperf: Target, seconds: int) -> Result:
+    """Lets a paused bdevperf go on for one run."""
+    os.kill(bdevperf.pid, signal.SIGCONT)
+    try:
+        return run(bdevperf, seconds)
+    finally:
+        os.kill(bdevperf.pid, signal.SIGSTOP)

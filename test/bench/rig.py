@@ -13,20 +13,21 @@ from spdk_timetravel.target import Target
 PAGE = 4096
 VOLUME = "tt0"
 RUN_SECONDS = 2
+DIRTY_MIB = 256
 
 
 def preallocated_base(lab: Lab, name: str, size_mib: int) -> FileBase:
     """Writes the whole file, since the kernel answers reads of a mere reservation by itself."""
     base = FileBase(lab, size_mib=size_mib, name=name)
     noise = os.urandom(MIB)
-    with base.path.open("r+b") as file:
-        # A store wants its first MiB blank.
-        file.write(bytes(MIB))
-        for _ in range(size_mib - 1):
-            file.write(noise)
-        file.flush()
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with base.path.open("r+b", buffering=0) as file:
+        for mib in range(1, size_mib + 1):
+            # A store wants its first MiB blank.
+            file.write(noise if mib > 1 else bytes(MIB))
+            # In steps, or a large base would fill the memory with dirty pages.
+            if mib % DIRTY_MIB == 0 or mib == size_mib:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return base
 
 

@@ -138,14 +138,21 @@ def measure_file(lab: Lab, rounds: int) -> Iterator[Sample]:
         yield from _file_pairs(bench)
 
 
-def measure_steady(lab: Lab, rounds: int) -> Iterator[Sample]:
-    """Never on a spare device, which the raw base would have to share with the store."""
-    bench = Bench(lab, use_device=False)
-    title = "File, random write in steady state"
+@contextmanager
+def steady_volume(bench: Bench) -> Iterator[Target]:
+    """A volume of half its base, once twice the base has been written to it at random."""
     goal = (stacks.LARGE_VOLUME_MIB + 2 * stacks.STEADY_MIB) * MIB
     with bench.built_on_file(jobs.WRITE, stacks.STEADY, stacks.STEADY_MIB) as steady:
         while stats(steady)["writes"]["host_bytes"] < goal:
             run(steady, 10)
+        yield steady
+
+
+def measure_steady(lab: Lab, rounds: int) -> Iterator[Sample]:
+    """Never on a spare device, which the raw base would have to share with the store."""
+    bench = Bench(lab, use_device=False)
+    title = "File, random write in steady state"
+    with steady_volume(bench) as steady:
         for _ in range(rounds):
             before = stats(steady)["writes"]
             volume = run(steady, jobs.WRITE.seconds)
