@@ -1,22 +1,60 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What stays the same from one million retained versions to ten million, on a real file."""
+"""What stays the same from one million retained versions to ten million, on real files."""
 
 import json
 import socket
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from bench import jobs
-from bench.jobs import run, start_bdevperf
+from bench.jobs import iops_by_turns, pause, paused, start_bdevperf
 from bench.report import Sample
-from bench.rig import VOLUME, preallocated_base, stats, wait_until_settled
+from bench.rig import VOLUME, blank, preallocated_base, stats, write_pages
+from harness.bases import FileBase
 from harness.lab import Lab
 from spdk_timetravel.target import Target
 
-SIZES = (1_000_000, 10_000_000)
-VOLUME_MIB = 1024
-BASE_MIB = 57344
+FEW, MANY = 1_000_000, 10_000_000
+VOLUME_MIB = 512
+SMALL_BASE_MIB = 8192
+LARGE_BASE_MIB = 46080
+# What a round's writes add to the large store, at the most.
+ROUND_MIB = 2048
+WRITE_TURNS, READ_TURNS = 2, 8
 PIPELINED = 50
+
+
+@dataclass(frozen=True)
+class Store:
+    base: FileBase
+    versions: int
+
+    @property
+    def title(self) -> str:
+        return f"{self.versions:,} versions"
+
+    @property
+    def middle(self) -> str:
+        return f"seq:{self.versions // 2}"
+
+
+def _build(lab: Lab, base: FileBase, versions: int) -> Store:
+    """Without packing, which would shrink bdevperf's pages to nothing between the runs."""
+    blank(base.path)
+    with start_bdevperf(lab, VOLUME, jobs.WRITE) as writer:
+        base.attach(writer)
+        writer.call(
+            "bdev_tt_create",
+            name=VOLUME,
+            base_bdev_name=base.name,
+            size_mib=VOLUME_MIB,
+            delta=False,
+            recovery_mib=64,
+        )
+        write_pages(writer, VOLUME, versions)
+    return Store(base, versions)
 
 
 def _time_each(target: Target, method: str, **params: object) -> float:
@@ -32,46 +70,59 @@ def _time_each(target: Target, method: str, **params: object) -> float:
     return taken * 1000 / PIPELINED
 
 
-def _queries(target: Target, size: str, middle: str) -> Iterator[Sample]:
-    target.call("tt_time_query", name=VOLUME, since=middle)
-    changes = _time_each(target, "tt_time_query", name=VOLUME, since=middle, limit=1000)
-    address = _time_each(target, "tt_addr_query", name=VOLUME, lba=7, count=1, at=middle)
-    yield Sample(f"Time query of 1,000 results, {size}", changes, "ms", "under 5")
-    yield Sample(f"Address query, {size}", address, "ms", "under 1")
+def _queries(target: Target, store: Store) -> Iterator[Sample]:
+    query = {"name": VOLUME, "since": store.middle, "limit": 1000}
+    assert len(target.call("tt_time_query", **query)["entries"]) == 1000
+    changes = _time_each(target, "tt_time_query", **query)
+    address = _time_each(target, "tt_addr_query", name=VOLUME, lba=7, count=1, at=store.middle)
+    yield Sample(f"Time query of 1,000 results, {store.title}", changes, "ms", "under 5")
+    yield Sample(f"Address query, {store.title}", address, "ms", "under 1")
 
 
-def _grow(writer: Target, versions: int) -> str:
-    """Returns the point reached. Each kill skips seqs, so none can be worked out."""
-    while (now := stats(writer))["versions"] < versions:
-        run(writer, 2)
-    return f"seq:{now['newest']['seq']}"
+@contextmanager
+def _paused_writer(lab: Lab, store: Store) -> Iterator[Target]:
+    """Killed at the end, with the tail of its last turn still to be flushed."""
+    writer = start_bdevperf(lab, VOLUME, jobs.WRITE)
+    try:
+        store.base.attach(writer)
+        pause(writer)
+        yield writer
+    finally:
+        writer.kill()
+
+
+def _load(reader: Target, store: Store) -> Sample:
+    started = time.perf_counter()
+    store.base.attach(reader)
+    taken = time.perf_counter() - started
+    assert stats(reader)["versions"] >= store.versions
+    return Sample(
+        f"Load after kill -9, {store.title}", taken, "s", f"{1 + store.versions / 3e6:.1f}"
+    )
+
+
+def _compare(title: str, small: Target, large: Target, turns: int) -> Iterator[Sample]:
+    few, many = iops_by_turns([small, large], turns)
+    yield Sample(f"{title}, {FEW:,} versions", few, "IOPS")
+    yield Sample(f"{title}, {MANY:,} versions / {FEW:,}", many / few, "x", "0.95")
+
+
+def _round(lab: Lab, small: Store, large: Store) -> Iterator[Sample]:
+    with _paused_writer(lab, small) as few, _paused_writer(lab, large) as many:
+        yield from _compare("Random write", few, many, WRITE_TURNS)
+    with ExitStack() as running:
+        readers = []
+        for store in (small, large):
+            reader = running.enter_context(start_bdevperf(lab, VOLUME, jobs.READ))
+            yield _load(reader, store)
+            yield from _queries(reader, store)
+            running.enter_context(paused(reader))
+            readers.append(reader)
+        yield from _compare("Random read", readers[0], readers[1], READ_TURNS)
 
 
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
-    """Without packing, which would shrink bdevperf's pages to nothing between the runs."""
-    base = preallocated_base(lab, "base", BASE_MIB)
-    writer = lab.cleanup.enter_context(start_bdevperf(lab, VOLUME, jobs.WRITE))
-    base.attach(writer)
-    writer.call(
-        "bdev_tt_create", name=VOLUME, base_bdev_name=base.name, size_mib=VOLUME_MIB, delta=False
-    )
-    for versions in SIZES:
-        size = f"{versions:,} versions"
-        middle = _grow(writer, versions // 2)
-        _grow(writer, versions)
-        for _ in range(rounds):
-            yield Sample(f"Random write, from {size}", run(writer, 1).iops, "IOPS", "within 5%")
-            yield from _queries(writer, size, middle)
-            held = stats(writer)["versions"]
-            writer.kill()
-            with start_bdevperf(lab, VOLUME, jobs.READ) as reader:
-                started = time.perf_counter()
-                base.attach(reader)
-                taken = time.perf_counter() - started
-                target = f"1 + {versions / 3e6:.1f}"
-                yield Sample(f"Load after kill -9, {size}", taken, "s", target)
-                assert stats(reader)["versions"] == held
-                yield Sample(f"Random read, {size}", run(reader, 2).iops, "IOPS", "within 5%")
-            writer = lab.cleanup.enter_context(start_bdevperf(lab, VOLUME, jobs.WRITE))
-            base.attach(writer)
-            wait_until_settled(writer, VOLUME)
+    small_base = preallocated_base(lab, "small", SMALL_BASE_MIB)
+    large = _build(lab, preallocated_base(lab, "large", LARGE_BASE_MIB + rounds * ROUND_MIB), MANY)
+    for _ in range(rounds):
+        yield from _round(lab, _build(lab, small_base, FEW), large)

@@ -51,10 +51,14 @@ def start_bdevperf(
     return Target(program or binary("bdevperf"), log, reactors=job.reactors, args=args)
 
 
+def pause(target: Target) -> None:
+    os.kill(target.pid, signal.SIGSTOP)
+
+
 @contextmanager
 def paused(target: Target) -> Iterator[None]:
     """So that a stack that takes long to build can take turns with others."""
-    os.kill(target.pid, signal.SIGSTOP)
+    pause(target)
     try:
         yield
     finally:
@@ -83,4 +87,13 @@ def take_turn(bdevperf: Target, seconds: int) -> Result:
     try:
         return run(bdevperf, seconds)
     finally:
-        os.kill(bdevperf.pid, signal.SIGSTOP)
+        pause(bdevperf)
+
+
+def iops_by_turns(rivals: list[Target], turns: int) -> list[float]:
+    """Each paused bdevperf's mean. Short turns, forth and back, cancel the disk's drift."""
+    totals = dict.fromkeys(rivals, 0.0)
+    for turn in range(turns):
+        for rival in reversed(rivals) if turn % 2 else rivals:
+            totals[rival] += take_turn(rival, 1).iops
+    return [total / turns for total in totals.values()]

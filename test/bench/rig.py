@@ -4,6 +4,7 @@
 import math
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 from harness.bases import FileBase
@@ -14,6 +15,7 @@ PAGE = 4096
 VOLUME = "tt0"
 RUN_SECONDS = 2
 DIRTY_MIB = 256
+MAX_FILL_IOPS = 250_000
 
 
 def preallocated_base(lab: Lab, name: str, size_mib: int) -> FileBase:
@@ -29,6 +31,13 @@ def preallocated_base(lab: Lab, name: str, size_mib: int) -> FileBase:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return base
+
+
+def blank(path: Path) -> None:
+    """Leaves no store or lvol store on a base."""
+    with path.open("r+b", buffering=0) as file:
+        file.write(bytes(MIB))
+        os.fsync(file.fileno())
 
 
 def start_bdevperf(lab: Lab, bdev: str, workload: str, depth: int = 32) -> Target:
@@ -64,10 +73,10 @@ def wait_until_settled(target: Target, volume: str) -> None:
 def write_pages(bdevperf: Target, volume: str, pages: int) -> None:
     """Runs a writing job for that many pages, or up to a quarter more."""
     # bdevperf counts only whole seconds, so a rate limit bounds what the last one adds.
-    rate = math.ceil(pages / 4 / 1000) * 1000
+    rate = min(math.ceil(pages / 4 / 1000) * 1000, MAX_FILL_IOPS)
     bdevperf.call("bdev_set_qos_limit", name=volume, rw_ios_per_sec=rate)
     while (left := pages * 0.99 - stats(bdevperf, volume)["writes"]["host_bytes"] / PAGE) > 0:
-        run_job(bdevperf, math.ceil(left / rate))
+        run_job(bdevperf, min(math.ceil(left / rate), 10))
 
 
 def create_filled(lab: Lab, base: FileBase, volume: str, size_mib: int, **policy: object) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.rig import PAGE, VOLUME, preallocated_base
+from bench.rig import PAGE, VOLUME, blank, preallocated_base
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import LOOPBACK, Export, Target
 
@@ -18,15 +18,11 @@ VOLUME_MIB = 512
 # So large that a run ends before cleaning starts.
 ROOMY_MIB = 8192
 TIGHT_MIB = 2 * VOLUME_MIB
+# Room for a view's pages beside the live ones.
+READ_MIB = 4 * VOLUME_MIB
 # More than lvol can copy in a second, so that it never catches up with its snapshots.
 LARGE_VOLUME_MIB = 2048
 STEADY_MIB = 2 * LARGE_VOLUME_MIB
-
-
-def _blank(path: Path) -> None:
-    with path.open("r+b", buffering=0) as file:
-        file.write(bytes(MIB))
-        os.fsync(file.fileno())
 
 
 class Disks:
@@ -41,7 +37,7 @@ class Disks:
         self.make_noise()
         lab.cleanup.callback(self.noise.unlink)
         if device:
-            lab.cleanup.callback(_blank, device)
+            lab.cleanup.callback(blank, device)
 
     def make_noise(self) -> None:
         with self.noise.open("wb") as file:
@@ -53,7 +49,7 @@ class Disks:
         if not self._device and mib not in self._files:
             self._files[mib] = preallocated_base(self.lab, f"base-{mib}", mib).path
         path = self._device or self._files[mib]
-        _blank(path)
+        blank(path)
         target.call("bdev_aio_create", name="disk", filename=str(path), block_size=PAGE)
         target.call("bdev_wait_for_examine")
         if self._device:
@@ -101,8 +97,8 @@ class Stack:
     each_second: Callable[[Target, int], None] | None = None
 
 
-def _raw(disks: Disks, target: Target, base: str) -> None:
-    disks.fill(target, base)
+def _raw(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
+    return lambda disks, target, base: disks.fill(target, base, mib)
 
 
 def _volume(mib: int = VOLUME_MIB, **policy: object) -> Callable[[Disks, Target, str], None]:
@@ -165,8 +161,10 @@ def _rotate_lvol_snapshots(target: Target, count: int) -> None:
         target.call("bdev_lvol_delete", name=f"lvs/s{count - 2}")
 
 
-RAW = Stack("raw", None, _raw)
-RAW_FLUSHED = Stack("raw, flushed each second", None, _raw, _flush)
+RAW = Stack("raw", None, _raw())
+# A drive answers reads of what was never written by itself.
+RAW_FULL = Stack("raw", None, _raw(READ_MIB))
+RAW_FLUSHED = Stack("raw, flushed each second", None, _raw(), _flush)
 TIMETRAVEL = Stack("volume", VOLUME, _volume())
 STEADY = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB, min_retention_sec=0))
 VIEW = Stack("view", "view", _view)

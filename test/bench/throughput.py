@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import jobs, stacks
-from bench.jobs import Job, Result, run, start_bdevperf
+from bench.jobs import Job, Result, iops_by_turns, paused, run, start_bdevperf
 from bench.report import RATIO, Sample
 from bench.rig import PAGE, VOLUME, stats
 from bench.stacks import RAW, ROOMY_MIB, TIGHT_MIB, TIMETRAVEL, Disks, Stack
@@ -16,6 +16,7 @@ from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
 MALLOC_MIB = 4096
+READ_TURNS = 6
 GUARD_JOB = replace(jobs.MIX, seconds=1)
 
 
@@ -49,6 +50,16 @@ class Bench:
     def on_file(self, job: Job, stack: Stack, mib: int) -> Result:
         with self.built_on_file(job, stack, mib) as bdevperf:
             return _run_before_cleaning(bdevperf, job, stack)
+
+    def reads_by_turns(self, job: Job, stack: Stack) -> list[float]:
+        """The IOPS of the raw base, and of a stack that is built on that very base after it."""
+        with (
+            self.built_on_file(job, stacks.RAW_FULL, stacks.READ_MIB) as raw,
+            paused(raw),
+            self.built_on_file(job, stack, stacks.READ_MIB) as rival,
+            paused(rival),
+        ):
+            return iops_by_turns([raw, rival], READ_TURNS)
 
     def on_malloc(self, job: Job, stack: Stack) -> Result:
         mib = MALLOC_MIB if stack is not RAW and job.workload == "randwrite" else TIGHT_MIB
@@ -114,28 +125,36 @@ def _file_writes(bench: Bench) -> Iterator[Sample]:
     yield Sample(f"{title}: volume / lvol", snapshots.iops / lvol.iops, "x", "50")
 
 
-def _file_pairs(bench: Bench) -> Iterator[Sample]:
-    for title, job, mib, target, peers in (
-        ("random read", jobs.READ, 2 * TIGHT_MIB, "0.95", {stacks.VIEW: "0.85", stacks.LVOL: ""}),
-        ("random write, depth 1", jobs.LONE_WRITE, ROOMY_MIB, "0.6", {stacks.LVOL: ""}),
-        ("128 KiB sequential read", jobs.STREAM_READ, TIGHT_MIB, "0.9", {}),
-        ("128 KiB sequential write", jobs.STREAM_WRITE, ROOMY_MIB, "0.9", {}),
+def _file_reads(bench: Bench) -> Iterator[Sample]:
+    for title, job, stack, target in (
+        ("File, random read", jobs.READ, TIMETRAVEL, "0.95"),
+        ("File, random read", jobs.READ, stacks.VIEW, "0.85"),
+        ("File, random read", jobs.READ, stacks.LVOL, ""),
+        ("File, 128 KiB sequential read", jobs.STREAM_READ, TIMETRAVEL, "0.9"),
     ):
-        raw = bench.on_file(job, RAW, mib)
-        volume = bench.on_file(job, TIMETRAVEL, mib)
-        yield from _against_raw(f"File, {title}", raw, volume, target)
+        raw, rival = bench.reads_by_turns(job, stack)
+        yield Sample(f"{title}: raw", raw, "IOPS")
+        yield Sample(f"{title}: {stack.title}", rival / raw, RATIO, target)
+
+
+def _file_other_writes(bench: Bench) -> Iterator[Sample]:
+    for title, job, target, peer in (
+        ("File, random write, depth 1", jobs.LONE_WRITE, "0.6", stacks.LVOL),
+        ("File, 128 KiB sequential write", jobs.STREAM_WRITE, "0.9", stacks.RAW_FLUSHED),
+    ):
+        raw, volume, other = (bench.on_file(job, s, ROOMY_MIB) for s in (RAW, TIMETRAVEL, peer))
+        yield from _against_raw(title, raw, volume, target)
         if job is jobs.STREAM_WRITE:
-            yield _flushing(f"File, {title}", volume)
-        for peer, peer_target in peers.items():
-            ratio = bench.on_file(job, peer, mib).iops / raw.iops
-            yield Sample(f"File, {title}: {peer.title}", ratio, RATIO, peer_target)
+            yield _flushing(title, volume)
+        yield Sample(f"{title}: {peer.title}", other.iops / raw.iops, RATIO)
 
 
 def measure_file(lab: Lab, rounds: int) -> Iterator[Sample]:
     bench = Bench(lab)
     for _ in range(rounds):
         yield from _file_writes(bench)
-        yield from _file_pairs(bench)
+        yield from _file_reads(bench)
+        yield from _file_other_writes(bench)
 
 
 @contextmanager
@@ -157,7 +176,7 @@ def measure_steady(lab: Lab, rounds: int) -> Iterator[Sample]:
             before = stats(steady)["writes"]
             volume = run(steady, jobs.WRITE.seconds)
             after = stats(steady)["writes"]
-            with jobs.paused(steady):
+            with paused(steady):
                 raw = bench.on_file(jobs.WRITE, RAW, stacks.LARGE_VOLUME_MIB)
             base, host = (after[key] - before[key] for key in ("base_bytes", "host_bytes"))
             yield from _against_raw(title, raw, volume, "0.8")
