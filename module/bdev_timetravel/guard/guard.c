@@ -39,7 +39,7 @@ tt_guard_encode(struct tt_encoder *out, const struct tt_volume *volume,
 				__atomic_load_n(&head->newest, __ATOMIC_RELAXED) & TT_PAGE_WAS_READ;
 
 			bits[i / 8] |= was_read << i % 8;
-			tt_versions_prefetch_newest(volume, head);
+			tt_versions_prefetch_newest(volume->history, head);
 			any |= was_read;
 			with_data++;
 		}

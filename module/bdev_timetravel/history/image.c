@@ -239,12 +239,26 @@ load_page(struct tt_volume *volume, struct tt_decoder *in)
 	return true;
 }
 
+/* Versions are saved by page and contents by age, so each version's content is a cache miss. */
+static void
+prefetch_contents(const struct tt_history *history, struct tt_decoder in)
+{
+	while (tt_decoder_left(&in) > 0) {
+		tt_get(&in, 5);
+		for (uint32_t count = tt_get(&in, 1); count > 0; count--) {
+			tt_get(&in, 8);
+			tt_content_prefetch(&history->store.contents, tt_get(&in, 4));
+		}
+	}
+}
+
 static bool
 load_versions(struct tt_history *history, struct tt_decoder *in)
 {
 	struct tt_volume *volume = tt_decode_volume(history, in);
 	bool sound = volume != NULL;
 
+	prefetch_contents(history, *in);
 	while (sound && tt_decoder_left(in) > 0) {
 		sound = load_page(volume, in);
 	}

@@ -2,6 +2,14 @@
 
 #include "history/lifecycle.h"
 
+#include "history/page_records.h"
+
+static void
+prefetch(struct tt_store *store, struct tt_decoder records)
+{
+	tt_prefetch_writes(tt_history_of(store), records);
+}
+
 static bool
 catch_up(struct tt_store *store)
 {
@@ -16,6 +24,7 @@ is_saved(uint16_t type)
 
 static const struct tt_store_client g_client = {
 	.apply = tt_record_apply,
+	.prefetch = prefetch,
 	.catch_up = catch_up,
 	.is_saved = is_saved,
 	.save = tt_image_save,

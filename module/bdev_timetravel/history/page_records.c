@@ -80,6 +80,41 @@ tt_apply_write(struct tt_history *history, struct tt_record *record)
 	return true;
 }
 
+/* Of a write's first page, or NULL. */
+static const struct tt_page *
+head_written(const struct tt_history *history, struct tt_record *record)
+{
+	const struct tt_volume *volume;
+	struct tt_extent extent;
+
+	/* The seq and the time. */
+	tt_get(&record->body, 6);
+	tt_get(&record->body, 8);
+	volume = tt_decode_volume(history, &record->body);
+	if (record->type != TT_RECORD_WRITE || volume == NULL || volume->deleted ||
+	    !decode_extent(&record->body, volume, &extent) || extent.count == 0) {
+		return NULL;
+	}
+	return tt_table_find(&volume->pages, extent.page);
+}
+
+void
+tt_prefetch_writes(const struct tt_history *history, struct tt_decoder records)
+{
+	struct tt_record record;
+
+	for (struct tt_decoder in = records; tt_record_get(&in, &record);) {
+		__builtin_prefetch(head_written(history, &record));
+	}
+	for (struct tt_decoder in = records; tt_record_get(&in, &record);) {
+		const struct tt_page *head = head_written(history, &record);
+
+		if (head != NULL && head->content != TT_ZERO_CONTENT) {
+			tt_versions_prefetch_newest(history, head);
+		}
+	}
+}
+
 bool
 tt_apply_extent(struct tt_history *history, struct tt_record *record)
 {

@@ -19,6 +19,9 @@ void tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk);
 
 bool tt_apply_write(struct tt_history *history, struct tt_record *record);
 
+/* For a frame that is about to be replayed. It changes nothing, and skips what is malformed. */
+void tt_prefetch_writes(const struct tt_history *history, struct tt_decoder records);
+
 /* A trim, a copy or a rollback. */
 bool tt_apply_extent(struct tt_history *history, struct tt_record *record);
 

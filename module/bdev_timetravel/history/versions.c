@@ -157,11 +157,10 @@ tt_versions_prefetch(const struct tt_volume *volume, uint64_t page, uint64_t seq
 }
 
 void
-tt_versions_prefetch_newest(const struct tt_volume *volume, const struct tt_page *head)
+tt_versions_prefetch_newest(const struct tt_history *history, const struct tt_page *head)
 {
-	__builtin_prefetch(tt_version(volume->history, newest_in(head)), 1);
-	__builtin_prefetch(tt_table_find(&volume->history->store.contents.standings, head->content),
-			   1);
+	__builtin_prefetch(tt_version(history, newest_in(head)), 1);
+	__builtin_prefetch(tt_table_find(&history->store.contents.standings, head->content), 1);
 }
 
 void

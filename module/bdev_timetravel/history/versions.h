@@ -100,7 +100,7 @@ bool tt_version_content_exists(const struct tt_history *history, uint32_t conten
 bool tt_versions_drop_oldest(struct tt_volume *volume, uint64_t page);
 
 /* For a page with data, which is about to get another version. */
-void tt_versions_prefetch_newest(const struct tt_volume *volume, const struct tt_page *head);
+void tt_versions_prefetch_newest(const struct tt_history *history, const struct tt_page *head);
 
 /* For up to a batch of pages anywhere, whose oldest versions are about to expire. */
 #define TT_EXPIRY_BATCH 16U

@@ -213,7 +213,10 @@ replay(struct tt_recovery *recovery, struct tt_error *error)
 			recovery->frame_position = recovery->position;
 			rc = tt_scan_frame(&recovery->scan, recovery->position, &header,
 					   &recovery->records);
-			recovery->position += rc == 0 ? tt_frame_blocks(&header) : 0;
+			if (rc == 0) {
+				recovery->position += tt_frame_blocks(&header);
+				store->client->prefetch(store, recovery->records);
+			}
 			end_work--;
 		}
 	}

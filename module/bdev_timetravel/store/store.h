@@ -20,6 +20,8 @@
 struct tt_store_client {
 	/* False if the record is malformed or contradicts the tables. */
 	bool (*apply)(struct tt_store *store, struct tt_record *record);
+	/* In a replay: these records come next, so their cache misses can overlap. */
+	void (*prefetch)(struct tt_store *store, struct tt_decoder records);
 	/* In a replay: does a slice of what the last record left to do. False if there was none. */
 	bool (*catch_up)(struct tt_store *store);
 	/* Whether a checkpoint may hold this type. Its tables are not yet whole enough for changes.
