@@ -71,6 +71,8 @@ def _seconds_in_flushes() -> float:
 
 
 def run(bdevperf: Target, seconds: int) -> Result:
+    # Or this run's first flush would pay for what a rival left in the disk's cache.
+    os.sync()
     flushing = _seconds_in_flushes()
     jobs = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
     assert all((job["status"], job["io_failed"]) == ("finished", 0) for job in jobs), (

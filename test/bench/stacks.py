@@ -93,8 +93,9 @@ class Stack:
     # The bdev to measure, unless that is the base.
     bdev: str | None
     build: Callable[[Disks, Target, str], None]
-    # Called each second of a run, with a count from 0.
-    each_second: Callable[[Target, int], None] | None = None
+    # Called each period of a run, with a count from 0.
+    repeated: Callable[[Target, int], None] | None = None
+    period_sec: float = 1
 
 
 def _raw(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
@@ -165,12 +166,14 @@ RAW = Stack("raw", None, _raw())
 # A drive answers reads of what was never written by itself.
 RAW_FULL = Stack("raw", None, _raw(READ_MIB))
 RAW_FLUSHED = Stack("raw, flushed each second", None, _raw(), _flush)
+# A stream fills a store's unflushed tail about that often.
+RAW_FLUSHED_OFTEN = replace(RAW_FLUSHED, title="raw, flushed 4 times a second", period_sec=0.25)
 TIMETRAVEL = Stack("volume", VOLUME, _volume())
 STEADY = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB, min_retention_sec=0))
 VIEW = Stack("view", "view", _view)
 LVOL = Stack("lvol", "lvs/thin", _lvol())
 LARGE = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB))
-SNAPSHOTS = replace(LARGE, each_second=_rotate_snapshots)
+SNAPSHOTS = replace(LARGE, repeated=_rotate_snapshots)
 LVOL_SNAPSHOTS = Stack("lvol", "lvs/thin", _lvol(LARGE_VOLUME_MIB), _rotate_lvol_snapshots)
 
 
@@ -182,19 +185,19 @@ def running_beside(target: Target, stack: Stack) -> Iterator[None]:
     def repeat(action: Callable[[Target, int], None]) -> None:
         start, count = time.monotonic(), 0
         try:
-            while not over.wait(start + count - time.monotonic()):
+            while not over.wait(start + count * stack.period_sec - time.monotonic()):
                 action(target, count)
                 count += 1
         except Exception as failure:
             failures.append(failure)
 
-    thread = threading.Thread(target=repeat, args=[stack.each_second])
-    if stack.each_second:
+    thread = threading.Thread(target=repeat, args=[stack.repeated])
+    if stack.repeated:
         thread.start()
     try:
         yield
     finally:
         over.set()
-        if stack.each_second:
+        if stack.repeated:
             thread.join()
     assert not failures, failures

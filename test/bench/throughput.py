@@ -140,7 +140,7 @@ def _file_reads(bench: Bench) -> Iterator[Sample]:
 def _file_other_writes(bench: Bench) -> Iterator[Sample]:
     for title, job, target, peer in (
         ("File, random write, depth 1", jobs.LONE_WRITE, "0.6", stacks.LVOL),
-        ("File, 128 KiB sequential write", jobs.STREAM_WRITE, "0.9", stacks.RAW_FLUSHED),
+        ("File, 128 KiB sequential write", jobs.STREAM_WRITE, "0.9", stacks.RAW_FLUSHED_OFTEN),
     ):
         raw, volume, other = (bench.on_file(job, s, ROOMY_MIB) for s in (RAW, TIMETRAVEL, peer))
         yield from _against_raw(title, raw, volume, target)
