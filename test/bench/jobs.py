@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.rig import PAGE
+from harness.checks import wait_until
 from harness.lab import Lab, binary
 from spdk_timetravel.target import Target
 
@@ -51,7 +52,17 @@ def start_bdevperf(
     return Target(program or binary("bdevperf"), log, reactors=job.reactors, args=args)
 
 
+def _job_is_gone(target: Target) -> bool:
+    """bdevperf names a job's thread after its bdev."""
+    bdevs = target.call("bdev_get_bdevs")
+    names = {name for bdev in bdevs for name in (bdev["name"], *bdev["aliases"])}
+    reactors = target.call("framework_get_reactors")["reactors"]
+    return not any(thread["name"] in names for each in reactors for thread in each["lw_threads"])
+
+
 def pause(target: Target) -> None:
+    # A thread that is paused on its way out passes SPDK's time limit, and that ends in an abort.
+    wait_until(lambda: _job_is_gone(target), "the end of bdevperf's job")
     os.kill(target.pid, signal.SIGSTOP)
 
 
