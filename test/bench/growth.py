@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from bench import jobs
-from bench.jobs import iops_by_turns, pause, paused, start_bdevperf
+from bench.jobs import iops_by_turns, pause, paused, resume, start_bdevperf
 from bench.report import Sample
 from bench.rig import VOLUME, blank, preallocated_base, stats, write_pages
 from harness.bases import FileBase
@@ -91,12 +91,19 @@ def _paused_writer(lab: Lab, store: Store) -> Iterator[Target]:
         writer.kill()
 
 
-def _load(reader: Target, store: Store) -> Sample:
+def _versions_held(writer: Target) -> int:
+    resume(writer)
+    versions = int(stats(writer)["versions"])
+    pause(writer)
+    return versions
+
+
+def _load(reader: Target, store: Store, held: int) -> Sample:
     started = time.perf_counter()
     store.base.attach(reader)
     taken = time.perf_counter() - started
     # The build stops within 1% of its goal.
-    assert stats(reader)["versions"] >= 0.99 * store.versions
+    assert stats(reader)["versions"] == held >= 0.99 * store.versions
     return Sample(
         f"Load after kill -9, {store.title}", taken, "s", f"{1 + store.versions / 3e6:.1f}"
     )
@@ -111,11 +118,12 @@ def _compare(title: str, small: Target, large: Target, turns: int) -> Iterator[S
 def _round(lab: Lab, small: Store, large: Store) -> Iterator[Sample]:
     with _paused_writer(lab, small) as few, _paused_writer(lab, large) as many:
         yield from _compare("Random write", few, many, WRITE_TURNS)
+        counts = [_versions_held(writer) for writer in (few, many)]
     with ExitStack() as running:
         readers = []
-        for store in (small, large):
+        for store, held in zip((small, large), counts, strict=True):
             reader = running.enter_context(start_bdevperf(lab, VOLUME, jobs.READ))
-            yield _load(reader, store)
+            yield _load(reader, store, held)
             yield from _queries(reader, store)
             running.enter_context(paused(reader))
             readers.append(reader)

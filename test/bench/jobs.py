@@ -66,6 +66,10 @@ def pause(target: Target) -> None:
     os.kill(target.pid, signal.SIGSTOP)
 
 
+def resume(target: Target) -> None:
+    os.kill(target.pid, signal.SIGCONT)
+
+
 @contextmanager
 def paused(target: Target) -> Iterator[None]:
     """So that a stack that takes long to build can take turns with others."""
@@ -73,7 +77,7 @@ def paused(target: Target) -> Iterator[None]:
     try:
         yield
     finally:
-        os.kill(target.pid, signal.SIGCONT)
+        resume(target)
 
 
 def _seconds_in_flushes() -> float:
@@ -96,7 +100,7 @@ def run(bdevperf: Target, seconds: int) -> Result:
 
 def take_turn(bdevperf: Target, seconds: int) -> Result:
     """Lets a paused bdevperf go on for one run."""
-    os.kill(bdevperf.pid, signal.SIGCONT)
+    resume(bdevperf)
     try:
         return run(bdevperf, seconds)
     finally:
