@@ -5,7 +5,7 @@ make               install what is missing, get SPDK once, build build/bin/*
 make demo          lose files to mock ransomware; query, view, roll back and verify
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
 make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e,
-                   test-faults, test-vm
+                   test-threads, test-faults, test-vm
 make soak          20 minutes of checked load, with over 100 kills of the target
 make cuts          the simulator with 100,000 power cuts; CUTS=N for another number
 make bench         measure speed and memory; see docs/performance.md
@@ -54,7 +54,7 @@ endif
 
 include mk/spdk.mk mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
-include mk/soak.mk mk/cuts.mk mk/install.mk
+include mk/threads.mk mk/soak.mk mk/cuts.mk mk/install.mk
 
 .PHONY: help clean
 
@@ -64,4 +64,4 @@ help:
 
 clean:
 	rm -rf $(foreach out,$(BUILD) $(BUILD)/sanitize,$(addprefix $(out)/,bin obj spdk-root))
-	rm -rf $(BUILD)/test $(BUILD)/fuzz $(BUILD)/cuts
+	rm -rf $(BUILD)/test $(BUILD)/fuzz $(BUILD)/cuts $(BUILD)/threads

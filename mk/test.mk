@@ -3,7 +3,7 @@
 
 CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
-TESTS := $(addprefix test-,$(CUNIT_SUITES) fuzz $(PYTEST_SUITES) faults)
+TESTS := $(addprefix test-,$(CUNIT_SUITES) threads fuzz $(PYTEST_SUITES) faults)
 
 .PHONY: test $(TESTS) test-packages
 

@@ -97,8 +97,8 @@ write_activity(struct spdk_json_write_ctx *w, const struct tt_device *device,
 
 	spdk_json_write_named_bool(w, "background_work", tt_chores_pending(history));
 	spdk_json_write_named_uint64(w, "checkpoints", store->checkpoint.written);
-	spdk_json_write_named_uint64(w, "read_errors",
-				     __atomic_load_n(&store->read_errors, __ATOMIC_RELAXED));
+	spdk_json_write_named_uint64(
+		w, "read_errors", __atomic_load_n(&store->suspects.read_errors, __ATOMIC_RELAXED));
 	spdk_json_write_named_uint64(w, "longest_poll_us",
 				     device->longest_poll_ticks * TT_SEC / spdk_get_ticks_hz());
 }

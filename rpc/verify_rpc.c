@@ -29,7 +29,7 @@ rpc_tt_verify_start(struct spdk_jsonrpc_request *request, const struct spdk_json
 			"and tt_verify_stop ends it",
 			disk->name);
 	} else {
-		tt_verifier_start(&disk->device->verifier, disk->volume->history, true,
+		tt_verifier_start(&disk->device->verifier, disk->volume->history, TT_VERIFY_PACED,
 				  MAX_FINDINGS, &error);
 	}
 	tt_rpc_send_outcome(request, &error);

@@ -26,6 +26,15 @@ def test_too_small(lab: Lab) -> None:
     assert_refused(target, base, "bdev_tt_create", SMALLEST_BASE_MIB, name="tt0", force=True)
 
 
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_blocks_with_metadata(lab: Lab, interleaved: bool) -> None:
+    target = lab.start()
+    shape = {"block_size": 4096, "md_size": 8, "md_interleave": interleaved}
+    target.call("bdev_malloc_create", name="base0", num_blocks=65536, **shape)
+    with refused("base0", "8 bytes of metadata", "nvme format"):
+        target.call("bdev_tt_create", name="tt0", base_bdev_name="base0", force=True)
+
+
 def test_claimed_by_another_module(lab: Lab) -> None:
     target, base = lab.start(), FileBase(lab)
     base.attach(target)

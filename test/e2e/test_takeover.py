@@ -13,19 +13,45 @@ from harness.volume import Volume
 from spdk_timetravel.target import Target
 
 
-@pytest.fixture
-def standby(lab: Lab, volume: Volume) -> Target:
-    """A target with its own host name and its own folder of locks, which has the volume's base."""
-    script = lab.folder / "standby"
-    inside = 'hostname standby && mount -t tmpfs none /var/tmp && exec "$@"'
-    unshare = ["unshare", "--uts", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+def start_apart(lab: Lab, namespaces: list[str], preparation: str) -> Target:
+    """Starts a target with its own folder of locks."""
+    script = lab.folder / "apart"
+    inside = f'{preparation} && mount -t tmpfs none /var/tmp && exec "$@"'
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    unshare = ["unshare", *namespaces, "--mount", *as_root]
     command = [*unshare, "sh", "-c", inside, "sh", str(binary("tt_tgt"))]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     script.chmod(0o755)
-    target = lab.start(str(script))
+    return lab.start(str(script))
+
+
+@pytest.fixture
+def standby(lab: Lab, volume: Volume) -> Target:
+    """A target with its own host name, which has the volume's base."""
+    target = start_apart(lab, ["--uts"], "hostname standby")
     volume.base.attach(target)
     assert bdev_names(target) == {volume.base.name}
     return target
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "reason"), [([], "holds the lock"), (["--net"], "heartbeat is still advancing")]
+)
+def test_a_second_target_on_the_host_is_refused_without_the_lock_file(
+    lab: Lab, volume: Volume, namespaces: list[str], reason: str
+) -> None:
+    second = start_apart(lab, namespaces, "true")
+    volume.base.attach(second)
+    assert bdev_names(second) == {volume.base.name}
+    with refused(reason):
+        second.call("bdev_tt_load", base_bdev_name=volume.base.name)
+    point = volume.overwrite()
+    assert second.stop() == 0
+
+    volume.kill()
+    volume.start()
+    assert "is watched" not in volume.target.log()
+    volume.check(point)
 
 
 def test_a_store_is_taken_over_only_once_its_owner_is_dead(volume: Volume, standby: Target) -> None:

@@ -12,14 +12,6 @@ super(void)
 	return &g_machine.history->store.super;
 }
 
-static uint64_t
-offset_of(uint64_t page)
-{
-	uint32_t content = tt_volume_live_content(volume(), page);
-
-	return (uint64_t)tt_content(&g_machine.history->store.contents, content)->location * PAGE;
-}
-
 /* Returns where the journal has the middle write. */
 static uint64_t
 set_up_writes(void)
@@ -82,7 +74,7 @@ cleaning_leaves_a_damaged_page_to_heal(void)
 
 		CU_ASSERT_EQUAL_FATAL(write_pages(page == 3 ? 4 : page, 1, i), 0);
 	}
-	CU_ASSERT_FALSE(TAILQ_EMPTY(&g_machine.history->store.segments.stuck));
+	CU_ASSERT_EQUAL(offset_of(3), offset);
 	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), UNREADABLE);
 	tt_sim_disk_damage(&g_machine.disk, offset);
 	CU_ASSERT_EQUAL(read_page(3, TT_LIVE), 4);
@@ -112,10 +104,28 @@ a_dropped_tail_is_never_revived(void)
 	tt_sim_disk_damage(&g_machine.disk, middle + 70);
 	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
 	CU_ASSERT_EQUAL(newest(), WRITES / 2);
+	ASSERT_MENTIONS(g_machine.last_log, "dropped a torn tail of 10 journal blocks");
+	ASSERT_MENTIONS(g_machine.last_log, "from seq:10 ");
+
 	/* The new run's frames end where sound frames of the old one begin. */
 	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
 	CU_ASSERT_EQUAL(newest(), WRITES / 2);
 	CU_ASSERT_EQUAL(read_page(WRITES - 1, TT_LIVE), 0);
+	tear_down();
+}
+
+static void
+a_tail_is_logged_only_if_it_is_dropped(void)
+{
+	set_up_writes();
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(g_machine.logged, 0);
+
+	write_pages(WRITES, 1, 1);
+	tt_sim_disk_damage(&g_machine.disk, offset_of(WRITES));
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT_EQUAL(read_page(WRITES, TT_LIVE), 0);
+	ASSERT_MENTIONS(g_machine.last_log, "dropped a torn tail");
 	tear_down();
 }
 
@@ -145,7 +155,7 @@ static void
 a_newer_format_or_a_shorter_base_refuses_the_load(void)
 {
 	/* The format version, a feature flag, and the newer checkpoint's layout. */
-	static const size_t fields[] = {12, 16, 120};
+	static const size_t fields[] = {12, 17, 120};
 	uint8_t *block;
 
 	set_up_writes();
@@ -251,6 +261,7 @@ main(void)
 		TEST(cleaning_leaves_a_damaged_page_to_heal),
 		TEST(damage_before_the_mark_refuses_the_load),
 		TEST(a_dropped_tail_is_never_revived),
+		TEST(a_tail_is_logged_only_if_it_is_dropped),
 		TEST(two_damaged_copies_refuse_the_load),
 		TEST(a_newer_format_or_a_shorter_base_refuses_the_load),
 		TEST(space_is_reused_only_behind_a_flushed_mark),

@@ -49,6 +49,14 @@ newest(void)
 	return g_machine.history->seq;
 }
 
+uint64_t
+offset_of(uint64_t page)
+{
+	uint32_t content = tt_volume_live_content(volume(), page);
+
+	return (uint64_t)tt_content(&g_machine.history->store.contents, content)->location * PAGE;
+}
+
 void
 let_pass(uint64_t time)
 {

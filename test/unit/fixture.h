@@ -14,7 +14,7 @@
 #define PAGE 4096U
 #define DAY (86400 * TT_SEC)
 /* How long a call may take. */
-#define PATIENCE (10 * TT_SEC)
+#define PATIENCE (20 * TT_SEC)
 /* What read_page() gives for a read that fails. */
 #define UNREADABLE (-1)
 
@@ -31,6 +31,8 @@ void tear_down(void);
 
 struct tt_volume *volume(void);
 uint64_t newest(void);
+/* Where on the base the live page is. */
+uint64_t offset_of(uint64_t page);
 /* The first leaps over all but the last second. */
 void let_pass(uint64_t time);
 void live_for(uint32_t seconds);

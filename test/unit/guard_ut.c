@@ -67,6 +67,57 @@ attack(void)
 }
 
 static void
+write_ended(struct tt_io *io, int status)
+{
+	CU_ASSERT_EQUAL(status, 0);
+}
+
+/* Returns once its record is in the journal. */
+static void
+start_write(struct tt_io *io, uint64_t page, uint32_t value)
+{
+	static uint32_t words[PAGE / sizeof(uint32_t)];
+	static struct iovec iov = {words, PAGE};
+
+	for (size_t i = 0; i < SPDK_COUNTOF(words); i++) {
+		words[i] = value;
+	}
+	*io = (struct tt_io){.type = TT_IO_WRITE,
+			     .iov = &iov,
+			     .iovcnt = 1,
+			     .volume = volume(),
+			     .offset = page * PAGE,
+			     .length = PAGE,
+			     .done = write_ended};
+	tt_port_submit(&g_machine.port, io);
+	tt_history_poll(g_machine.history);
+	CU_ASSERT(io->seq > newest());
+}
+
+static void
+a_read_that_races_writes_returns_what_is_kept(void)
+{
+	for (uint32_t racing = 1; racing <= 2; racing++) {
+		struct tt_io writes[2];
+		uint64_t first;
+		int64_t seen;
+
+		set_up_without_floor();
+		write_pages(0, 1, 1);
+		first = newest();
+		for (uint32_t i = 0; i < racing; i++) {
+			start_write(&writes[i], 0, 2 + i);
+		}
+		seen = read_page(0, TT_LIVE);
+		write_pages(0, 1, 9);
+		flood(5000);
+		CU_ASSERT(g_machine.history->horizon.seq > first + 3);
+		CU_ASSERT_EQUAL(recover_page(0, when_seq(first + seen - 1)), seen);
+		tear_down();
+	}
+}
+
+static void
 what_was_read_outlasts_a_flood(void)
 {
 	static struct tt_missing missing;
@@ -290,6 +341,7 @@ int
 main(void)
 {
 	CU_TestInfo tests[] = {
+		TEST(a_read_that_races_writes_returns_what_is_kept),
 		TEST(what_was_read_outlasts_a_flood),
 		TEST(merging_is_not_a_read),
 		TEST(the_guard_ends_with_either_retention),

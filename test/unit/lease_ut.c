@@ -10,6 +10,7 @@ struct host {
 	struct tt_env env;
 	struct tt_media base;
 	struct tt_lease lease;
+	char lock[TT_LOCK_ID_SIZE];
 	struct tt_transfer write;
 	uint8_t page[PAGE];
 	int status;
@@ -59,6 +60,7 @@ set_up_hosts(uint64_t seed)
 		host->env.monotonic_clock = monotonic_clock;
 		host->env.wall_clock = wall_clock;
 		snprintf(host->env.host, TT_HOST_SIZE, "host%u", i);
+		snprintf(host->lock, TT_LOCK_ID_SIZE, "lock%u", i);
 	}
 }
 
@@ -108,7 +110,8 @@ start(struct host *host, bool writable, bool takeover)
 {
 	host->status = -EINPROGRESS;
 	host->env.salt = tt_random(&g_machine.random);
-	tt_lease_start(&host->lease, &host->env, (struct tt_lease_terms){writable, takeover, ""});
+	tt_lease_start(&host->lease, &host->env,
+		       (struct tt_lease_terms){writable, takeover, "", host->lock, host->lock});
 }
 
 static int
@@ -264,6 +267,30 @@ no_host_writes_once_another_has_the_lease(void)
 	CU_ASSERT(losses > 100 && writes > 10000);
 }
 
+static void
+on_one_host_only_the_same_lock_proves_the_owner_gone(void)
+{
+	uint64_t started;
+
+	set_up_hosts(1);
+	memcpy(g_second->env.host, g_first->env.host, TT_HOST_SIZE);
+	CU_ASSERT_EQUAL(take(g_first, true, false), 0);
+	CU_ASSERT_EQUAL(take(g_second, true, false), -EBUSY);
+	CU_ASSERT_EQUAL(take(g_second, false, false), -EBUSY);
+	CU_ASSERT_EQUAL(write_once(g_first), 0);
+
+	g_first->paused_until = UINT64_MAX;
+	run_for(TT_SEC);
+	started = g_machine.now;
+	CU_ASSERT_EQUAL(take(g_second, true, false), 0);
+	CU_ASSERT(g_machine.now - started >= TT_LEASE_WATCH);
+
+	started = g_machine.now;
+	CU_ASSERT_EQUAL(take(g_second, true, false), 0);
+	CU_ASSERT(g_machine.now - started < TT_SEC);
+	tear_down_hosts();
+}
+
 int
 main(void)
 {
@@ -273,6 +300,7 @@ main(void)
 		TEST(an_owner_that_lapsed_checks_before_it_writes),
 		TEST(writes_fail_while_the_claim_cannot_be_checked),
 		TEST(no_host_writes_once_another_has_the_lease),
+		TEST(on_one_host_only_the_same_lock_proves_the_owner_gone),
 		CU_TEST_INFO_NULL,
 	};
 

@@ -164,7 +164,7 @@ a_purge_takes_a_version_out_of_its_chain(void)
 	CU_ASSERT_EQUAL_FATAL(purge.snapshot_count, 1);
 	CU_ASSERT_STRING_EQUAL(purge.snapshots[0], "one");
 	free(purge.snapshots);
-	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine));
+	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine, true));
 	CU_ASSERT_EQUAL(copies_on_disk(5, 1), 0);
 
 	CU_ASSERT_EQUAL(restart(true), 0);
@@ -258,7 +258,7 @@ a_store_over_its_limit_erases_deltas_or_says_why_not(void)
 	CU_ASSERT_EQUAL(set_policy(TT_RECOVERY_MIB, 2), 0);
 	CU_ASSERT_EQUAL_FATAL(tt_sim_await(&g_machine, &g_purge_status, PATIENCE), 0);
 	free(purge.snapshots);
-	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine));
+	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine, true));
 	CU_ASSERT_EQUAL(read_page(0, first), UNREADABLE);
 	CU_ASSERT_EQUAL(read_bytes(1, first, noise), 0);
 	tear_down();

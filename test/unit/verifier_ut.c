@@ -13,8 +13,9 @@ static struct tt_verifier g_verifier;
 static void
 start(uint32_t max_findings)
 {
-	CU_ASSERT_EQUAL_FATAL(
-		tt_verifier_start(&g_verifier, g_machine.history, true, max_findings, &g_error), 0);
+	CU_ASSERT_EQUAL_FATAL(tt_verifier_start(&g_verifier, g_machine.history, TT_VERIFY_PACED,
+						max_findings, &g_error),
+			      0);
 }
 
 static void

@@ -2,6 +2,7 @@
 
 #include "bdev/base.h"
 
+#include "bdev/lock.h"
 #include "bdev/module.h"
 #include "store/geometry.h"
 #include "store/posix_env.h"
@@ -50,21 +51,6 @@ log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
 	spdk_log(level, __FILE__, __LINE__, spdk_bdev_get_name(base->bdev), "%s.\n", message);
 }
 
-/* Cloned machines share an id and containers share a name, so it takes both to be this host. */
-static void
-name_host(char host[TT_HOST_SIZE])
-{
-	char name[HOST_NAME_MAX + 1] = "", id[17] = "";
-	FILE *file = fopen("/etc/machine-id", "re");
-
-	if (file != NULL) {
-		id[fread(id, 1, sizeof(id) - 1, file)] = '\0';
-		fclose(file);
-	}
-	gethostname(name, sizeof(name) - 1);
-	snprintf(host, TT_HOST_SIZE, "%.46s/%s", name, id);
-}
-
 const char *
 tt_bdev_claimant(const struct spdk_bdev *bdev)
 {
@@ -96,13 +82,19 @@ check_usable(const struct spdk_bdev *bdev, struct tt_error *error)
 {
 	uint32_t block_size = spdk_bdev_get_block_size(bdev);
 
+	if (spdk_bdev_get_md_size(bdev) != 0) {
+		return tt_fail(
+			error, -ENOTSUP,
+			"its blocks carry %u bytes of metadata, and a base needs plain blocks. Reformat it, which erases it: 'nvme id-ns -H DEVICE' lists the formats, and 'nvme format DEVICE --lbaf=N' chooses one with a metadata size of 0",
+			spdk_bdev_get_md_size(bdev));
+	}
 	if ((block_size != 512 && block_size != 4096) || spdk_bdev_is_zoned(bdev) ||
-	    spdk_bdev_get_dif_type(bdev) != SPDK_DIF_DISABLE ||
+
 	    spdk_bdev_get_write_unit_size(bdev) > 1) {
-		return tt_fail(error, -ENOTSUP,
-			       "a base needs plain blocks of 512 or 4096 bytes, without zones, "
-			       "protection information or a larger write unit; its blocks have %u",
-			       block_size);
+		return tt_fail(
+			error, -ENOTSUP,
+			"a base needs plain blocks of 512 or 4096 bytes, without zones or a larger write unit; its blocks have %u",
+			block_size);
 	}
 	return check_unclaimed(bdev, error);
 }
@@ -137,7 +129,7 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		.slice = SLICE,
 	};
 	base->media.is_timed = true;
-	name_host(base->env.host);
+	tt_name_host(base->env.host);
 	if (getrandom(&base->env.salt, sizeof(base->env.salt), GRND_NONBLOCK) < 0) {
 		base->env.salt = spdk_get_ticks();
 	}

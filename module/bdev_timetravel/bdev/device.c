@@ -75,6 +75,7 @@ release(struct tt_device *device)
 	spdk_poller_unregister(&device->poller);
 	tt_base_close(&device->base);
 	tt_lock_release(&device->lock);
+	tt_lock_release(&device->new_lock);
 	TAILQ_REMOVE(&g_devices, device, link);
 	wake_waiters(device, NULL);
 	free(device);
@@ -103,6 +104,9 @@ probe(struct tt_device *device)
 	if (rc == 0 && head_rc == 0) {
 		rc = tt_lock_take(&device->lock, &device->head.super.uuid, &device->error);
 	}
+	if (rc == 0 && device->intent.kind == TT_INTENT_CREATE) {
+		rc = tt_lock_take(&device->new_lock, &device->blueprint.uuid, &device->error);
+	}
 	if (device->intent.kind == TT_INTENT_EXAMINE) {
 		device->claim_deadline = now(device) + CLAIM_PATIENCE;
 	}
@@ -130,6 +134,8 @@ claim(struct tt_device *device)
 			.takeover =
 				device->intent.takeover || device->intent.kind == TT_INTENT_CREATE,
 			.last_owner = device->head.super.owner,
+			.found_lock = device->lock.id,
+			.own_lock = device->new_lock.held ? device->new_lock.id : device->lock.id,
 		};
 
 		tt_lease_start(&device->lease, &device->base.env, terms);
@@ -158,11 +164,8 @@ reread(struct tt_device *device)
 
 	if (device->intent.kind == TT_INTENT_CREATE) {
 		tt_lock_release(&device->lock);
-		rc = tt_lock_take(&device->lock, &device->blueprint.uuid, &device->error);
-		if (rc == 0) {
-			tt_lifecycle_create(&device->life, &device->base.env, &device->blueprint);
-		}
-		return rc;
+		tt_lifecycle_create(&device->life, &device->base.env, &device->blueprint);
+		return 0;
 	}
 	rc = tt_head_poll(&device->head, &device->error);
 	if (rc == 0 && spdk_uuid_compare(&super->uuid, &device->blueprint.uuid) != 0) {

@@ -49,7 +49,9 @@ struct tt_device {
 	struct tt_intent intent;
 	struct tt_base base;
 	char base_name[TT_PRINTABLE_SIZE];
+	/* Of the store that the base holds; and during a create, of the one that it is to hold. */
 	struct tt_lock lock;
+	struct tt_lock new_lock;
 	struct tt_lease lease;
 	struct tt_head head;
 	struct tt_blueprint blueprint;

@@ -120,7 +120,8 @@ check_contents(struct tt_check *check)
 {
 	const struct tt_findings *findings = &check->verifier.findings;
 	struct tt_error error;
-	int rc = tt_verifier_start(&check->verifier, check->history, false, UINT32_MAX, &error);
+	int rc = tt_verifier_start(&check->verifier, check->history, TT_VERIFY_AT_FULL_SPEED,
+				   UINT32_MAX, &error);
 
 	while (tt_verifier_is_running(&check->verifier)) {
 		tt_verifier_poll(&check->verifier);

@@ -127,7 +127,7 @@ encode_some(struct tt_jobs *jobs, struct tt_store *store)
 		}
 		work += store->super.geometry.page_size / ENCODING_SPEED;
 		/* What cannot be read stays as it is. */
-		jobs->met_damage |= lane->status == -EIO;
+		jobs->unreadable += lane->status == -EIO;
 		if (lane->status != 0 ||
 		    encode(jobs, store, &jobs->list[jobs->next_encoded], lane->pages)) {
 			jobs->writing = ++jobs->next_encoded == jobs->count;

@@ -39,8 +39,8 @@ struct tt_jobs {
 	uint8_t *scratch;
 	struct tt_bins bins;
 	bool writing;
-	/* Set when something could not be read, for the caller to clear. */
-	bool met_damage;
+	/* How many could not be read, for the caller to clear. */
+	uint32_t unreadable;
 
 	/* Since the load. */
 	uint64_t reads;

@@ -11,6 +11,9 @@
 #define LEFT_ALONE TT_SEC
 /* A batch that cannot be written lets go of its ids after this. */
 #define PATIENCE (200 * TT_MSEC)
+/* A batch that is mostly unreadable is tried again, for about as long as the lease bears that. */
+#define OUTAGE_PAUSE (500 * TT_MSEC)
+#define OUTAGE_TRIES 16U
 
 static bool
 is_left_alone(const struct tt_history *history)
@@ -113,11 +116,11 @@ end_batch(struct tt_history *history, bool done)
 	struct tt_packer *packer = &history->packer;
 
 	if (packer->mends) {
-		tt_mender_settle(history, done && !packer->jobs.met_damage);
+		tt_mender_settle(history, done && packer->jobs.unreadable == 0);
 	} else {
 		tt_backlog_settle(history, done);
 	}
-	packer->jobs.met_damage = false;
+	packer->jobs.unreadable = 0;
 	tt_contents_watch(&history->store.contents, false);
 	packer->stage = TT_PACKER_RESTING;
 	if (done) {
@@ -163,15 +166,31 @@ list(struct tt_history *history)
 	}
 }
 
+/* The backlog is gone through only once, so a passing fault would leave it all unpacked. */
+static void
+finish_batch(struct tt_history *history, uint32_t count)
+{
+	struct tt_packer *packer = &history->packer;
+
+	packer->outages = packer->jobs.unreadable > count / 2 ? packer->outages + 1 : 0;
+	if (packer->outages == 0 || packer->outages > OUTAGE_TRIES) {
+		end_batch(history, true);
+	} else {
+		end_batch(history, false);
+		packer->next_look = history->now + OUTAGE_PAUSE;
+	}
+}
+
 static bool
 work(struct tt_history *history)
 {
 	struct tt_packer *packer = &history->packer;
+	uint32_t count = packer->jobs.count;
 
 	if (tt_jobs_poll(&packer->jobs, &history->store)) {
 		packer->last_progress = history->now;
 		if (packer->jobs.count == 0) {
-			end_batch(history, true);
+			finish_batch(history, count);
 		}
 		return true;
 	}

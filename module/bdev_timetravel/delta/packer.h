@@ -32,6 +32,8 @@ struct tt_packer {
 
 	/* Spent on listing this batch. */
 	uint32_t work;
+	/* Batches in a row that were mostly unreadable. */
+	uint32_t outages;
 	/* Store times. */
 	uint64_t next_look;
 	uint64_t last_progress;

@@ -6,6 +6,7 @@ const char *const g_tt_alert_kinds[TT_ALERT_KINDS] = {
 	[TT_ALERT_RANSOMWARE] = "ransomware",
 	[TT_ALERT_FILLING] = "store_filling",
 	[TT_ALERT_CLOCK_STEP] = "clock_step",
+	[TT_ALERT_DAMAGE] = "damage",
 };
 
 const char *
@@ -21,7 +22,7 @@ tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert)
 	struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (alert->kind == TT_ALERT_RANSOMWARE && !volume->deleted &&
+		if (tt_alert_has_volume(alert) && !volume->deleted &&
 		    spdk_uuid_compare(&volume->uuid, &alert->volume) == 0) {
 			return volume;
 		}
@@ -83,8 +84,7 @@ decode(const struct tt_history *history, struct tt_decoder *in, struct tt_alert 
 static int
 worth(const struct tt_alert *alert)
 {
-	return alert->has_snapshot * 4 + !alert->acknowledged * 2 +
-	       (alert->kind == TT_ALERT_RANSOMWARE);
+	return alert->has_snapshot * 4 + !alert->acknowledged * 2 + tt_alert_has_volume(alert);
 }
 
 static void

@@ -19,6 +19,7 @@ enum tt_alert_kind {
 	TT_ALERT_RANSOMWARE,
 	TT_ALERT_FILLING,
 	TT_ALERT_CLOCK_STEP,
+	TT_ALERT_DAMAGE,
 	TT_ALERT_KINDS,
 };
 
@@ -30,7 +31,7 @@ struct tt_alert {
 	uint64_t time;
 	int64_t wall;
 	bool acknowledged;
-	/* For ransomware. An id may be reused, so a volume is known by its UUID. */
+	/* For ransomware and damage. An id may be reused, so a volume is known by its UUID. */
 	struct spdk_uuid volume;
 	struct tt_point clean;
 	bool has_snapshot;
@@ -46,9 +47,15 @@ struct tt_alerts {
 const char *tt_alert_snapshot_name(char name[TT_NAME_SIZE], uint32_t id);
 
 static inline bool
+tt_alert_has_volume(const struct tt_alert *alert)
+{
+	return alert->kind == TT_ALERT_RANSOMWARE || alert->kind == TT_ALERT_DAMAGE;
+}
+
+static inline bool
 tt_alert_concerns(const struct tt_alert *alert, const struct spdk_uuid *volume)
 {
-	return alert->kind != TT_ALERT_RANSOMWARE || spdk_uuid_compare(&alert->volume, volume) == 0;
+	return !tt_alert_has_volume(alert) || spdk_uuid_compare(&alert->volume, volume) == 0;
 }
 
 /* NULL if it is gone, or the alert is about the whole store. */

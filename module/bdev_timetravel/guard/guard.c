@@ -25,22 +25,23 @@ tt_guard_is_on(const struct tt_history *history)
 
 uint32_t
 tt_guard_encode(struct tt_encoder *out, const struct tt_volume *volume,
-		const struct tt_extent *extent)
+		const struct tt_extent *extent, uint8_t *bits)
 {
-	uint8_t bits[TT_MAX_STEP_PAGES / 8] = {0};
 	uint32_t with_data = 0;
 	bool any = false;
 
+	memset(bits, 0, SPDK_CEIL_DIV(extent->count, 8));
 	for (uint64_t i = 0; i < extent->count; i++) {
 		const struct tt_page *head = tt_table_find(&volume->pages, extent->page + i);
-
-		if (head != NULL && head->content != TT_ZERO_CONTENT) {
-			bool was_read =
+		/* A page of zeros counts too: an earlier write in flight may be about to fill it.
+		 */
+		bool was_read = head != NULL &&
 				__atomic_load_n(&head->newest, __ATOMIC_RELAXED) & TT_PAGE_WAS_READ;
 
-			bits[i / 8] |= was_read << i % 8;
+		bits[i / 8] |= was_read << i % 8;
+		any |= was_read;
+		if (head != NULL && head->content != TT_ZERO_CONTENT) {
 			tt_versions_prefetch_newest(volume->history, head);
-			any |= was_read;
 			with_data++;
 		}
 	}

@@ -37,11 +37,11 @@ void tt_missing_add(struct tt_missing *missing, uint64_t page, uint64_t count);
 bool tt_guard_is_on(const struct tt_history *history);
 
 /*
- * For a guest's change: ends its record with a bit for each page that was read, if any was. Returns
- * how many of its pages hold data.
+ * For a guest's change: ends its record with a bit for each page that was read, if any was, and
+ * leaves them in `bits` too. Returns how many of its pages hold data.
  */
 uint32_t tt_guard_encode(struct tt_encoder *out, const struct tt_volume *volume,
-			 const struct tt_extent *extent);
+			 const struct tt_extent *extent, uint8_t *bits);
 
 /* Those bits, or NULL. */
 const uint8_t *tt_guard_decode(struct tt_decoder *in, uint64_t pages);

@@ -82,7 +82,7 @@ complete_alert(struct tt_history *history, const struct tt_volume *volume, struc
 	char name[TT_NAME_SIZE];
 
 	alert->id = alerts->count == 0 ? 1 : alerts->entries[alerts->count - 1].id + 1;
-	if (volume == NULL) {
+	if (volume == NULL || alert->kind != TT_ALERT_RANSOMWARE) {
 		alert->clean = (struct tt_point){0};
 		return;
 	}
@@ -106,6 +106,10 @@ step(struct tt_task *task)
 	/* The one that it was submitted with may have been deleted since. */
 	task->volume = TAILQ_FIRST(&history->volumes);
 	if (!history->sentry.is_freeing) {
+		if (alert->kind == TT_ALERT_DAMAGE &&
+		    !tt_store_require_feature(&history->store, TT_FEATURE_DAMAGE_ALERTS)) {
+			return -EINPROGRESS;
+		}
 		complete_alert(history, tt_alert_volume(history, alert), alert);
 
 		return tt_alert_log(task, alert);
@@ -123,7 +127,7 @@ announce(const struct tt_history *history, const struct tt_alert *alert)
 	struct tt_env *env = history->store.env;
 	char text[TT_MESSAGE_SIZE], advice[TT_MESSAGE_SIZE / 3] = "";
 
-	if (volume != NULL) {
+	if (volume != NULL && alert->kind == TT_ALERT_RANSOMWARE) {
 		snprintf(advice, sizeof(advice),
 			 ". The clean point is seq:%" PRIu64 "%s. See timekits recover %s",
 			 alert->clean.seq,
@@ -247,6 +251,7 @@ tt_sentry_poll(struct tt_history *history)
 	sentry->alert = (struct tt_alert){.time = history->now,
 					  .wall = tt_clock_wall(&history->clock, history->now)};
 	if (freed == NULL && !find_ransomware(history, &sentry->alert) &&
+	    !tt_damage_watch_next_alert(history, &sentry->alert) &&
 	    !find_filling(history, &sentry->alert) && !find_clock_step(sentry, &sentry->alert)) {
 		return false;
 	}

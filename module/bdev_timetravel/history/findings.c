@@ -10,7 +10,9 @@ tt_findings_add(struct tt_findings *findings, const struct tt_damage *finding)
 
 	++*(finding->is_live ? &findings->live_pages : &findings->past_versions);
 	if (last != NULL && strcmp(last->volume, finding->volume) == 0 &&
-	    finding->lba >= last->lba && finding->lba <= last->lba + last->count) {
+	    finding->lba >= last->lba &&
+	    (findings->spans_gaps || finding->lba <= last->lba + last->count)) {
+		last->versions += finding->versions;
 		last->count = finding->lba + finding->count - last->lba;
 		last->first_seq = spdk_min(last->first_seq, finding->first_seq);
 		last->last_seq = spdk_max(last->last_seq, finding->last_seq);

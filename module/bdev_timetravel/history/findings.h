@@ -12,6 +12,8 @@ struct tt_damage {
 	char volume[TT_NAME_SIZE];
 	uint64_t lba;
 	uint64_t count;
+	/* How many of the range's versions are damaged. */
+	uint64_t versions;
 	/* In the present; else only in history. */
 	bool is_live;
 	/* No point outside these is affected. */
@@ -24,6 +26,8 @@ struct tt_findings {
 	uint32_t count;
 	/* Beyond this many, they are only counted. */
 	uint32_t limit;
+	/* A range takes in the sound blocks up to the next damage in its volume. */
+	bool spans_gaps;
 	bool has_more;
 	uint64_t live_pages;
 	uint64_t past_versions;

@@ -36,15 +36,16 @@ poll_reads(struct tt_history *history)
 	uint64_t work = 0;
 	struct tt_io *io;
 
-	if (history->bulk.volume == NULL) {
-		STAILQ_CONCAT(&history->reads, &history->reads_after_bulk);
-	}
+	/* They go first, since their marks must be set again before the next write is admitted. */
+	STAILQ_CONCAT(&history->blocked_reads, &history->reads);
+	STAILQ_CONCAT(&history->reads, &history->blocked_reads);
 	while (work < history->store.env->slice && (io = STAILQ_FIRST(&history->reads)) != NULL) {
 		STAILQ_REMOVE_HEAD(&history->reads, link);
-		work += READ_WORK * (1 + (io->length >> history->page_shift));
-		if (io->at == TT_LIVE && io->volume == history->bulk.volume) {
-			STAILQ_INSERT_TAIL(&history->reads_after_bulk, io, link);
+		if (io->at == TT_LIVE &&
+		    (io->volume == history->bulk.volume || tt_io_must_await_write(io))) {
+			STAILQ_INSERT_TAIL(&history->blocked_reads, io, link);
 		} else {
+			work += READ_WORK * (1 + (io->length >> history->page_shift));
 			tt_port_read(&history->port, io);
 		}
 	}
@@ -74,6 +75,7 @@ tt_history_poll(struct tt_history *history)
 	progress |= tt_retention_poll(history);
 	progress |= free_remains(history);
 	tt_protection_poll(history);
+	progress |= tt_damage_watch_poll(history);
 	progress |= tt_sentry_poll(history);
 	progress |= tt_guest_desk_poll(history);
 	progress |= tt_tasks_poll(history);

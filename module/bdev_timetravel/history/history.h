@@ -11,9 +11,11 @@
 #include "delta/overhead.h"
 #include "delta/packer.h"
 #include "guard/audit_log.h"
+#include "guard/damage_watch.h"
 #include "guard/guard.h"
 #include "guard/guest_desk.h"
 #include "guard/protection.h"
+#include "guard/race.h"
 #include "guard/sentry.h"
 #include "history/bulk.h"
 #include "history/capacity.h"
@@ -86,18 +88,21 @@ struct tt_history {
 	struct tt_chores chores;
 	struct tt_capacity capacity;
 	struct tt_writer writer;
+	struct tt_writes_in_flight writes_in_flight;
 	struct tt_tasks tasks;
 	struct tt_image image;
 	struct tt_packer packer;
 	struct tt_overhead overhead;
 	struct tt_sanitizer sanitizer;
 	struct tt_sentry sentry;
+	struct tt_damage_watch damage_watch;
 	struct tt_guest_desk guest_desk;
 
 	/* Reads of the past, and live reads that met a change. */
 	struct tt_port port;
 	struct tt_io_queue reads;
-	struct tt_io_queue reads_after_bulk;
+	/* Live reads that wait for a change to be applied. They are tried again at each poll. */
+	struct tt_io_queue blocked_reads;
 };
 
 /* Runs everything once. True if there was work. */

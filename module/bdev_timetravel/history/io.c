@@ -44,17 +44,22 @@ int
 tt_port_init(struct tt_port *port, struct tt_history *history, struct tt_media *media,
 	     void (*pass_on)(struct tt_port *port, struct tt_io *io))
 {
+	struct tt_env *env = history->store.env;
+
 	*port = (struct tt_port){.history = history, .media = media, .pass_on = pass_on};
 	STAILQ_INIT(&port->waiting);
 	port->reads = calloc(READS, sizeof(*port->reads));
-	if (port->reads == NULL || (is_owners(port) && make_unpackers(port) != 0)) {
+	if (!is_owners(port)) {
+		port->copies.memory = env->alloc_buffer(env, TT_WRITE_COPIES_SIZE);
+	}
+	if (port->reads == NULL ||
+	    (is_owners(port) ? make_unpackers(port) != 0 : port->copies.memory == NULL)) {
 		return -ENOMEM;
 	}
 	for (uint32_t i = 0; i < READS; i++) {
 		SLIST_INSERT_HEAD(&port->free_reads, &port->reads[i], link);
 	}
-	return tt_buffers_init(&port->buffers, history->store.env, BUFFERS,
-			       tt_io_buffer_size(history->page_size));
+	return tt_buffers_init(&port->buffers, env, BUFFERS, tt_io_buffer_size(history->page_size));
 }
 
 void
@@ -64,6 +69,10 @@ tt_port_fini(struct tt_port *port)
 		tt_unpacker_fini(&port->unpackers[i], &port->history->store);
 	}
 	free(port->unpackers);
+	if (port->copies.memory != NULL) {
+		port->history->store.env->free_buffer(port->history->store.env,
+						      port->copies.memory);
+	}
 	tt_buffers_fini(&port->buffers);
 	free(port->reads);
 }
@@ -74,8 +83,9 @@ tt_port_pass_here(struct tt_port *port, struct tt_io *io)
 	tt_history_submit(port->history, io);
 }
 
-bool
-tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES])
+/* Finds each page in a read's own buffers. False if it has to go through a copy. */
+static bool
+find_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES])
 {
 	const struct tt_history *history = io->volume->history;
 	uint32_t page_mask = history->page_size - 1;
@@ -136,6 +146,33 @@ fetch_done(struct tt_fetch *fetch, int status)
 	}
 }
 
+/* Marks a guest's read for the guard. False if the record of a write may have missed the marks. */
+static bool
+mark_as_read(const struct tt_volume *volume, const struct tt_extent *extent)
+{
+	const struct tt_history *history = volume->history;
+	bool is_clear = true;
+
+	if (!__atomic_load_n(&history->marks_reads, __ATOMIC_RELAXED)) {
+		return true;
+	}
+	for (uint64_t page = extent->page; page < extent->page + extent->count; page++) {
+		tt_volume_mark_read(volume, page);
+		is_clear &= !tt_race_may_meet_write(&history->writes_in_flight, volume->id, page);
+	}
+	return is_clear;
+}
+
+bool
+tt_io_must_await_write(const struct tt_io *io)
+{
+	struct tt_extent extent =
+		tt_extent_of(io->offset, io->length, io->volume->history->page_shift);
+
+	return io->is_guests && !mark_as_read(io->volume, &extent) &&
+	       tt_writer_missed_read(io->volume, &extent);
+}
+
 /* True if all the pages belong to one state of the volume, and are safe to read. */
 static bool
 resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
@@ -147,6 +184,12 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	bool sound =
 		io->at != TT_LIVE || (generation % 2 == 0 && (!inherits || is_owners(read->port)));
 
+	/* After the generation was read, so that the marks are on the versions that are returned.
+	 */
+	if (sound && io->is_guests) {
+		sound = is_owners(read->port) ? !tt_io_must_await_write(io) :
+						mark_as_read(volume, extent);
+	}
 	for (uint32_t i = 0; sound && i < extent->count; i++) {
 		uint32_t content =
 			io->at == TT_LIVE && !inherits ?
@@ -170,6 +213,33 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	return false;
 }
 
+/* False if the port has none free. */
+static bool
+take_buffer(struct tt_read *read, const struct tt_extent *extent, void **pages)
+{
+	if (read->buffer == NULL) {
+		read->buffer = tt_buffers_get(&read->port->buffers);
+	}
+	for (uint64_t i = 0; read->buffer != NULL && i < extent->count; i++) {
+		pages[i] = read->buffer + i * read->port->history->page_size;
+	}
+	return read->buffer != NULL;
+}
+
+/* A delta's reference can be another volume's page, which a guest must not see in its buffer. */
+static bool
+take_unpacker(struct tt_read *read, const struct tt_extent *extent, void **pages)
+{
+	struct tt_port *port = read->port;
+
+	if (SLIST_EMPTY(&port->free_unpackers) || !take_buffer(read, extent, pages)) {
+		return false;
+	}
+	read->fetch.unpacker = SLIST_FIRST(&port->free_unpackers);
+	SLIST_REMOVE_HEAD(&port->free_unpackers, link);
+	return true;
+}
+
 /* False if the port has no read, no buffer or no unpacker free. */
 static bool
 try_read(struct tt_port *port, struct tt_io *io)
@@ -178,46 +248,35 @@ try_read(struct tt_port *port, struct tt_io *io)
 	struct tt_extent extent = tt_extent_of(io->offset, io->length, history->page_shift);
 	struct tt_read *read = SLIST_FIRST(&port->free_reads);
 	void *pages[TT_MAX_IO_PAGES];
-	uint8_t *buffer = NULL;
+	bool has_means;
 
 	if (read == NULL) {
 		return false;
 	}
-	if (!tt_io_pages(io, pages)) {
-		buffer = tt_buffers_get(&port->buffers);
-		if (buffer == NULL) {
-			return false;
-		}
-		for (uint64_t i = 0; i < extent.count; i++) {
-			pages[i] = buffer + i * history->page_size;
-		}
-	}
 	SLIST_REMOVE_HEAD(&port->free_reads, link);
 	read->port = port;
 	read->io = io;
-	read->buffer = buffer;
+	read->buffer = NULL;
 	read->is_purged = false;
 	read->fetch.store = &history->store;
 	read->fetch.done = fetch_done;
 	read->fetch.needs_unpacker = false;
 
-	for (int i = 0; i < RESOLVE_TRIES; i++) {
+	has_means = find_pages(io, pages) || take_buffer(read, &extent, pages);
+	for (int i = 0; has_means && i < RESOLVE_TRIES; i++) {
 		if (resolve(read, &extent, pages)) {
 			tt_fetch_start(&read->fetch, port->media);
 			return true;
 		}
 		if (read->fetch.needs_unpacker && read->fetch.unpacker == NULL && is_owners(port)) {
-			read->fetch.unpacker = SLIST_FIRST(&port->free_unpackers);
-			if (read->fetch.unpacker == NULL) {
-				release(read);
-				return false;
-			}
-			SLIST_REMOVE_HEAD(&port->free_unpackers, link);
+			has_means = take_unpacker(read, &extent, pages);
 		}
 	}
 	release(read);
-	port->pass_on(port, io);
-	return true;
+	if (has_means) {
+		port->pass_on(port, io);
+	}
+	return has_means;
 }
 
 /* A read of zeros ends at once and comes back here, so the flag keeps this from recursing. */
@@ -249,21 +308,24 @@ tt_port_read(struct tt_port *port, struct tt_io *io)
 	}
 }
 
-void
-tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length)
+static void
+tell_detector(const struct tt_volume *volume, uint64_t offset, uint64_t length)
 {
 	const struct tt_history *history = volume->history;
-	uint64_t last = (offset + length - 1) >> history->page_shift;
 
-	if (__atomic_load_n(&history->marks_reads, __ATOMIC_RELAXED)) {
-		for (uint64_t page = offset >> history->page_shift; page <= last; page++) {
-			tt_volume_mark_read(volume, page);
-		}
-	}
 	if (__atomic_load_n(&history->detects, __ATOMIC_RELAXED)) {
 		tt_detector_note_read(volume->detector, offset, length,
 				      __atomic_load_n(&history->coarse_now, __ATOMIC_RELAXED));
 	}
+}
+
+void
+tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length)
+{
+	struct tt_extent extent = tt_extent_of(offset, length, volume->history->page_shift);
+
+	mark_as_read(volume, &extent);
+	tell_detector(volume, offset, length);
 }
 
 static void
@@ -276,23 +338,38 @@ count_request(struct tt_port *port)
 	}
 }
 
+/* Here rather than on the owner thread, so that the work spreads over the reactors. */
+static void
+copy_write(struct tt_port *port, struct tt_io *io)
+{
+	uint32_t page_size = port->history->page_size;
+
+	assert(io->length <= TT_MAX_IO_SIZE);
+	io->copies = &port->copies;
+	io->copy = (io->offset | io->length) % page_size == 0 ?
+			   tt_write_copy_take(&port->copies, io->length) :
+			   NULL;
+	if (io->copy == NULL) {
+		return;
+	}
+	spdk_copy_iovs_to_buf(io->copy, io->length, io->iov, io->iovcnt);
+	for (uint64_t i = 0; i < io->length / page_size; i++) {
+		io->crcs[i] = tt_crc(io->copy + i * page_size, page_size);
+	}
+}
+
 void
 tt_port_submit(struct tt_port *port, struct tt_io *io)
 {
-	struct tt_history *history = port->history;
-	void *pages[TT_MAX_IO_PAGES];
-
 	count_request(port);
-	if (io->type == TT_IO_READ && io->at == TT_LIVE) {
-		tt_io_note_read(io->volume, io->offset, io->length);
+	io->is_guests = io->type == TT_IO_READ && io->at == TT_LIVE;
+	if (io->is_guests) {
+		tell_detector(io->volume, io->offset, io->length);
 		tt_port_read(port, io);
 		return;
 	}
-	assert(io->type != TT_IO_WRITE || io->length <= TT_MAX_IO_SIZE);
-	if (io->type == TT_IO_WRITE && tt_io_pages(io, pages)) {
-		for (uint64_t i = 0; i < io->length >> history->page_shift; i++) {
-			io->crcs[i] = tt_crc(pages[i], history->page_size);
-		}
+	if (io->type == TT_IO_WRITE) {
+		copy_write(port, io);
 	}
 	port->pass_on(port, io);
 }
@@ -315,7 +392,8 @@ tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads)
 	}
 	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
 		count_request(port);
-		tt_io_note_read(io->volume, io->offset, io->length);
+		io->is_guests = true;
+		tell_detector(io->volume, io->offset, io->length);
 	}
 	for (io = first; io != NULL; io = next) {
 		next = STAILQ_NEXT(io, link);

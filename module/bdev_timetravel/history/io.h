@@ -2,13 +2,14 @@
 
 /*
  * Guests' requests, and the port through which a thread submits them. A port serves live reads and
- * computes checksums by itself, and passes everything else to the store's owner.
+ * copies and checksums writes by itself, and passes everything else to the store's owner.
  */
 
 #ifndef TT_HISTORY_IO_H
 #define TT_HISTORY_IO_H
 
 #include "history/edges.h"
+#include "history/write_copies.h"
 #include "store/buffers.h"
 #include "store/unpacker.h"
 
@@ -33,6 +34,8 @@ struct tt_io {
 	bool must_copy;
 	/* A read of the past, in which what has expired gives zeros. */
 	bool partial;
+	/* Set by the port: a live read for a guest, and not one for merging. */
+	bool is_guests;
 	int iovcnt;
 	struct iovec *iov;
 	struct tt_volume *volume;
@@ -53,6 +56,9 @@ struct tt_io {
 	uint64_t seq;
 
 	STAILQ_ENTRY(tt_io) link;
+	/* For a write: its pages, and whose memory that is. NULL if the owner has to copy them. */
+	uint8_t *copy;
+	struct tt_write_copies *copies;
 	uint32_t crcs[TT_MAX_IO_PAGES];
 };
 
@@ -69,6 +75,8 @@ struct tt_port {
 	struct tt_read *reads;
 	SLIST_HEAD(, tt_read) free_reads;
 	struct tt_buffers buffers;
+	/* The owner's port has no memory for these. */
+	struct tt_write_copies copies;
 	/* Only the owner's port has any. */
 	struct tt_unpacker *unpackers;
 	SLIST_HEAD(, tt_unpacker) free_unpackers;
@@ -92,11 +100,10 @@ void tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads);
 /* Only the owner's port may be given a read of the past, whose point must be kept until it ends. */
 void tt_port_read(struct tt_port *port, struct tt_io *io);
 
-/* Tells the guard and the detector of a guest's read, on any thread. Merging is not one. */
+/* On the owner thread, for a live read: whether a write is about to drop what it would return. */
+bool tt_io_must_await_write(const struct tt_io *io);
+/* Tells the guard and the detector that a guest has got at these bytes by some other way. */
 void tt_io_note_read(const struct tt_volume *volume, uint64_t offset, uint64_t length);
-
-/* Finds each page in the request's own buffers. False if it has to go through a copy. */
-bool tt_io_pages(const struct tt_io *io, void *pages[TT_MAX_IO_PAGES]);
 
 /* Holds the pages that the longest request can touch. */
 static inline size_t

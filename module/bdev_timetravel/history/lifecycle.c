@@ -97,7 +97,7 @@ allocate(struct tt_lifecycle *life, struct tt_error *error)
 	STAILQ_INIT(&history->tasks.unflushed);
 	STAILQ_INIT(&history->tasks.lingering);
 	STAILQ_INIT(&history->reads);
-	STAILQ_INIT(&history->reads_after_bulk);
+	STAILQ_INIT(&history->blocked_reads);
 	tt_pool_init(&history->versions, sizeof(struct tt_version));
 	tt_pool_init(&history->signposts, TT_SIGNPOST_BYTES);
 
@@ -142,6 +142,7 @@ free_history(struct tt_lifecycle *life)
 	}
 	shrink(history, UINT32_MAX);
 	tt_port_fini(&history->port);
+	tt_verifier_fini(&history->damage_watch.verifier);
 	tt_writer_fini(&history->writer);
 	tt_sanitizer_fini(history);
 	tt_jobs_fini(&history->packer.jobs, &history->store);
@@ -238,6 +239,24 @@ start_read_only(struct tt_history *history)
 	history->timekeeper.has_span = false;
 }
 
+/* A stop in mid-write explains it. But so does damage to what was written last. */
+static void
+log_dropped_tail(const struct tt_lifecycle *life)
+{
+	const struct tt_scan *scan = &life->recovery.scan;
+	const struct tt_history *history = life->history;
+	char time[TT_TIME_TEXT_SIZE];
+
+	if (scan->tail_end > scan->end && !history->store.salvaged) {
+		tt_log(life->env, SPDK_LOG_WARN,
+		       "recovery dropped a torn tail of %" PRIu64
+		       " journal blocks, which had not all reached the base with their pages. The store goes on from seq:%" PRIu64
+		       " (%s)",
+		       scan->tail_end - scan->end, history->seq,
+		       tt_format_time(time, tt_clock_wall(&history->clock, history->time)));
+	}
+}
+
 static int
 recover(struct tt_lifecycle *life, struct tt_error *error)
 {
@@ -257,6 +276,7 @@ recover(struct tt_lifecycle *life, struct tt_error *error)
 	if (rc != 0) {
 		return rc;
 	}
+	log_dropped_tail(life);
 	tt_recovery_fini(&life->recovery);
 	if (life->is_new) {
 		furnish(life);
@@ -369,6 +389,7 @@ wind_down(struct tt_history *history)
 	tt_history_poll(history);
 	if (history->tasks.count > 0 || tt_sanitizer_in_flight(&history->sanitizer) ||
 	    history->packer.stage != TT_PACKER_RESTING ||
+	    tt_verifier_is_running(&history->damage_watch.verifier) ||
 	    !(history->store.failed || tt_timekeeper_tick(history))) {
 		return false;
 	}

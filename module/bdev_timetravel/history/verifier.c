@@ -2,6 +2,8 @@
 
 #include "history/verifier.h"
 
+#include "history/history.h"
+
 /* Decoding is slow and happens as a read ends, so a batch takes this many times fewer of those. */
 #define PACKED_WEIGHT 8U
 /* In random memory accesses. */
@@ -35,30 +37,32 @@ read_done(struct tt_fetch *fetch, int status)
 	struct tt_verifier *verifier = read->verifier;
 
 	read->busy = false;
-	if (status == 0) {
-		return;
-	}
-	if (read->end_id == 0) {
+	if (status != 0 && read->confirms) {
 		tt_findings_add(&verifier->findings, &read->finding);
 	}
-	for (uint64_t id = read->first_id; id < read->end_id; id++) {
-		tt_bit_set(verifier->suspects, id, true);
-		verifier->any_suspect = true;
+	for (uint32_t i = 0; i < read->id_count; i++) {
+		if (status == 0) {
+			tt_content_acquit(fetch->store, read->ids[i]);
+		} else {
+			tt_bit_set(verifier->suspects, read->ids[i], true);
+			verifier->any_suspect = true;
+		}
 	}
+	read->id_count = 0;
 }
 
 int
-tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history, bool is_paced,
-		  uint32_t max_findings, struct tt_error *error)
+tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history,
+		  enum tt_verifier_scope scope, uint32_t max_findings, struct tt_error *error)
 {
 	struct tt_store *store = &history->store;
 	struct tt_verifier fresh = {
 		.stage = TT_VERIFIER_READING,
 		.history = history,
-		.is_paced = is_paced,
+		.scope = scope,
 		.started = store->env->wall_clock(store->env),
 		.total = store->contents.kept - store->contents.packs,
-		.findings.limit = max_findings,
+		.findings = {.limit = max_findings, .spans_gaps = scope == TT_VERIFY_SUSPECTS},
 		.reads = tt_must_alloc(TT_VERIFIER_READS * sizeof(*fresh.reads)),
 		.next_id = 1,
 		.end_id = (uint64_t)store->contents.highest + 1,
@@ -86,15 +90,16 @@ tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history, bool
 }
 
 static void
-add_content(struct tt_verifier_read *read, uint32_t id, uint32_t index)
+add_content(struct tt_verifier_read *read, uint32_t id)
 {
-	bool added =
-		tt_fetch_add(&read->fetch, id,
-			     read->buffer + (size_t)index * read->verifier->history->page_size);
+	bool added = tt_fetch_add(&read->fetch, id,
+				  read->buffer + (size_t)read->id_count *
+							 read->verifier->history->page_size);
 
 	/* Nothing moves under the owner. */
 	assert(added);
 	(void)added;
+	read->ids[read->id_count++] = id;
 }
 
 /* A delta is charged a page, though it shares its pack: that is read once for each batch. */
@@ -104,7 +109,7 @@ send_read(struct tt_verifier *verifier, struct tt_verifier_read *read)
 	struct tt_history *history = verifier->history;
 	uint64_t pages = read->fetch.page_count + read->unpacker.step_count;
 
-	if (verifier->is_paced) {
+	if (verifier->scope != TT_VERIFY_AT_FULL_SPEED) {
 		verifier->next_time =
 			spdk_max(verifier->next_time, tt_sub_or_zero(history->now, RATE_SLACK)) +
 			tt_policy_background_time(&history->policy, pages << history->page_shift);
@@ -120,20 +125,21 @@ read_batch(struct tt_verifier *verifier, struct tt_verifier_read *read)
 	struct tt_history *history = verifier->history;
 	const struct tt_contents *contents = &history->store.contents;
 	uint64_t end = spdk_min(verifier->end_id, verifier->next_id + history->store.env->slice);
-	uint32_t count = 0, weight = 0;
+	uint32_t weight = 0;
 
-	read->first_id = verifier->next_id;
+	read->confirms = false;
 	while (verifier->next_id < end && weight < TT_MAX_IO_SIZE >> history->page_shift) {
 		uint32_t id = verifier->next_id++;
 		union tt_standing standing = tt_standing(contents, id);
 
-		if (standing.form != TT_PACK && tt_standing_is_kept(standing)) {
-			add_content(read, id, count++);
+		if (standing.form != TT_PACK && tt_standing_is_kept(standing) &&
+		    (verifier->scope != TT_VERIFY_SUSPECTS ||
+		     tt_content_is_suspect(&history->store, id))) {
+			add_content(read, id);
 			weight += standing.form == TT_PACKED ? PACKED_WEIGHT : 1;
 		}
 	}
-	read->end_id = verifier->next_id;
-	verifier->checked += count;
+	verifier->checked += read->id_count;
 	send_read(verifier, read);
 }
 
@@ -168,16 +174,17 @@ confirm(struct tt_verifier *verifier, struct tt_verifier_read *read, const struc
 	struct tt_version next = version_after(volume, verifier->page, verifier->seq);
 	uint32_t page_blocks = tt_volume_page_blocks(volume);
 
-	read->first_id = read->end_id = 0;
+	read->confirms = true;
 	read->finding = (struct tt_damage){
 		.lba = verifier->page * page_blocks,
 		.count = page_blocks,
+		.versions = 1,
 		.is_live = next.stamp == 0,
 		.first_seq = verifier->seq,
 		.last_seq = next.stamp == 0 ? volume->history->seq : tt_version_seq(&next) - 1,
 	};
 	memcpy(read->finding.volume, volume->name, TT_NAME_SIZE);
-	add_content(read, content, 0);
+	add_content(read, content);
 	send_read(verifier, read);
 }
 
@@ -219,7 +226,7 @@ finish(struct tt_verifier *verifier, enum tt_verifier_stage stage)
 	free_means(verifier);
 	verifier->stage = stage;
 	verifier->ended = env->wall_clock(env);
-	if (findings->count > 0) {
+	if (findings->count > 0 && verifier->scope != TT_VERIFY_SUSPECTS) {
 		tt_log(env, SPDK_LOG_ERROR,
 		       "verifying found %" PRIu64 " live pages and %" PRIu64
 		       " past versions that cannot be read. tt_verify_status lists them",
@@ -279,7 +286,16 @@ tt_verifier_close(struct tt_verifier *verifier)
 	if (tt_verifier_is_running(verifier)) {
 		return false;
 	}
+	tt_verifier_fini(verifier);
+	return true;
+}
+
+void
+tt_verifier_fini(struct tt_verifier *verifier)
+{
+	if (tt_verifier_is_running(verifier)) {
+		free_means(verifier);
+	}
 	free(verifier->findings.entries);
 	*verifier = (struct tt_verifier){0};
-	return true;
 }

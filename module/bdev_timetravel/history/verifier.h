@@ -11,7 +11,7 @@
 #define TT_HISTORY_VERIFIER_H
 
 #include "history/findings.h"
-#include "history/history.h"
+#include "store/unpacker.h"
 
 #define TT_VERIFIER_READS 4U
 
@@ -25,16 +25,25 @@ enum tt_verifier_stage {
 	TT_VERIFIER_DONE,
 };
 
+enum tt_verifier_scope {
+	TT_VERIFY_AT_FULL_SPEED,
+	/* The rest keep to background_mib_per_sec. */
+	TT_VERIFY_PACED,
+	/* Only what has failed a read before. Each volume gets one finding for each tense. */
+	TT_VERIFY_SUSPECTS,
+};
+
 struct tt_verifier_read {
 	struct tt_fetch fetch;
 	struct tt_unpacker unpacker;
 	struct tt_verifier *verifier;
 	uint8_t *buffer;
 	bool busy;
-	/* In the first pass: the ids that it covers. */
-	uint64_t first_id;
-	uint64_t end_id;
-	/* In the second: what to report if it fails. */
+	/* The contents that it reads. */
+	uint32_t ids[TT_MAX_IO_PAGES];
+	uint32_t id_count;
+	/* In the second pass: what to report if it fails. */
+	bool confirms;
 	struct tt_damage finding;
 };
 
@@ -42,7 +51,7 @@ struct tt_verifier_read {
 struct tt_verifier {
 	enum tt_verifier_stage stage;
 	struct tt_history *history;
-	bool is_paced;
+	enum tt_verifier_scope scope;
 	/* Of the wall clock. */
 	int64_t started;
 	int64_t ended;
@@ -64,9 +73,9 @@ struct tt_verifier {
 	uint64_t seq;
 };
 
-/* Forgets the last run. Paced, it keeps to background_mib_per_sec. */
-int tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history, bool is_paced,
-		      uint32_t max_findings, struct tt_error *error);
+/* Forgets the last run. */
+int tt_verifier_start(struct tt_verifier *verifier, struct tt_history *history,
+		      enum tt_verifier_scope scope, uint32_t max_findings, struct tt_error *error);
 
 /* True if there was work. */
 bool tt_verifier_poll(struct tt_verifier *verifier);
@@ -76,6 +85,8 @@ void tt_verifier_stop(struct tt_verifier *verifier);
 
 /* Polled before the store is closed. True once all is freed. */
 bool tt_verifier_close(struct tt_verifier *verifier);
+/* Frees all at once. Its reads must have ended, or never end. */
+void tt_verifier_fini(struct tt_verifier *verifier);
 
 static inline bool
 tt_verifier_is_running(const struct tt_verifier *verifier)

@@ -199,11 +199,11 @@ static inline void
 tt_volume_mark_read(const struct tt_volume *volume, uint64_t page)
 {
 	struct tt_page *head = tt_table_find(&volume->pages, page);
-	uint32_t newest = head == NULL ? 0 : __atomic_load_n(&head->newest, __ATOMIC_RELAXED);
+	uint32_t newest = head == NULL ? 0 : __atomic_load_n(&head->newest, __ATOMIC_SEQ_CST);
 
 	if (newest != 0 && newest < TT_PAGE_WAS_READ) {
 		__atomic_compare_exchange_n(&head->newest, &newest, newest | TT_PAGE_WAS_READ,
-					    false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+					    false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	}
 }
 

@@ -42,6 +42,9 @@ struct tt_write {
 	bool blocks_others;
 
 	struct tt_commit commit;
+	/* While its record is in flight: a bit for each page that it says was read. */
+	bool is_in_flight;
+	uint8_t guards[TT_MAX_STEP_PAGES / 8];
 	struct tt_flush flush;
 	uint8_t *buffer;
 	uint32_t reads_left;

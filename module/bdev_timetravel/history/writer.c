@@ -5,6 +5,7 @@
 
 #define WRITES 256U
 #define BUFFERS 32U
+#define MAX_THWARTED_WAIT (10 * TT_SEC)
 
 int
 tt_writer_init(struct tt_history *history)
@@ -45,6 +46,9 @@ complete(struct tt_write *write, int status)
 
 	if (io->type == TT_IO_WRITE && status == 0) {
 		writer->host_bytes += io->length;
+	}
+	if (io->type == TT_IO_WRITE && io->copy != NULL) {
+		tt_write_copy_return(io->copies, io->copy, io->length);
 	}
 	io->volume->writes--;
 	TAILQ_INSERT_HEAD(&writer->free, write, link);
@@ -216,9 +220,13 @@ get_pages(struct tt_write *write)
 {
 	struct tt_writer *writer = &write->history->writer;
 
-	if (write->type != TT_RECORD_WRITE ?
-		    !has_edges(write) :
-		    write->io->type == TT_IO_WRITE && tt_io_pages(write->io, write->pages)) {
+	const struct tt_io *io = write->io;
+	bool is_copied = io->type == TT_IO_WRITE && io->copy != NULL;
+
+	for (uint64_t i = 0; is_copied && i < write->extent.count; i++) {
+		write->pages[i] = io->copy + (i << write->history->page_shift);
+	}
+	if (is_copied || (write->type != TT_RECORD_WRITE && !has_edges(write))) {
 		make_ready(write);
 		return;
 	}
@@ -263,12 +271,43 @@ run(struct tt_write *write)
 	}
 }
 
+bool
+tt_writer_missed_read(const struct tt_volume *volume, const struct tt_extent *extent)
+{
+	const struct tt_write *write;
+
+	TAILQ_FOREACH(write, &volume->history->writer.claims, claim_link) {
+		const struct tt_extent *changed = &write->extent;
+		uint64_t end =
+			spdk_min(extent->page + extent->count, changed->page + changed->count);
+
+		if (!write->is_in_flight || write->io->volume != volume) {
+			continue;
+		}
+		for (uint64_t page = spdk_max(extent->page, changed->page); page < end; page++) {
+			if (!tt_guard_bit(write->guards, page - changed->page)) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+static void
+set_in_flight(struct tt_write *write, bool is_in_flight)
+{
+	write->is_in_flight = is_in_flight;
+	tt_race_count_write(&write->history->writes_in_flight, write->io->volume->id,
+			    &write->extent, is_in_flight ? 1 : -1);
+}
+
 static void
 commit_done(struct tt_commit *commit, int status)
 {
 	struct tt_write *write = SPDK_CONTAINEROF(commit, struct tt_write, commit);
 	struct tt_capacity *capacity = &write->history->capacity;
 
+	set_in_flight(write, false);
 	capacity->pending_pages -= commit->page_count;
 	capacity->pending_versions -= commit->work;
 	/* A copy of zeros onto zeros leaves the heads that were made for it empty. */
@@ -293,12 +332,17 @@ tell_detector(const struct tt_write *write, uint64_t with_data)
 		tt_detector_note_trim(io->volume->detector, write->offset, write->length, held,
 				      before, history->now);
 	} else {
-		tt_detector_note_write(io->volume->detector, write->offset, write->length, held,
-				       io->type == TT_IO_WRITE ?
-					       tt_sample_write(&io->volume->sampler, io->iov,
-							       io->iovcnt, history->now) :
-					       TT_NOT_SAMPLED,
-				       before, history->now);
+		/* The copy, since the guest may have changed its own buffer by now. */
+		struct iovec bytes = {(uint8_t *)write->pages[0] +
+					      write->offset % history->page_size,
+				      write->length};
+
+		tt_detector_note_write(
+			io->volume->detector, write->offset, write->length, held,
+			io->type == TT_IO_WRITE ?
+				tt_sample_write(&io->volume->sampler, &bytes, 1, history->now) :
+				TT_NOT_SAMPLED,
+			before, history->now);
 	}
 }
 
@@ -316,9 +360,11 @@ append(struct tt_write *write)
 	if (write->type == TT_RECORD_COPY) {
 		tt_put(&out, tt_write_source(write) >> history->page_shift, 5);
 	}
-	with_data = tt_guard_encode(&out, volume, &write->extent);
+	set_in_flight(write, true);
+	with_data = tt_guard_encode(&out, volume, &write->extent, write->guards);
 	tt_commit_set_body(commit, body, &out);
 	if (!tt_record_try_append(history, commit)) {
+		set_in_flight(write, false);
 		return false;
 	}
 	write->io->seq = history->next_seq - 1;
@@ -335,6 +381,30 @@ append(struct tt_write *write)
 			__builtin_prefetch(tt_volume_ensure(
 				volume, &volume->pages, tt_extent_edge_page(&write->extent, edge)));
 		}
+	}
+	return true;
+}
+
+/* Damage is not fullness, so nothing is given up for it. But a write must not wait for ever. */
+static bool
+is_hopeless(struct tt_history *history)
+{
+	struct tt_writer *writer = &history->writer;
+
+	if (!tt_cleaner_is_thwarted(&history->store)) {
+		return false;
+	}
+	if (writer->thwarted_since == 0) {
+		writer->thwarted_since = history->now;
+		writer->told_of_thwarting = false;
+	}
+	if (history->now - writer->thwarted_since < MAX_THWARTED_WAIT) {
+		return false;
+	}
+	if (!writer->told_of_thwarting) {
+		writer->told_of_thwarting = true;
+		tt_log(history->store.env, SPDK_LOG_ERROR,
+		       "writes fail, because no segment is left that can be read whole. Check the device. Then grow the base, or trim the ranges that tt_verify_start finds");
 	}
 	return true;
 }
@@ -364,7 +434,13 @@ admit(struct tt_write *write)
 					    is_trim);
 	}
 	if (verdict == TT_WAIT || (verdict == TT_ADMIT && !append(write))) {
-		return false;
+		if (!is_hopeless(write->history)) {
+			return false;
+		}
+		verdict = TT_REFUSE;
+		failed = true;
+	} else if (write->commit.page_count > 0) {
+		writer->thwarted_since = 0;
 	}
 	TAILQ_REMOVE(&writer->ready, write, link);
 	if (verdict == TT_REFUSE) {

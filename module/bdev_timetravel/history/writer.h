@@ -32,6 +32,10 @@ struct tt_writer {
 	struct tt_write_list needing_buffer;
 	struct tt_write_list ready;
 
+	/* The store time since which damage has kept writes from getting a segment, or 0. */
+	uint64_t thwarted_since;
+	bool told_of_thwarting;
+
 	uint64_t host_bytes;
 	uint64_t host_pages;
 };
@@ -39,6 +43,8 @@ struct tt_writer {
 int tt_writer_init(struct tt_history *history);
 void tt_writer_fini(struct tt_writer *writer);
 bool tt_writer_poll(struct tt_history *history);
+/* Whether a record in flight changes one of these pages, and says that it was not read. */
+bool tt_writer_missed_read(const struct tt_volume *volume, const struct tt_extent *extent);
 
 static inline void
 tt_writer_submit(struct tt_writer *writer, struct tt_io *io)

@@ -18,7 +18,7 @@ tt_features_of(const struct tt_segments *segments, const struct tt_segment *segm
 			segment->stream == TT_STREAM_PRESENT || segment->stream == TT_STREAM_PAST,
 		.holds_leveled = segment->stream == TT_STREAM_COLD,
 		.written = step_of(segments, segment->written),
-		.invalid = step_of(segments, segment->written - segment->used),
+		.invalid = step_of(segments, tt_sub_or_zero(segment->written, segment->used)),
 	};
 }
 

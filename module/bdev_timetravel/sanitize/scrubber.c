@@ -59,6 +59,9 @@ may_take(const struct tt_scrubber *scrubber, const struct tt_store *store,
 		return tt_segments_spare(store) > scrubber->were_free ||
 		       (scrubber->were_free == 0 && store->segments.free_count > KEPT_FREE);
 	}
+	if (segment->state == TT_SEGMENT_PARTLY_FREE) {
+		return tt_segments_spare(store) > scrubber->were_free || scrubber->were_free == 0;
+	}
 	return segment->state != TT_SEGMENT_CHECKPOINT ||
 	       store->checkpoint.stage == TT_CHECKPOINT_IDLE;
 }
@@ -73,8 +76,8 @@ tt_scrubber_add(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_
 	}
 	segment->is_scrubbed = true;
 	scrubber->planned += segment->unsafe_pages;
-	if (segment->state == TT_SEGMENT_FREE) {
-		/* It is dying again, until the round ends. */
+	if (segment->state == TT_SEGMENT_FREE || segment->state == TT_SEGMENT_PARTLY_FREE) {
+		/* With is_scrubbed set, this takes it off the free list until the round ends. */
 		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 		scrubber->were_free++;
 	} else if (segment->state == TT_SEGMENT_OPEN) {
@@ -168,21 +171,6 @@ choose(struct tt_scrubber *scrubber, struct tt_store *store)
 	return true;
 }
 
-/* A segment may never be without readers, so new ones are sent to the count that is not awaited. */
-static bool
-has_drained(struct tt_scrubbed *entry)
-{
-	struct tt_segment *segment = entry->segment;
-
-	for (; entry->drained < SPDK_COUNTOF(segment->readers); entry->drained++) {
-		__atomic_store_n(&segment->reader_side, !entry->drained, __ATOMIC_RELAXED);
-		if (tt_segment_is_read(segment, entry->drained)) {
-			return false;
-		}
-	}
-	return true;
-}
-
 static bool
 settle(struct tt_scrubber *scrubber, struct tt_store *store)
 {
@@ -193,7 +181,9 @@ settle(struct tt_scrubber *scrubber, struct tt_store *store)
 		return false;
 	}
 	for (; scrubber->cursor < scrubber->count; scrubber->cursor++) {
-		if (!has_drained(&scrubber->list[scrubber->cursor])) {
+		struct tt_scrubbed *entry = &scrubber->list[scrubber->cursor];
+
+		if (!tt_segment_has_drained(entry->segment, &entry->drained)) {
 			return false;
 		}
 	}
@@ -319,8 +309,9 @@ end_round(struct tt_scrubber *scrubber, struct tt_store *store)
 		end_segment(scrubber, store, scrubber->cursor);
 	}
 	if (scrubber->failed) {
-		tt_log(store->env, SPDK_LOG_ERROR,
-		       "expired data could not be overwritten. It will be tried again; check the device");
+		tt_log_sparingly(
+			store->env, &scrubber->log_limit,
+			"expired data could not be overwritten. It will be tried again; check the device");
 		scrubber->pages = 0;
 	}
 	scrubber->count = scrubber->moves = scrubber->were_free = scrubber->planned = 0;

@@ -59,6 +59,7 @@ struct tt_scrubber {
 	uint64_t position;
 	uint64_t flush_time;
 	bool failed;
+	struct tt_log_limit log_limit;
 	/* Unsafe pages chosen in this round, or in the last if there is none. */
 	uint64_t pages;
 

@@ -162,7 +162,7 @@ audit_segments(const struct tt_store *store, const uint32_t *used)
 	for (uint32_t i = geometry->first_segment; i < store->segments.end; i++) {
 		const struct tt_segment *segment = tt_segment(&store->segments, i);
 		bool is_empty = segment->state == TT_SEGMENT_FREE ||
-				segment->state == TT_SEGMENT_DYING ||
+				(segment->state == TT_SEGMENT_DYING && segment->stranded == 0) ||
 				segment->state == TT_SEGMENT_CHECKPOINT;
 
 		if (segment->used < used[i] || (quiet && segment->used != used[i]) ||

@@ -91,6 +91,7 @@ tt_sim_disk_init(struct tt_sim_disk *disk, uint64_t size, struct tt_random *rand
 			   .jitter = 100},
 		.visible = tt_must_alloc(size),
 		.durable = tt_must_alloc(size),
+		.flaws = tt_must_alloc(size / TT_BLOCK_SIZE),
 	};
 	TAILQ_INIT(&disk->requests);
 	TAILQ_INIT(&disk->unflushed);
@@ -123,6 +124,8 @@ land_write(struct tt_sim_disk *disk, const struct tt_media_io *io, bool whole)
 	}
 	if (whole) {
 		memcpy(target, write->data, io->length);
+		memset(&disk->flaws[io->offset / TT_BLOCK_SIZE], TT_SIM_NO_FLAW,
+		       io->length / TT_BLOCK_SIZE);
 	} else {
 		copy_perhaps(disk, target, write->data, io->length);
 		memcpy(write->data, target, io->length);
@@ -142,6 +145,42 @@ flush_before(struct tt_sim_disk *disk, uint64_t number)
 	}
 }
 
+static void
+spoil_byte(const struct tt_media_io *io, uint64_t at)
+{
+	const struct iovec *iov = io->iov;
+
+	for (; at >= iov->iov_len; iov++) {
+		at -= iov->iov_len;
+	}
+	((uint8_t *)iov->iov_base)[at] ^= 1;
+}
+
+static int
+carry_out_read(struct tt_sim_disk *disk, const struct tt_media_io *io)
+{
+	enum tt_sim_flaw worst =
+		tt_one_in(disk->random, disk->faults.read) ? TT_SIM_UNREADABLE : TT_SIM_NO_FLAW;
+
+	spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible + io->offset, io->length);
+	for (uint64_t at = 0; at < io->length; at += TT_BLOCK_SIZE) {
+		enum tt_sim_flaw flaw = *disk->now < disk->outage_end ?
+						disk->outage :
+						disk->flaws[(io->offset + at) / TT_BLOCK_SIZE];
+
+		if (flaw == TT_SIM_WRONG_BYTES) {
+			spoil_byte(io, at + TT_SIM_SECTOR / 2);
+		}
+		worst = spdk_max(worst, flaw);
+	}
+	disk->errors += worst != TT_SIM_NO_FLAW;
+	if (worst == TT_SIM_UNREADABLE) {
+		spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible, io->length);
+		return -EIO;
+	}
+	return 0;
+}
+
 static int
 carry_out(struct tt_sim_disk *disk, const struct tt_sim_request *request)
 {
@@ -149,10 +188,9 @@ carry_out(struct tt_sim_disk *disk, const struct tt_sim_request *request)
 	bool fails;
 
 	if (io->op == TT_MEDIA_READ) {
-		fails = tt_one_in(disk->random, disk->faults.read);
-		spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible + (fails ? 0 : io->offset),
-				      io->length);
-	} else if (is_write(io)) {
+		return carry_out_read(disk, io);
+	}
+	if (is_write(io)) {
 		fails = tt_one_in(disk->random, disk->faults.write);
 		land_write(disk, io, !fails);
 	} else {
@@ -162,6 +200,7 @@ carry_out(struct tt_sim_disk *disk, const struct tt_sim_request *request)
 		}
 	}
 	disk->errors += fails;
+	disk->write_errors += fails;
 	return fails ? -EIO : 0;
 }
 
@@ -239,4 +278,5 @@ tt_sim_disk_fini(struct tt_sim_disk *disk)
 	flush_before(disk, UINT64_MAX);
 	free(disk->visible);
 	free(disk->durable);
+	free(disk->flaws);
 }

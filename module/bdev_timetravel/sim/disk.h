@@ -32,6 +32,13 @@ struct tt_sim_faults {
 	uint32_t flush;
 };
 
+/* What a read of a block meets. */
+enum tt_sim_flaw {
+	TT_SIM_NO_FLAW,
+	TT_SIM_WRONG_BYTES,
+	TT_SIM_UNREADABLE,
+};
+
 struct tt_sim_request;
 struct tt_sim_unflushed;
 
@@ -41,6 +48,11 @@ struct tt_sim_disk {
 	const uint64_t *now;
 	struct tt_sim_timing timing;
 	struct tt_sim_faults faults;
+	/* Until this time, every read meets this flaw. */
+	uint64_t outage_end;
+	enum tt_sim_flaw outage;
+	/* One for each block. It lasts until the block is written again. */
+	uint8_t *flaws;
 	/* Report flushes as done, without doing them. */
 	bool drops_flushes;
 	/* The power fails as the write with this number is submitted; 0 for never. */
@@ -57,6 +69,8 @@ struct tt_sim_disk {
 	uint64_t writes_submitted;
 	uint64_t writes_ended;
 	uint64_t errors;
+	/* Those of them that were not of reads. */
+	uint64_t write_errors;
 };
 
 void tt_sim_disk_init(struct tt_sim_disk *disk, uint64_t size, struct tt_random *random,

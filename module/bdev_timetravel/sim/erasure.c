@@ -135,14 +135,14 @@ has_dead_slot(const struct tt_contents *contents, uint32_t id, const uint8_t *pa
 }
 
 const char *
-tt_sim_find_residue(const struct tt_sim_machine *machine)
+tt_sim_find_residue(const struct tt_sim_machine *machine, bool with_deltas)
 {
 	const struct tt_store *store = &machine->history->store;
 	uint32_t page_size = store->super.geometry.page_size,
 		 end = store->segments.end * store->segments.pages_each;
 	uint32_t *holders = tt_must_alloc(end * sizeof(uint32_t));
 	/* A store that has filled its reserve says that it cannot rewrite packs. */
-	bool checks_packs = !machine->history->packer.mender.is_cramped;
+	bool checks_packs = with_deltas && !machine->history->packer.mender.is_cramped;
 	const char *fault = NULL;
 
 	for (uint32_t id = 1; id <= store->contents.highest; id++) {

@@ -175,6 +175,11 @@ tt_sim_guest_apply(struct tt_sim_world *world, struct tt_sim_guest_io *request)
 	}
 	world->counts[TT_SIM_COPIES] += io->type == TT_IO_COPY;
 	request->in_model = true;
+	/* The write is decided but not on the disk yet. A guest on shared memory can do this. */
+	if (io->type == TT_IO_WRITE && tt_one_in(world->random, 8)) {
+		request->buffer[tt_random_below(world->random, io->length)] ^= 1;
+		world->counts[TT_SIM_CHANGED_BUFFERS]++;
+	}
 }
 
 /* Whether the volume held all these bytes at one moment while the request was under way. */
@@ -222,15 +227,28 @@ check_success(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 	}
 }
 
-/* The first volume fits in the store, so only the floor, a pin, growth or a bad disk can fill it.
- */
+/* The first volume fits, so only the floor, a pin, growth or failed writes can fill the store. */
 static bool
 may_be_full(const struct tt_sim_world *world)
 {
 	return world->policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->next_policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->machine.history->detail_count > 1 || world->may_be_held ||
-	       world->machine.disk.errors > 0;
+	       world->machine.disk.write_errors > 0;
+}
+
+/* A change of whole pages reads nothing, so no fault of reading may fail it. */
+static bool
+may_fail(const struct tt_sim_world *world, const struct tt_sim_guest_io *request)
+{
+	const struct tt_history *history = world->machine.history;
+	const struct tt_io *io = &request->io;
+
+	if (io->type != TT_IO_READ &&
+	    (io->offset | io->length | io->source) % history->page_size == 0) {
+		return history->store.failed;
+	}
+	return tt_sim_may_fail(world, request->disk_errors);
 }
 
 static void
@@ -261,7 +279,7 @@ check(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 		check_success(world, request);
 	} else if (request->status == -ENOSPC && request->io.seq == 0 && may_be_full(world)) {
 		world->counts[TT_SIM_REFUSED_WRITES]++;
-	} else if (request->status != -EIO || !tt_sim_may_fail(world, request->disk_errors)) {
+	} else if (request->status != -EIO || !may_fail(world, request)) {
 		tt_sim_fail(world, "I/O of type %d failed with %d for no reason", request->io.type,
 			    request->status);
 	}

@@ -78,6 +78,7 @@ tt_sim_machine_init(struct tt_sim_machine *machine, uint64_t seed, uint64_t disk
 			.host = "simulator",
 			.slice = 512},
 		.random = {seed},
+		.lock = "first boot",
 		.wall_offset = FIRST_WALL_TIME,
 	};
 	tt_sim_disk_init(&machine->disk, disk_size, &machine->random, &machine->now);
@@ -173,7 +174,9 @@ take_lease(struct tt_sim_machine *machine, const char *last_owner)
 	tt_lease_start(&machine->lease, &machine->env,
 		       (struct tt_lease_terms){.writable = machine->mode == TT_LOAD_WRITABLE,
 					       .takeover = true,
-					       .last_owner = last_owner});
+					       .last_owner = last_owner,
+					       .found_lock = machine->lock,
+					       .own_lock = machine->lock});
 	rc = poll_until_done(machine, poll_lease);
 	return rc == 0 ? 0 : release(machine, rc);
 }

@@ -21,6 +21,7 @@ struct tt_sim_machine {
 
 	/* For the next load. */
 	enum tt_load_mode mode;
+	char lock[TT_LOCK_ID_SIZE];
 	struct tt_head head;
 	struct tt_lease lease;
 	struct tt_lifecycle life;

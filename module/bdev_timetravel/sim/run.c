@@ -19,6 +19,10 @@ const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
 	[TT_SIM_LOST_TAILS] = "cuts that lost unflushed writes",
 	[TT_SIM_DISK_WRITES] = "writes to the disk",
 	[TT_SIM_DISK_ERRORS] = "I/O errors",
+	[TT_SIM_READ_OUTAGES] = "times that all reads failed",
+	[TT_SIM_DAMAGED_PAGES] = "pages damaged for good",
+	[TT_SIM_CHANGED_BUFFERS] = "buffers changed in flight",
+	[TT_SIM_EMPTIED_STORES] = "stores filled and emptied",
 	[TT_SIM_READ_ONLY] = "stores turned read-only",
 	[TT_SIM_DAMAGED_METADATA] = "superblocks and checkpoints damaged",
 	[TT_SIM_CHECKPOINTS] = "checkpoints",
@@ -218,8 +222,8 @@ check_deadline(struct tt_sim_world *world)
 		return;
 	}
 	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC) {
-		if (since == 0 || versions != history->versions.used ||
-		    packed < history->store.contents.packed) {
+		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
+		    versions != history->versions.used || packed < history->store.contents.packed) {
 			since = world->machine.now;
 		}
 		versions = history->versions.used;
@@ -227,12 +231,12 @@ check_deadline(struct tt_sim_world *world)
 		if (world->machine.now > give_up) {
 			tt_sim_fail(world, "the store does not come to rest");
 		}
-		if (!tt_sim_is_on(world)) {
+		if (!tt_sim_is_on(world) || history->store.failed) {
 			return;
 		}
 		step(world);
 	}
-	fault = tt_sim_find_residue(&world->machine);
+	fault = tt_sim_find_residue(&world->machine, !world->is_damaged);
 	if (fault != NULL) {
 		tt_sim_fail(world, "%s after the deadline", fault);
 	}
@@ -280,6 +284,9 @@ work(struct tt_sim_world *world)
 			if (tt_one_in(random, 60)) {
 				disturb_time(world);
 			}
+			if (!world->options.no_faults && tt_one_in(random, 400)) {
+				tt_sim_start_outage(world);
+			}
 		}
 		step(world);
 	}
@@ -300,6 +307,7 @@ choose_conditions(struct tt_sim_world *world)
 	disk->timing.jitter = tt_random_between(random, 0, 300);
 	disk->timing.flush = tt_random_between(random, 10, 2000);
 	disk->faults = (struct tt_sim_faults){0};
+	disk->outage_end = 0;
 	if (!world->options.no_faults && tt_one_in(random, 4)) {
 		disk->faults.read = tt_one_in(random, 2) ? tt_random_between(random, 3, 100) : 0;
 		disk->faults.write = tt_random_between(random, 10, 200);
@@ -432,6 +440,9 @@ check_recovered(struct tt_sim_world *world)
 	world->policy = world->next_policy = history->policy;
 	tt_sim_follow_purge(world, 0);
 	audit(world);
+	if (world->is_damaged) {
+		tt_sim_damage_pages(world);
+	}
 	if (tt_one_in(world->random, 6)) {
 		check_deadline(world);
 	}
@@ -456,6 +467,8 @@ restart(struct tt_sim_world *world)
 		}
 		if (tt_one_in(world->random, 10)) {
 			snprintf(machine->env.host, TT_HOST_SIZE, "host %" PRIu64, machine->now);
+		} else if (tt_one_in(world->random, 20)) {
+			snprintf(machine->lock, TT_LOCK_ID_SIZE, "boot %" PRIu64, machine->now);
 		}
 		before = machine->now;
 		rc = tt_sim_load(machine);
@@ -502,6 +515,7 @@ create(struct tt_sim_world *world)
 	tt_sim_machine_init(&world->machine, world->options.seed, world->largest_base);
 	world->machine.disk.media.size -= TT_MIB;
 	world->machine.disk.media.can_unmap = tt_one_in(&shape, 2);
+	world->is_damaged = !world->options.no_faults && tt_one_in(&shape, 3);
 	world->machine.verbose = world->options.verbose;
 	if (tt_sim_create(&world->machine, &blueprint) != 0) {
 		tt_sim_fail(world, "the store cannot be created: %s", world->machine.error.message);
@@ -533,6 +547,13 @@ tt_sim_run(const struct tt_sim_options *options, uint64_t counts[TT_SIM_EVENTS],
 		work(world);
 		stop(world);
 		restart(world);
+	}
+	if (failure->code == 0 && options->stops > 1) {
+		world->machine.disk.cut_at_write = 0;
+		world->machine.disk.faults = (struct tt_sim_faults){0};
+		drain(world);
+		tt_sim_fill_and_empty(world);
+		audit(world);
 	}
 	counts[TT_SIM_DISK_WRITES] += world->machine.disk.writes_submitted;
 	counts[TT_SIM_DISK_ERRORS] += world->machine.disk.errors;

@@ -142,6 +142,8 @@ struct tt_sim_world {
 	/* One volume and no snapshots, so that a store without a floor must never be full. */
 	bool is_plain;
 	uint64_t largest_base;
+	/* Some of its pages go bad for good. */
+	bool is_damaged;
 	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
 
 	struct tt_sim_purging purging;
@@ -239,7 +241,18 @@ void tt_sim_finish_purge(struct tt_sim_world *world);
 /* Given a seq, checks that all which had ended by then was purged. */
 void tt_sim_follow_purge(struct tt_sim_world *world, uint64_t ended);
 /* Looks at the whole disk. NULL if it has no data that no version needs. */
-const char *tt_sim_find_residue(const struct tt_sim_machine *machine);
+const char *tt_sim_find_residue(const struct tt_sim_machine *machine, bool with_deltas);
+
+/* faults.c */
+
+void tt_sim_start_outage(struct tt_sim_world *world);
+/* Only just after a load, when no recovery would check them again. */
+void tt_sim_damage_pages(struct tt_sim_world *world);
+
+/* way_out.c */
+
+/* Ends a history: the model does not follow it. */
+void tt_sim_fill_and_empty(struct tt_sim_world *world);
 
 /* guard_actions.c */
 

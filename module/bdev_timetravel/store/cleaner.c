@@ -11,7 +11,8 @@
 #define SCAN_SPEED 32U
 /* At most one victim in this many is taken for its wear. */
 #define LEVELING_SHARE 8U
-#define STUCK_TIME (60 * TT_SEC)
+/* Between rounds that look for a whole segment and meet only bad pages. */
+#define RETRY_PAUSE (50 * TT_MSEC)
 
 static uint32_t
 segment_count(const struct tt_store *store)
@@ -78,15 +79,34 @@ shortfall(const struct tt_store *store)
 	return free_target(store) - tt_segments_spare(store) - store->segments.dying_count;
 }
 
+static bool
+needs_whole_segments(const struct tt_store *store)
+{
+	return store->segments.partly_free_room >= store->segments.pages_each &&
+	       tt_segments_are_short_of_whole(store);
+}
+
+/*
+ * For a whole segment, it is worth moving even a full one into the partly free ones. Failing that,
+ * their stranded pages may have become readable.
+ */
 static struct tt_segment *
 best_victim(const struct tt_store *store)
 {
-	for (uint32_t class = 0; class < TT_FULLNESS_CLASSES; class ++) {
+	bool takes_any = needs_whole_segments(store);
+
+	for (uint32_t class = 0; class < TT_FULLNESS_CLASSES + takes_any; class ++) {
 		if (!TAILQ_EMPTY(&store->segments.closed[class])) {
 			return TAILQ_FIRST(&store->segments.closed[class]);
 		}
 	}
-	return NULL;
+	return takes_any ? TAILQ_FIRST(&store->segments.partly_free) : NULL;
+}
+
+bool
+tt_cleaner_is_thwarted(const struct tt_store *store)
+{
+	return needs_whole_segments(store) && store->now - store->cleaner.bad_page_time < TT_SEC;
 }
 
 bool
@@ -101,10 +121,11 @@ tt_cleaner_channel_room(const struct tt_store *store, uint32_t index)
 	const struct tt_channel *channel = &store->segments.channels[index];
 	uint64_t pages_each = store->segments.pages_each;
 
-	return tt_sub_or_zero(
-		channel->free_count * pages_each +
-			(channel->open != NULL ? pages_each - channel->open->written : 0),
-		free_target(store) / 2 * pages_each / store->super.geometry.channels);
+	return tt_sub_or_zero(channel->free_count * pages_each +
+				      (channel->open != NULL ? pages_each - channel->open->written -
+								       channel->open->stranded :
+							       0),
+			      free_target(store) / 2 * pages_each / store->super.geometry.channels);
 }
 
 bool
@@ -128,6 +149,7 @@ add_victim(struct tt_store *store, struct tt_segment *segment, bool is_cold)
 
 	tt_segment_set_state(store, segment, TT_SEGMENT_VICTIM);
 	segment->is_cold = is_cold;
+	segment->has_bad_page = false;
 	segment->victim_slot = cleaner->victim_count;
 	cleaner->victims[cleaner->victim_count++] = segment;
 	cleaner->victim_bits[segment->index / 8] |= 1U << segment->index % 8;
@@ -140,7 +162,10 @@ start_round(struct tt_store *store)
 	uint32_t most = spdk_min(cleaner->max_victims, 16 * store->env->slice);
 	struct tt_segment *segment;
 
-	/* Moving cold data gains nothing, so it takes a small share, and only while there is room.
+	if (needs_whole_segments(store)) {
+		most = store->now - cleaner->bad_page_time >= RETRY_PAUSE;
+	}
+	/* Moving cold data gains nothing, so it gets a small share, and only while there is room.
 	 */
 	while (cleaner->victim_count < SPDK_CEIL_DIV(most, LEVELING_SHARE) &&
 	       tt_segments_spare(store) > free_target(store) / 2 &&
@@ -192,20 +217,30 @@ scan(struct tt_store *store)
 	}
 }
 
+/* Each goes as soon as it can, since the next may need its room. One that is empty has gone. */
 static void
-end_round(struct tt_store *store)
+finish_victims(struct tt_store *store)
 {
 	struct tt_cleaner *cleaner = &store->cleaner;
 
-	while (cleaner->victim_count > 0) {
-		struct tt_segment *segment = cleaner->victims[--cleaner->victim_count];
+	for (; cleaner->finished < cleaner->cursor / store->segments.pages_each;
+	     cleaner->finished++) {
+		struct tt_segment *segment = cleaner->victims[cleaner->finished];
 
+		if (cleaner->batch_count > 0 &&
+		    cleaner->batches[cleaner->first_batch].segment == segment) {
+			return;
+		}
 		cleaner->victim_bits[segment->index / 8] = 0;
-		if (segment->state == TT_SEGMENT_VICTIM) {
+		if (segment->state != TT_SEGMENT_VICTIM) {
+			continue;
+		}
+		if (segment->has_bad_page && segment->used < store->segments.pages_each) {
+			tt_segment_strand(store, segment);
+		} else {
 			tt_segment_set_state(store, segment, TT_SEGMENT_CLOSED);
 		}
 	}
-	cleaner->stage = TT_CLEANER_IDLE;
 }
 
 /* Also forgets a content that has expired or been packed since the scan. */
@@ -257,35 +292,43 @@ start_batch(struct tt_store *store)
 	batch->page_count = end - first;
 	batch->contents = &contents[first];
 	batch->read_time = store->now;
-	cleaner->read_pages += batch->page_count;
+
 	segment->batches++;
 	tt_transfer_start(&batch->transfer, &store->media, TT_MEDIA_READ,
 			  (uint64_t)batch->location * page_size, batch->buffer,
 			  (uint64_t)batch->page_count * page_size);
 }
 
-/* A page that cannot be read stays where it is: the fault may pass, and a copy would hide it. */
+/* A failed read is not counted as a cost of cleaning, which would shorten the window. */
 static void
 check_batch(struct tt_store *store, struct tt_batch *batch)
 {
 	size_t page_size = store->super.geometry.page_size;
+	bool was_read = batch->transfer.status == 0;
+	uint32_t bad_pages = 0;
 
+	if (!was_read) {
+		tt_suspects_report(store, batch->location, batch->page_count, "could not be read");
+	}
 	for (uint32_t i = 0; i < batch->page_count; i++) {
 		if (!still_there(store, &batch->contents[i], batch->location + i) ||
-		    (batch->transfer.status == 0 &&
-		     tt_crc(batch->buffer + i * page_size, page_size) ==
-			     tt_content(&store->contents, batch->contents[i])->crc)) {
+		    (was_read && tt_crc(batch->buffer + i * page_size, page_size) ==
+					 tt_content(&store->contents, batch->contents[i])->crc)) {
 			continue;
 		}
-		batch->contents[i] = 0;
-		if (batch->segment->state == TT_SEGMENT_VICTIM) {
-			tt_log(store->env, SPDK_LOG_ERROR,
-			       "cleaning left the damaged or unreadable page at byte %" PRIu64
-			       " of the base in place",
-			       (uint64_t)(batch->location + i) * page_size);
-			tt_segment_set_state(store, batch->segment, TT_SEGMENT_STUCK);
-			store->cleaner.stuck_time = store->now;
+		if (was_read) {
+			tt_suspects_report(store, batch->location + i, 1, "is damaged");
 		}
+		batch->contents[i] = 0;
+		bad_pages++;
+	}
+	if (bad_pages > 0) {
+		batch->segment->has_bad_page = true;
+		store->cleaner.bad_page_time = store->now;
+	} else if (was_read) {
+		store->cleaner.read_pages += batch->page_count;
+		tt_costs_note(&store->costs, TT_COST_READ, store->now - batch->read_time,
+			      batch->page_count);
 	}
 }
 
@@ -350,8 +393,6 @@ static bool
 advance_batch(struct tt_store *store, struct tt_batch *batch, bool *progress)
 {
 	if (batch->stage == TT_BATCH_READING && !batch->transfer.busy) {
-		tt_costs_note(&store->costs, TT_COST_READ, store->now - batch->read_time,
-			      batch->page_count);
 		check_batch(store, batch);
 		batch->stage = TT_BATCH_APPENDING;
 		*progress = true;
@@ -415,8 +456,10 @@ move(struct tt_store *store)
 		start_batch(store);
 		progress = true;
 	}
-	if (cleaner->cursor == end && cleaner->batch_count == 0) {
-		end_round(store);
+	finish_victims(store);
+	if (cleaner->finished == cleaner->victim_count) {
+		cleaner->finished = cleaner->victim_count = 0;
+		cleaner->stage = TT_CLEANER_IDLE;
 		progress = true;
 	}
 	return progress;
@@ -440,15 +483,10 @@ bool
 tt_cleaner_poll(struct tt_store *store)
 {
 	struct tt_cleaner *cleaner = &store->cleaner;
-	struct tt_segment *stuck = TAILQ_FIRST(&store->segments.stuck);
 
 	hasten_dying(store);
 	switch (cleaner->stage) {
 	case TT_CLEANER_IDLE:
-		if (stuck != NULL && store->now - cleaner->stuck_time >= STUCK_TIME) {
-			tt_segment_set_state(store, stuck, TT_SEGMENT_CLOSED);
-			return true;
-		}
 		return (shortfall(store) > 0 || tt_wear_is_due(store)) && start_round(store);
 	case TT_CLEANER_SCANNING:
 		scan(store);

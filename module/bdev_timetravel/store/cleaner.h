@@ -50,6 +50,8 @@ struct tt_cleaner {
 	enum tt_cleaner_stage stage;
 	struct tt_segment **victims;
 	uint32_t victim_count;
+	/* So many of them are done with. */
+	uint32_t finished;
 	uint32_t max_victims;
 	/* A bit for each segment, which stays in the cache during the scan. */
 	uint8_t *victim_bits;
@@ -64,7 +66,8 @@ struct tt_cleaner {
 
 	/* Pages gained and not yet spent by guests, which paces them when space is short. */
 	int64_t credit;
-	uint64_t stuck_time;
+	/* The monotonic time at which a page last could not be moved, or 0. */
+	uint64_t bad_page_time;
 	uint64_t read_pages;
 	uint64_t moved_pages;
 	/* Of those, for wear levelling. */
@@ -87,6 +90,8 @@ bool tt_cleaner_is_behind(const struct tt_store *store);
 
 /* Whether waiting would not bring another free segment. */
 bool tt_cleaner_is_exhausted(const struct tt_store *store);
+/* Whether checkpoints lack whole segments, because each that it tries has a bad page. */
+bool tt_cleaner_is_thwarted(const struct tt_store *store);
 
 static inline void
 tt_cleaner_charge(struct tt_cleaner *cleaner, uint32_t pages)

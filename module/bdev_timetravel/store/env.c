@@ -2,6 +2,8 @@
 
 #include "store/env.h"
 
+#define LINES_PER_MINUTE 3U
+
 int
 tt_fail(struct tt_error *error, int code, const char *format, ...)
 {
@@ -24,6 +26,27 @@ tt_log(struct tt_env *env, enum spdk_log_level level, const char *format, ...)
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
 	env->log(env, level, message);
+}
+
+void
+tt_log_sparingly(struct tt_env *env, struct tt_log_limit *limit, const char *format, ...)
+{
+	uint64_t minute = env->monotonic_clock(env) / (60 * TT_SEC), line;
+	char message[TT_MESSAGE_SIZE];
+	va_list args;
+
+	if (__atomic_exchange_n(&limit->minute, minute, __ATOMIC_RELAXED) != minute) {
+		__atomic_store_n(&limit->lines, 0, __ATOMIC_RELAXED);
+	}
+	line = __atomic_add_fetch(&limit->lines, 1, __ATOMIC_RELAXED);
+	if (line <= LINES_PER_MINUTE) {
+		va_start(args, format);
+		vsnprintf(message, sizeof(message), format, args);
+		va_end(args);
+		tt_log(env, SPDK_LOG_ERROR, "%s%s", message,
+		       line < LINES_PER_MINUTE ? "" :
+						 ". No more of these are logged in this minute");
+	}
 }
 
 static void *

@@ -116,6 +116,16 @@ int tt_fail(struct tt_error *error, int code, const char *format, ...)
 void tt_log(struct tt_env *env, enum spdk_log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* Zeroed at first. Any thread may use it. */
+struct tt_log_limit {
+	uint64_t minute;
+	uint64_t lines;
+};
+
+/* For an error that a failing base can cause thousands of times: logs a few in each minute. */
+void tt_log_sparingly(struct tt_env *env, struct tt_log_limit *limit, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
 /*
  * Zeroed memory for the index, which the memory budget has already admitted. A change that is on
  * the base cannot be refused any more, so running out ends the process; the next load replays it.

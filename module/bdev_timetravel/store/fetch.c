@@ -5,9 +5,6 @@
 #include "store/store.h"
 #include "store/unpacker.h"
 
-/* A guest can read a damaged page as often as it likes, and must not flood the log. */
-#define LOGGED_ERRORS 16U
-
 bool
 tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page)
 {
@@ -77,15 +74,10 @@ tt_fetch_cancel(struct tt_fetch *fetch)
 }
 
 void
-tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what)
+tt_fetch_report(struct tt_fetch *fetch, uint32_t location, uint32_t count, const char *what)
 {
-	struct tt_store *store = fetch->store;
-
 	fetch->status = -EIO;
-	if (__atomic_fetch_add(&store->read_errors, 1, __ATOMIC_RELAXED) < LOGGED_ERRORS) {
-		tt_log(store->env, SPDK_LOG_ERROR, "the page at byte %" PRIu64 " of the base %s",
-		       (uint64_t)location * store->super.geometry.page_size, what);
-	}
+	tt_suspects_report(fetch->store, location, count, what);
 }
 
 bool
@@ -98,13 +90,14 @@ static void
 raw_pages_read(struct tt_fetch *fetch)
 {
 	uint32_t page_size = fetch->store->super.geometry.page_size;
+	uint32_t arrived = fetch->status == 0 ? fetch->page_count : 0;
 
-	for (uint32_t i = 0; i < fetch->page_count && fetch->status == 0; i++) {
+	for (uint32_t i = 0; i < arrived; i++) {
 		const struct tt_fetch_page *page = &fetch->pages[i];
 
 		if (tt_crc(page->buffer, page_size) != page->crc ||
 		    tt_fetch_is_stale(fetch->store, page->location)) {
-			tt_fetch_report(fetch, page->location, "is damaged");
+			tt_fetch_report(fetch, page->location, 1, "is damaged");
 		}
 	}
 	if (fetch->unpacker != NULL) {
@@ -139,7 +132,9 @@ read_done(struct tt_media_io *io, int status)
 	if (status == -EAGAIN) {
 		fetch->status = status;
 	} else if (status != 0) {
-		tt_fetch_report(fetch, io->offset / fetch->store->super.geometry.page_size,
+		uint32_t page_size = fetch->store->super.geometry.page_size;
+
+		tt_fetch_report(fetch, io->offset / page_size, io->length / page_size,
 				"could not be read");
 	}
 	if (--fetch->pending == 0) {

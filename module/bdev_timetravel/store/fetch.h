@@ -55,6 +55,6 @@ void tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media);
 bool tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page);
 void tt_fetch_unpin(const struct tt_fetch_page *page);
 bool tt_fetch_is_stale(const struct tt_store *store, uint32_t location);
-void tt_fetch_report(struct tt_fetch *fetch, uint32_t location, const char *what);
+void tt_fetch_report(struct tt_fetch *fetch, uint32_t location, uint32_t count, const char *what);
 
 #endif

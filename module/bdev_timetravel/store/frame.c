@@ -33,9 +33,10 @@ tt_frame_parse(const void *frame, const struct tt_superblock *super, uint64_t po
 	header->run = tt_get(&in, 8);
 	header->position = tt_get(&in, 8);
 	header->flushed = tt_get(&in, 8);
-
+	if (memcmp(&uuid, &super->uuid, sizeof(uuid)) != 0) {
+		*header = (struct tt_frame_header){0};
+	}
 	return header->position == position && header->flushed <= position &&
-	       memcmp(&uuid, &super->uuid, sizeof(uuid)) == 0 &&
 	       (position < super->run_start ? header->run < super->run :
 					      header->run == super->run) &&
 	       header->size >= TT_FRAME_HEADER_SIZE && header->size <= TT_FRAME_SIZE &&

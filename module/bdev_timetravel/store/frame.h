@@ -31,6 +31,14 @@ void tt_frame_seal(void *frame, const struct tt_superblock *super,
 bool tt_frame_parse(const void *frame, const struct tt_superblock *super, uint64_t position,
 		    struct tt_frame_header *header);
 
+/* After that has failed: whether what it read is still the header of a frame for this position. */
+static inline bool
+tt_frame_was_begun(const struct tt_superblock *super, uint64_t position,
+		   const struct tt_frame_header *header)
+{
+	return header->position == position && header->run == super->run;
+}
+
 static inline uint32_t
 tt_frame_blocks(const struct tt_frame_header *header)
 {

@@ -20,6 +20,9 @@
 #define TT_MAX_IO_SIZE 131072U
 #define TT_MAX_IO_PAGES (TT_MAX_IO_SIZE / TT_MIN_PAGE_SIZE + 1)
 
+/* A bit for as many pages as a base could ever grow to. Only what is touched takes memory. */
+#define TT_LOCATION_BITMAP_SIZE ((UINT64_C(1) << 32) / 8)
+
 /*
  * A location is a page's index from the start of the base, in 32 bits; 0 is none. Segments are
  * numbered from the start of the base too, so the first few numbers are unused.

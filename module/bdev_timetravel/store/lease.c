@@ -17,6 +17,7 @@
 struct mark {
 	uint64_t token;
 	char host[TT_HOST_SIZE];
+	char lock[TT_LOCK_ID_SIZE];
 };
 
 bool
@@ -38,6 +39,7 @@ decode(const struct tt_lease *lease, struct mark *mark)
 	mark->token = tt_get(&in, 8);
 	tt_get(&in, 8);
 	tt_get_string(&in, mark->host, sizeof(mark->host));
+	tt_get_string(&in, mark->lock, sizeof(mark->lock));
 	return !in.overrun;
 }
 
@@ -51,6 +53,7 @@ write_mark(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
 	tt_put(&out, lease->token, 8);
 	tt_put(&out, lease->beats++, 8);
 	tt_put_string(&out, lease->env->host);
+	tt_put_string(&out, lease->own_lock);
 	tt_seal(lease->buffer, MAGIC, SEALED_SIZE);
 	lease->stage = stage;
 	tt_transfer_start(&lease->transfer, lease->base, TT_MEDIA_WRITE, offset, lease->buffer,
@@ -111,20 +114,39 @@ settle_held(struct tt_lease *lease, bool may_fail)
 	}
 }
 
+static bool
+is_zero(const uint8_t *block)
+{
+	return block[0] == 0 && memcmp(block, block + 1, TT_BLOCK_SIZE - 1) == 0;
+}
+
+static bool
+is_here(const struct tt_lease *lease, const char *host)
+{
+	return strcmp(host, lease->env->host) == 0;
+}
+
 static void
 note_rival(struct tt_lease *lease, const char *host)
 {
-	if (host[0] != '\0' && strcmp(host, lease->env->host) != 0) {
+	if (lease->rival[0] == '\0' || !is_here(lease, host)) {
 		snprintf(lease->rival, sizeof(lease->rival), "%s", host);
 	}
 }
 
+/* A block that cannot be made out proves nobody gone. */
 static void
 note_marks_host(struct tt_lease *lease)
 {
 	struct mark mark;
 
-	if (decode(lease, &mark)) {
+	if (!decode(lease, &mark)) {
+		if (lease->was_left_open &&
+		    (lease->transfer.status != 0 || !is_zero(lease->buffer))) {
+			note_rival(lease, lease->env->host);
+		}
+	} else if (!is_here(lease, mark.host) || mark.lock[0] == '\0' ||
+		   strcmp(mark.lock, lease->found_lock) != 0) {
 		note_rival(lease, mark.host);
 	}
 }
@@ -205,7 +227,11 @@ decide(struct tt_lease *lease)
 {
 	if (lease->rival[0] == '\0') {
 		claim(lease);
-	} else if (lease->takeover) {
+	} else if (lease->takeover || is_here(lease, lease->rival)) {
+		tt_log(lease->env, SPDK_LOG_NOTICE,
+		       "the store's last owner cannot be proved gone, so its heartbeat is watched for %" PRIu64
+		       " s",
+		       TT_LEASE_WATCH / TT_SEC);
 		lease->watch_end = now(lease) + TT_LEASE_WATCH;
 		watch(lease);
 	} else {
@@ -225,12 +251,6 @@ finish_beat(struct tt_lease *lease)
 	} else {
 		settle_held(lease, lease->misses >= MAX_MISSES);
 	}
-}
-
-static bool
-is_zero(const uint8_t *block)
-{
-	return block[0] == 0 && memcmp(block, block + 1, TT_BLOCK_SIZE - 1) == 0;
 }
 
 static void
@@ -276,8 +296,11 @@ rest(struct tt_lease *lease)
 		clear(lease);
 	} else if (lease->releasing && lease->misses >= MAX_MISSES) {
 		lease->stage = TT_LEASE_ENDED;
-	} else if (lease->releasing || !lease->granted || !STAILQ_EMPTY(&lease->held) ||
-		   now(lease) >= lease->next) {
+	} else if (lease->releasing || !lease->granted || now(lease) >= lease->next ||
+		   (!STAILQ_EMPTY(&lease->held) &&
+		    (lease->misses == 0 || lease->misses >= MAX_MISSES))) {
+		/* The tries between the first miss and the last keep their pace, to outlast a
+		 * fault. */
 		beat(lease);
 	}
 }
@@ -353,13 +376,18 @@ tt_lease_start(struct tt_lease *lease, struct tt_env *env, struct tt_lease_terms
 		.env = env,
 		.writable = terms.writable,
 		.takeover = terms.takeover,
+		.was_left_open = terms.last_owner[0] != '\0',
 		.buffer = env->alloc_buffer(env, TT_LEASE_SIZE),
 		.token = env->salt,
 	};
 	lease->media.submit = submit;
 	STAILQ_INIT(&lease->held);
 	env->media = &lease->media;
-	note_rival(lease, terms.last_owner);
+	snprintf(lease->found_lock, TT_LOCK_ID_SIZE, "%s", terms.found_lock);
+	snprintf(lease->own_lock, TT_LOCK_ID_SIZE, "%s", terms.own_lock);
+	if (lease->was_left_open && !is_here(lease, terms.last_owner)) {
+		note_rival(lease, terms.last_owner);
+	}
 	if (lease->buffer == NULL) {
 		lease->stage = TT_LEASE_ENDED;
 		tt_fail(&lease->error, -ENOMEM, TT_NO_BUFFERS);

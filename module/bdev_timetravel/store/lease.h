@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Keeps two hosts from writing to one base. The owner writes its *heartbeat* and then reads the
+ * Keeps two targets from writing to one base. The owner writes its *heartbeat* and then reads the
  * *claim*; a newcomer writes the claim and then reads the heartbeat. So at least one of them sees
  * the other, with no atomic command. A heartbeat lets its owner write for half as long as a
  * newcomer watches it.
+ *
+ * Both blocks name their writer's host and the lock that it held there. A newcomer that holds the
+ * same lock knows that the writer is gone, and need not watch.
  */
 
 #ifndef TT_STORE_LEASE_H
@@ -20,6 +23,8 @@
 /* Part of the format: other releases count on these. */
 #define TT_LEASE_TERM (5 * TT_SEC)
 #define TT_LEASE_WATCH (10 * TT_SEC)
+
+#define TT_LOCK_ID_SIZE 96U
 
 /* Each but the last two is named after the request that it waits for. */
 enum tt_lease_stage {
@@ -43,6 +48,10 @@ struct tt_lease_terms {
 	bool takeover;
 	/* The superblock's, in case the claim is damaged. */
 	const char *last_owner;
+	/* The lock that is held on the store that the base has, and the one to name. May be empty.
+	 */
+	const char *found_lock;
+	const char *own_lock;
 };
 
 struct tt_lease {
@@ -60,8 +69,12 @@ struct tt_lease {
 	/* The earliest time for the next read of a watch, or the next heartbeat. */
 	uint64_t next;
 
-	/* Another host that the base names, or empty. */
+	char found_lock[TT_LOCK_ID_SIZE];
+	char own_lock[TT_LOCK_ID_SIZE];
+	/* The host of an owner that may be alive, or empty. Another host counts before this one. */
 	char rival[TT_HOST_SIZE];
+	/* The superblock says that the store is open. */
+	bool was_left_open;
 	/* Both blocks as first read, and whether the heartbeat could be. */
 	struct {
 		uint8_t claim[TT_BLOCK_SIZE], heartbeat[TT_BLOCK_SIZE];

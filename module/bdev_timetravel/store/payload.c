@@ -38,9 +38,9 @@ retry_elsewhere(struct tt_store *store, struct tt_run *run)
 	if (location == 0) {
 		return false;
 	}
-	tt_log(store->env, SPDK_LOG_WARN,
-	       "a write at byte %" PRIu64 " of the base failed, and is retried elsewhere",
-	       run->io.offset);
+	tt_log_sparingly(store->env, &store->journal.payload.log_limit,
+			 "a write at byte %" PRIu64 " of the base failed, and is retried elsewhere",
+			 run->io.offset);
 	for (uint32_t i = 0; i < run->page_count; i++) {
 		struct tt_placement placement = tt_placement_get(run->placements[i], 0);
 		struct tt_encoder out = tt_encoder(run->placements[i], TT_PLACEMENT_SIZE);

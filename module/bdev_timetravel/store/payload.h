@@ -35,6 +35,7 @@ struct tt_payload {
 	uint32_t free_count;
 	/* The run that is still growing, or NULL. */
 	struct tt_run *open;
+	struct tt_log_limit log_limit;
 };
 
 void tt_payload_init(struct tt_payload *payload);

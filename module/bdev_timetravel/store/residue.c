@@ -2,21 +2,18 @@
 
 #include "store/store.h"
 
-/* For as many pages as the base could ever grow to. */
-#define BITMAP_SIZE ((UINT64_C(1) << 32) / 8)
-
 void
 tt_residue_init(struct tt_residue *residue)
 {
-	*residue = (struct tt_residue){.needed = tt_must_map(BITMAP_SIZE),
-				       .unsafe = tt_must_map(BITMAP_SIZE)};
+	*residue = (struct tt_residue){.needed = tt_must_map(TT_LOCATION_BITMAP_SIZE),
+				       .unsafe = tt_must_map(TT_LOCATION_BITMAP_SIZE)};
 }
 
 void
 tt_residue_fini(struct tt_residue *residue)
 {
-	munmap(residue->needed, BITMAP_SIZE);
-	munmap(residue->unsafe, BITMAP_SIZE);
+	munmap(residue->needed, TT_LOCATION_BITMAP_SIZE);
+	munmap(residue->unsafe, TT_LOCATION_BITMAP_SIZE);
 }
 
 void
@@ -24,6 +21,7 @@ tt_residue_occupy(struct tt_store *store, uint32_t location, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
 		tt_bit_set(store->residue.needed, location + i, true);
+		tt_suspects_acquit(&store->suspects, location + i);
 		if (tt_bit(store->residue.unsafe, location + i)) {
 			tt_residue_remove(store, location + i);
 		}

@@ -96,13 +96,16 @@ find_frames(struct tt_scan *scan)
 		if (rc == -EILSEQ) {
 			scan->stage = TT_SCAN_LOOKING_AHEAD;
 			scan->position++;
+			if (tt_frame_was_begun(&scan->store->super, scan->position - 1, &header)) {
+				scan->tail_end = scan->position;
+			}
 			continue;
 		}
 		if (rc != 0) {
 			return rc;
 		}
 		scan->mark = spdk_max(scan->mark, header.flushed);
-		scan->position += tt_frame_blocks(&header);
+		scan->tail_end = scan->position += tt_frame_blocks(&header);
 		if (scan->stage == TT_SCAN_FOLLOWING) {
 			scan->end = scan->position;
 		}

@@ -25,6 +25,9 @@ struct tt_scan {
 	uint64_t position;
 	uint64_t mark;
 	uint64_t end;
+	/* The end of the last frame seen, whole or torn. Past `end`, it is a tail that is dropped.
+	 */
+	uint64_t tail_end;
 
 	/* The blocks of the journal that were read last. */
 	uint8_t *window;

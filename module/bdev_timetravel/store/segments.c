@@ -33,8 +33,16 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 	for (uint32_t i = 0; i <= TT_FULLNESS_CLASSES; i++) {
 		TAILQ_INIT(&segments->closed[i]);
 	}
-	TAILQ_INIT(&segments->stuck);
+	TAILQ_INIT(&segments->partly_free);
 	TAILQ_INIT(&segments->dying);
+	segments->stranded = tt_must_map(TT_LOCATION_BITMAP_SIZE);
+}
+
+void
+tt_segments_fini(struct tt_segments *segments)
+{
+	tt_table_fini(&segments->table);
+	munmap(segments->stranded, TT_LOCATION_BITMAP_SIZE);
 }
 
 bool
@@ -67,13 +75,36 @@ list_of(struct tt_store *store, const struct tt_segment *segment)
 
 	case TT_SEGMENT_CLOSED:
 		return &segments->closed[fullness_class(segments, segment->used)];
-	case TT_SEGMENT_STUCK:
-		return &segments->stuck;
+	case TT_SEGMENT_PARTLY_FREE:
+		return &segments->partly_free;
 	case TT_SEGMENT_DYING:
 		return &segments->dying;
 	default:
 		return NULL;
 	}
+}
+
+static uint32_t
+room_in(const struct tt_segments *segments, const struct tt_segment *segment)
+{
+	return segment == NULL ? 0 : segments->pages_each - segment->written - segment->stranded;
+}
+
+/* Moves the write point to the first page from this one on that is not stranded. */
+static void
+advance_to(struct tt_segments *segments, struct tt_segment *segment, uint32_t page)
+{
+	uint32_t start = tt_segment_start(segments, segment);
+
+	for (; segment->stranded > 0; segment->written++) {
+		if (tt_bit(segments->stranded, start + segment->written)) {
+			tt_bit_set(segments->stranded, start + segment->written, false);
+			segment->stranded--;
+		} else if (segment->written >= page) {
+			break;
+		}
+	}
+	segment->written = spdk_max(segment->written, page);
 }
 
 void
@@ -92,18 +123,28 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	segments->free_count -= segment->state == TT_SEGMENT_FREE;
 	segments->dying_count -= segment->state == TT_SEGMENT_DYING;
 
-	if (state == TT_SEGMENT_CLOSED && segment->used == 0) {
+	if (segment->state == TT_SEGMENT_PARTLY_FREE) {
+		segments->partly_free_room -= room_in(segments, segment);
+	}
+
+	if (segment->stranded > 0 && (state == TT_SEGMENT_CLOSED || state == TT_SEGMENT_VICTIM)) {
+		advance_to(segments, segment, segments->pages_each);
+	}
+	if (state == TT_SEGMENT_DYING || (state == TT_SEGMENT_CLOSED && segment->used == 0)) {
 		state = TT_SEGMENT_DYING;
 		segment->emptied_at = tt_journal_horizon(&store->journal);
+		segment->drained = 0;
 	} else if (state == TT_SEGMENT_FREE) {
 		segment->written = 0;
 		if (segment->is_scrubbed) {
 			state = TT_SEGMENT_DYING;
 			segment->emptied_at = 0;
+		} else if (segment->stranded > 0) {
+			state = TT_SEGMENT_PARTLY_FREE;
+			segments->partly_free_room += room_in(segments, segment);
 		}
 	}
 	segment->state = state;
-
 	segments->free_count += state == TT_SEGMENT_FREE;
 	segments->dying_count += state == TT_SEGMENT_DYING;
 	list = list_of(store, segment);
@@ -117,6 +158,36 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	}
 }
 
+void
+tt_segment_strand(struct tt_store *store, struct tt_segment *segment)
+{
+	struct tt_segments *segments = &store->segments;
+	uint64_t at = tt_segment_start(segments, segment), end = at + segments->pages_each;
+
+	for (; (at = tt_bit_next(store->residue.needed, at, end)) < end; at++) {
+		tt_bit_set(segments->stranded, at, true);
+		segment->stranded++;
+	}
+	assert(segment->stranded == segment->used && segment->used < segments->pages_each);
+	segment->written = 0;
+	tt_segment_set_state(store, segment, TT_SEGMENT_DYING);
+}
+
+/* A segment may never be without readers, so new ones are sent to the count that is not awaited. */
+bool
+tt_segment_has_drained(struct tt_segment *segment, uint32_t *drained)
+{
+	for (; *drained < SPDK_COUNTOF(segment->readers); ++*drained) {
+		__atomic_store_n(&segment->reader_side, !*drained, __ATOMIC_RELAXED);
+		/* Pairs with tt_fetch_pin(): a reader is counted here, or sees the content move. */
+		__atomic_thread_fence(__ATOMIC_SEQ_CST);
+		if (__atomic_load_n(&segment->readers[*drained], __ATOMIC_ACQUIRE) != 0) {
+			return false;
+		}
+	}
+	return true;
+}
+
 uint64_t
 tt_segments_capacity(const struct tt_store *store)
 {
@@ -127,37 +198,66 @@ tt_segments_capacity(const struct tt_store *store)
 	       store->segments.pages_each;
 }
 
+/* Free segments that no checkpoint needs. */
+static int64_t
+unpromised(const struct tt_store *store)
+{
+	return (int64_t)store->segments.free_count - tt_checkpoint_segments_owed(store);
+}
+
+bool
+tt_segments_are_short_of_whole(const struct tt_store *store)
+{
+	return unpromised(store) < 0;
+}
+
+/* Partly free segments can stand in for the cleaner's reserve, but not for the checkpoints'. */
+static int64_t
+spare_pages(const struct tt_store *store)
+{
+	int64_t whole = unpromised(store);
+
+	return (whole - CLEANING_RESERVE) * store->segments.pages_each +
+	       (whole >= 0 ? (int64_t)store->segments.partly_free_room : 0);
+}
+
 int64_t
 tt_segments_spare(const struct tt_store *store)
 {
-	return (int64_t)store->segments.free_count - CLEANING_RESERVE -
-	       tt_checkpoint_segments_owed(store);
-}
-
-static uint32_t
-room_in(const struct tt_segments *segments, const struct tt_segment *segment)
-{
-	return segment == NULL ? 0 : segments->pages_each - segment->written;
+	return spare_pages(store) >> store->segments.page_shift;
 }
 
 uint64_t
 tt_segments_room(const struct tt_store *store, enum tt_stream stream)
 {
 	const struct tt_segments *segments = &store->segments;
-	int64_t whole = tt_segments_spare(store);
-	uint64_t room = 0;
+	uint64_t room = segments->partly_free_room;
+	int64_t whole;
 
 	if (stream == TT_STREAM_GUEST) {
-		return segments->guest_room + spdk_max(whole, 0) * segments->pages_each;
+		return segments->guest_room + spdk_max(spare_pages(store), 0);
 	}
 	/* Cleaning gains space, so it may borrow a checkpoint's when nothing else is coming. */
-	whole = segments->dying_count == 0 ? segments->free_count : whole + CLEANING_RESERVE;
+	whole = segments->dying_count == 0 ? segments->free_count : unpromised(store);
 	for (int other = 0; other < TT_STREAM_GUEST; other++) {
 		if (other == (int)stream || segments->free_count == 0) {
 			room += room_in(segments, segments->open[other]);
 		}
 	}
 	return room + spdk_max(whole, 0) * segments->pages_each;
+}
+
+/* These are used first, so that the whole ones are left for checkpoints. NULL if there is none. */
+static struct tt_segment *
+open_partly_free(struct tt_store *store)
+{
+	struct tt_segment *segment = TAILQ_FIRST(&store->segments.partly_free);
+
+	if (segment != NULL) {
+		tt_segment_set_state(store, segment, TT_SEGMENT_OPEN);
+		advance_to(&store->segments, segment, 0);
+	}
+	return segment;
 }
 
 /* From the first channel that has one, starting at *channel. */
@@ -208,10 +308,11 @@ append(struct tt_store *store, struct tt_segment **point, uint32_t count, enum t
 	struct tt_segment *segment = *point;
 	uint32_t location = tt_segment_start(&store->segments, segment) + segment->written;
 
-	assert(count <= room_in(&store->segments, segment));
+	assert(count <= room_in(&store->segments, segment) &&
+	       (count == 1 || segment->stranded == 0));
 	tt_residue_occupy(store, location, count);
 	segment->stream = stream;
-	segment->written += count;
+	advance_to(&store->segments, segment, segment->written + count);
 	segment->used += count;
 	tt_channel_of(store, segment)->load += count;
 	if (segment->written == store->segments.pages_each) {
@@ -252,10 +353,13 @@ allocate_for_guest(struct tt_store *store, uint32_t wanted)
 		next_guest_channel(store);
 	}
 	while ((channel = &segments->channels[segments->guest_channel])->open == NULL) {
-		if (!RB_EMPTY(&channel->free) && tt_segments_spare(store) > 0) {
-			channel->open =
-				take_free(store, &segments->guest_channel, TT_SEGMENT_OPEN, false);
-			segments->guest_room += segments->pages_each;
+		if (spare_pages(store) > 0 &&
+		    (segments->partly_free_room > 0 || !RB_EMPTY(&channel->free))) {
+			channel->open = segments->partly_free_room > 0 ?
+						open_partly_free(store) :
+						take_free(store, &segments->guest_channel,
+							  TT_SEGMENT_OPEN, false);
+			segments->guest_room += room_in(segments, channel->open);
 		} else {
 			assert(tt_segments_room(store, TT_STREAM_GUEST) > 0);
 			next_guest_channel(store);
@@ -275,8 +379,10 @@ tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t cha
 		return allocate_for_guest(store, channel);
 	}
 	if (open[stream] == NULL) {
-		open[stream] =
-			take_from_next_channel(store, TT_SEGMENT_OPEN, stream == TT_STREAM_COLD);
+		open[stream] = store->segments.partly_free_room > 0 ?
+				       open_partly_free(store) :
+				       take_from_next_channel(store, TT_SEGMENT_OPEN,
+							      stream == TT_STREAM_COLD);
 	}
 	/* With no segment left, mixing the streams beats being stuck. */
 	for (int other = 0; open[stream] == NULL; other++) {
@@ -302,23 +408,36 @@ tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t cou
 	return *point == NULL ? 0 : append(store, point, count, TT_STREAM_RETRY);
 }
 
+/* NULL unless guests append to it. A partly free segment may serve another channel than its own. */
+static struct tt_segment **
+guest_point_of(struct tt_store *store, const struct tt_segment *segment)
+{
+	for (uint32_t i = 0; i < store->super.geometry.channels; i++) {
+		if (store->segments.channels[i].open == segment) {
+			return &store->segments.channels[i].open;
+		}
+	}
+	return NULL;
+}
+
 void
 tt_segments_skip(struct tt_store *store, struct tt_segment *segment, uint32_t end)
 {
 	struct tt_segments *segments = &store->segments;
-	struct tt_segment **point = &tt_channel_of(store, segment)->open;
+	struct tt_segment **point = guest_point_of(store, segment);
+	uint32_t room = room_in(segments, segment);
 
-	if (end <= segment->written || (*point != segment && tt_segments_spare(store) <= 0)) {
+	if (end <= segment->written || (point == NULL && tt_segments_spare(store) <= 0)) {
 		return;
 	}
-	if (*point == segment) {
-		segments->guest_room -= end - segment->written;
+	advance_to(segments, segment, end);
+	if (point != NULL) {
+		segments->guest_room -= room - room_in(segments, segment);
 	}
-	for (int stream = 0; *point != segment; stream++) {
+	for (int stream = 0; point == NULL || *point != segment; stream++) {
 		point = &segments->open[stream];
 	}
-	segment->written = end;
-	if (end == segments->pages_each) {
+	if (segment->written == segments->pages_each) {
 		close_point(store, point);
 	}
 }
@@ -392,7 +511,7 @@ tt_segments_poll(struct tt_store *store)
 			break;
 		}
 		if (!segment->is_scrubbed && segment->batches == 0 &&
-		    !tt_segment_is_read(segment, 0) && !tt_segment_is_read(segment, 1)) {
+		    tt_segment_has_drained(segment, &segment->drained)) {
 			tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 			progress = true;
 		}

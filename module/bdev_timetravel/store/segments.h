@@ -3,6 +3,10 @@
 /*
  * The life of the base's space. A segment is filled by appending, empties as its contents expire or
  * move, and is used again once no recovery and no read can still want what it held.
+ *
+ * A page that the cleaner cannot read is *stranded*: it stays where it is, because the fault may
+ * pass, and a copy would make it last. The rest of its segment is used again all the same, by
+ * appending around it. So no fault of reading costs any room, or any data.
  */
 
 #ifndef TT_STORE_SEGMENTS_H
@@ -27,10 +31,10 @@ enum tt_segment_state {
 	TT_SEGMENT_CLOSED,
 	/* Taken by the cleaner. */
 	TT_SEGMENT_VICTIM,
-	/* The cleaner could not read it, and leaves it alone for a while. */
-	TT_SEGMENT_STUCK,
-	/* Empty, and waiting for the record that emptied it to be durable. */
+	/* Emptied, and waiting for the record that emptied it to be durable. */
 	TT_SEGMENT_DYING,
+	/* Free but for its stranded pages. A checkpoint cannot use it. */
+	TT_SEGMENT_PARTLY_FREE,
 	TT_SEGMENT_CHECKPOINT,
 };
 
@@ -66,9 +70,13 @@ struct tt_segment {
 	/* Pages that hold a content, or are about to. */
 	uint32_t used;
 	uint32_t written;
+	/* The stranded pages that appending has still to step over. */
+	uint32_t stranded;
 	/* Changed by any thread. A new reader joins the count that reader_side names. */
 	uint32_t readers[2];
 	uint32_t reader_side;
+	/* When dying: how many of those counts have been seen empty. */
+	uint32_t drained;
 	/* The cleaner's reads of it. */
 	uint32_t batches;
 	uint32_t victim_slot;
@@ -78,6 +86,8 @@ struct tt_segment {
 	enum tt_stream stream;
 	/* A victim that was taken because it lags in wear. */
 	bool is_cold;
+	/* A victim with a page that could not be read. */
+	bool has_bad_page;
 	/* In a salvaged store: it has been written again, so nothing in it is believed. */
 	bool is_reused;
 
@@ -141,7 +151,10 @@ struct tt_segments {
 
 	/* The last class holds the wholly full ones. */
 	struct tt_segment_list closed[TT_FULLNESS_CLASSES + 1];
-	struct tt_segment_list stuck;
+	struct tt_segment_list partly_free;
+	/* The pages that can be written in those, and a bit for each location that is stranded. */
+	uint64_t partly_free_room;
+	uint64_t *stranded;
 	struct tt_segment_list dying;
 	uint32_t free_count;
 	uint32_t dying_count;
@@ -150,6 +163,7 @@ struct tt_segments {
 };
 
 void tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometry);
+void tt_segments_fini(struct tt_segments *segments);
 
 static inline struct tt_segment *
 tt_segment(const struct tt_segments *segments, uint32_t index)
@@ -170,13 +184,8 @@ tt_segment_start(const struct tt_segments *segments, const struct tt_segment *se
 	return segment->index << segments->page_shift;
 }
 
-/* Pairs with tt_fetch_pin(): a reader is counted here, or sees that the content has moved. */
-static inline bool
-tt_segment_is_read(const struct tt_segment *segment, uint32_t side)
-{
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	return __atomic_load_n(&segment->readers[side], __ATOMIC_ACQUIRE) != 0;
-}
+/* Polled, with *drained starting at 0, until the reads that were under way then have ended. */
+bool tt_segment_has_drained(struct tt_segment *segment, uint32_t *drained);
 
 struct tt_channel *tt_channel_of(struct tt_store *store, const struct tt_segment *segment);
 
@@ -187,6 +196,8 @@ uint64_t tt_segments_capacity(const struct tt_store *store);
 
 /* Free segments beyond the reserve; negative when the reserve is short. */
 int64_t tt_segments_spare(const struct tt_store *store);
+/* Whether the whole ones among them are too few for the checkpoints. */
+bool tt_segments_are_short_of_whole(const struct tt_store *store);
 
 /* How many pages tt_segments_allocate() can give this stream now. */
 uint64_t tt_segments_room(const struct tt_store *store, enum tt_stream stream);
@@ -216,6 +227,8 @@ struct tt_segment *tt_segments_take(struct tt_store *store);
 void tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 			  enum tt_segment_state state);
 
+/* Strands the pages that are left in a victim, and lets the rest of it die. */
+void tt_segment_strand(struct tt_store *store, struct tt_segment *segment);
 /* Where the segments would end if they took all of the base, which may have grown. */
 uint32_t tt_segments_possible_end(const struct tt_store *store);
 

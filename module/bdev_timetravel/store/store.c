@@ -28,6 +28,7 @@ tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_
 	store->now = env->monotonic_clock(env);
 	tt_contents_init(&store->contents);
 	tt_residue_init(&store->residue);
+	tt_suspects_init(&store->suspects);
 	tt_segments_init(&store->segments, &super->geometry);
 
 	store->super_writer.block = env->alloc_buffer(env, TT_BLOCK_SIZE);
@@ -45,9 +46,10 @@ tt_store_fini(struct tt_store *store)
 	tt_checkpoint_fini(store);
 	tt_journal_fini(store);
 	store->env->free_buffer(store->env, store->super_writer.block);
-	tt_table_fini(&store->segments.table);
+	tt_segments_fini(&store->segments);
 	tt_contents_fini(&store->contents);
 	tt_residue_fini(&store->residue);
+	tt_suspects_fini(&store->suspects);
 }
 
 void
@@ -83,6 +85,14 @@ tt_store_apply(struct tt_store *store, struct tt_record *record)
 		return tt_packs_apply(store, record);
 	}
 	return record->type >= TT_RECORD_FIRST_CLIENT && store->client->apply(store, record);
+}
+
+bool
+tt_store_require_feature(struct tt_store *store, uint64_t feature)
+{
+	store->super_changed |= (store->super.features & feature) == 0;
+	store->super.features |= feature;
+	return tt_store_is_published(store) || store->failed;
 }
 
 /* It takes turns with a checkpoint that is being published. */

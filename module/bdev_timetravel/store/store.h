@@ -14,6 +14,7 @@
 #include "store/costs.h"
 #include "store/journal.h"
 #include "store/residue.h"
+#include "store/suspects.h"
 #include "store/wear.h"
 
 /* The layer above. */
@@ -48,6 +49,7 @@ struct tt_store {
 	struct tt_checkpoint checkpoint;
 	struct tt_cleaner cleaner;
 	struct tt_residue residue;
+	struct tt_suspects suspects;
 	struct tt_wear wear;
 	struct tt_costs costs;
 
@@ -62,8 +64,6 @@ struct tt_store {
 	bool salvaged;
 
 	uint64_t bytes_written;
-	/* Changed by any thread. */
-	uint64_t read_errors;
 };
 
 /* The store must be zeroed. After a failure it still needs tt_store_fini(). */
@@ -90,6 +90,9 @@ tt_store_is_published(const struct tt_store *store)
 {
 	return !store->super_changed && !store->super_writing;
 }
+
+/* Polled until the superblock has the feature, or the store has failed. */
+bool tt_store_require_feature(struct tt_store *store, uint64_t feature);
 
 bool tt_store_apply(struct tt_store *store, struct tt_record *record);
 

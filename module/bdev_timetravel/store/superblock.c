@@ -16,8 +16,7 @@ tt_superblock_encode(const struct tt_superblock *super, void *block)
 	memset(block, 0, TT_BLOCK_SIZE);
 	out.next += TT_SEAL_SIZE;
 	tt_put(&out, TT_FORMAT_VERSION, 4);
-	/* No feature flags are defined. */
-	tt_put(&out, 0, 8);
+	tt_put(&out, super->features, 8);
 	tt_put_bytes(&out, &super->uuid, sizeof(super->uuid));
 	tt_put(&out, super->generation, 8);
 	tt_put(&out, geometry->page_size, 4);
@@ -60,7 +59,6 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 	struct tt_decoder in = tt_decoder(block, TT_BLOCK_SIZE);
 	struct tt_geometry *geometry = &super->geometry;
 	uint32_t version, layout = 0;
-	uint64_t features;
 
 	if (memcmp(block, MAGIC, TT_MAGIC_SIZE) != 0) {
 		return -ENODATA;
@@ -70,12 +68,13 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 	}
 	in.next += TT_SEAL_SIZE;
 	version = tt_get(&in, 4);
-	features = tt_get(&in, 8);
-	if (version > TT_FORMAT_VERSION || features != 0) {
+	super->features = tt_get(&in, 8);
+	if (version > TT_FORMAT_VERSION ||
+	    (super->features & ~(uint64_t)TT_FEATURE_DAMAGE_ALERTS) != 0) {
 		return tt_fail(error, -ENOTSUP,
 			       "its store has a newer format (version %u, features %#" PRIx64
 			       "), and this release reads version %u. Upgrade bdev_timetravel",
-			       version, features, TT_FORMAT_VERSION);
+			       version, super->features, TT_FORMAT_VERSION);
 	}
 	tt_get_bytes(&in, &super->uuid, sizeof(super->uuid));
 	super->generation = tt_get(&in, 8);

@@ -15,6 +15,8 @@
 
 #define TT_FORMAT_VERSION 1U
 #define TT_CHECKPOINT_LAYOUT 1U
+/* Set before the first is saved, so that a release that would take it for damage says so. */
+#define TT_FEATURE_DAMAGE_ALERTS 1U
 #define TT_SUPERBLOCK_COPIES 2
 #define TT_SUPERBLOCK_STRIDE (TT_HEAD_SIZE / TT_SUPERBLOCK_COPIES)
 
@@ -37,6 +39,7 @@ struct tt_checkpoint_ref {
 struct tt_superblock {
 	struct spdk_uuid uuid;
 	uint64_t generation;
+	uint64_t features;
 	struct tt_geometry geometry;
 	/* Counts loads. Frames from run_start on are valid only if this run wrote them. */
 	uint64_t run;

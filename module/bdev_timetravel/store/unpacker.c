@@ -93,7 +93,7 @@ apply_pack(struct tt_fetch *fetch, uint32_t location, const void *pack)
 		if (step->pack.location == location &&
 		    (crc != step->pack.crc || tt_fetch_is_stale(fetch->store, location) ||
 		     !decode(unpacker, step, pack, page_size))) {
-			tt_fetch_report(fetch, location, "is damaged");
+			tt_fetch_report(fetch, location, 1, "is damaged");
 		}
 	}
 }
@@ -105,7 +105,7 @@ pack_read(struct tt_media_io *io, int status)
 	uint32_t location = io->offset / io->length;
 
 	if (status != 0) {
-		tt_fetch_report(fetch, location, "could not be read");
+		tt_fetch_report(fetch, location, 1, "could not be read");
 	} else {
 		apply_pack(fetch, location, io->iov->iov_base);
 	}
@@ -125,7 +125,7 @@ finish(struct tt_fetch *fetch)
 		const struct tt_unpack_step *step = &unpacker->steps[i];
 
 		if (step->is_first && tt_crc(step->pack.buffer, page_size) != step->crc) {
-			tt_fetch_report(fetch, step->pack.location,
+			tt_fetch_report(fetch, step->pack.location, 1,
 					"has a delta that gives wrong data");
 		}
 	}

@@ -4,7 +4,7 @@
 from .client import Client, Json
 from .display import local_time
 
-KINDS = ("ransomware", "store_filling", "clock_step")
+KINDS = ("ransomware", "store_filling", "clock_step", "damage")
 
 
 def every(client: Client, volume: str) -> list[Json]:
