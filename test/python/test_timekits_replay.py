@@ -81,6 +81,18 @@ def test_a_trace_of_reads_is_played_once(replay, trace):
     assert "once" in output and "The trace has no writes" in output
 
 
+def test_times_in_seconds_are_refused_until_their_unit_is_given(replay, trace):
+    rows = [f"1,{5633898 + i // 16},2a,512,{i}\n" for i in range(176)]
+    trace.write_text("version,time,op,size,lbn\n" + "".join(rows))
+    short = ["--loops=1", "--use=1%", "--json"]
+    error = replay(*short, code=1).err
+    assert "17,600,000 a second" in error and "--time-unit: s makes it 17.6 a second" in error
+    report = json.loads(replay(*short, "--time-unit=Seconds").out)
+    assert (report["requests"], report["duration_sec"], report["time_unit"]) == (176, 10, "s")
+    trace.write_text(rows[0] + rows[-1])
+    assert "give --time-unit" in replay(*short).err
+
+
 def test_refused_writes_are_reported(replay):
     floor = "--policy=min_retention_sec=3d"
     output = replay(floor, "--use=90%", "--delta-ratio=1", "--loops=4", "--json")
@@ -110,6 +122,7 @@ def test_the_base_is_sized_to_hold_the_trace(replay):
         ("--page-size=5000", 1, "page_size 5000 is not one of"),
         ("--base=15TiB", 1, "of RAM"),
         ("--format=msr", 1, "line 1: it has 5 fields"),
+        ("--time-unit=days", 2, "not one of s, ms, us, 100ns, ns"),
         ("--samples=no/such.csv", 1, "there is no folder no"),
         ("--plot=plot.doc", 1, "does not end in one of .png"),
     ],

@@ -47,6 +47,11 @@ SAMPLES = [
     *TABLES.items(),
     *((name, lines[1:]) for name, lines in TABLES.items()),
     ("ssdsim", ("0 3 2048 16 0", "1500000000 3 8 1 1")),
+    ("disksim", ("0.250000 3 2048 16 0", "1500.250000 3 8 1 1")),
+    ("disksim", ("time devno blkno bcount flags", "0.5\t3\t2048\t16\t1a", "1500.5\t3\t8\t1\t3")),
+    ("disksim", ("flags,size,sector,device,time", "0,16,2048,3,0.25", "1,1,8,3,1500.25")),
+    ("disksim", ("0.000000 3 2048 16 0", "1500.000000 3 8 1 1")),
+    ("disksim", ("0,25;3;2048;16;0", "1500,25;3;8;1;1")),
     ("fiu", ("1000 7 nfsd 2048 16 W 6 0 d6c7", "1500001000 8 Web, Content 8 1 R 6 0 88b9")),
     ("blkparse", BLKPARSE),
     ("blkparse", [line.replace(" D ", " Q ") for line in BLKPARSE[1:]]),
@@ -180,6 +185,90 @@ def test_a_corrupt_time_is_mended_and_disorder_is_sorted(read):
     assert times_and_sectors == [(0, 1), (0, 2), (1, 0), (599_999, 3)]
     assert trace.bad_times.count == 1
     assert "line 3: " in trace.bad_times.notes[0]
+
+
+def test_disksim_has_decimal_milliseconds(read):
+    trace = read(["0.000 1 2048 16 1", "0.250 1 4096 8 0", "1500.125 2 8192 8 0"])
+    assert requests(trace) == [
+        (0, Op.READ, 1 << 20, 8192),
+        (250, Op.WRITE, 2 << 20, 4096),
+        (1_500_125, Op.WRITE, 4 << 20, 4096),
+    ]
+
+
+@pytest.mark.parametrize("zeroes", ["", ".0", ".00"])
+def test_a_bad_line_does_not_turn_nanoseconds_into_milliseconds(read, zeroes):
+    trace = read([*(f"{i * 10**9}{zeroes} 0 8 8 0" for i in range(9)), "2.5 0 8 8 0", "3 0 8 8 2"])
+    assert (trace.format, trace.duration_us, trace.bad_lines.count) == ("ssdsim", 8 * 10**6, 2)
+    assert "--time-unit" in trace.bad_lines.notes[0]
+
+
+def test_nanoseconds_with_an_exponent_are_not_taken_for_milliseconds(read):
+    trace = read([f"{i}.500000000E+09 0 8 8 0" for i in (1, 2, 3)])
+    assert (trace.format, trace.duration_us) == ("ssdsim", 2 * 10**6)
+
+
+LINES = {
+    "alibaba": "7,W,0,512,{}",
+    "blkparse": "8,16 3 2 {} 3645 D W 8 + 1 [java]",
+    "cloudphysics": "1,{},2a,512,8",
+    "disksim": "{} 0 8 1 0",
+    "fio": "{} f write 0 512",
+    "fiu": "{} 7 nfsd 8 1 W 6 0 d6c7",
+    "msr": "{},hm,0,Write,0,512,1",
+    "spc": "0,8,512,w,{}",
+    "ssdsim": "{} 0 8 1 0",
+    "systor": "{},0.1,W,2,0,512",
+}
+
+
+@pytest.mark.parametrize("name", LINES)
+def test_the_unit_can_be_given_for_every_format(read, name):
+    times = {"s": "2.5", "ms": "2500", "us": "2500000", "100ns": "25000000", "ns": "2500000000"}
+    for unit, time in times.items():
+        trace = read([LINES[name].format(each) for each in ("0", time)], name, time_unit=unit)
+        assert (trace.duration_us, trace.bad_lines.count) == (2_500_000, 0)
+
+
+def test_the_unit_applies_to_waits_and_not_to_ransap(read):
+    assert read(["fio version 2 iolog", *FIO_2], time_unit="ms").duration_us == 1_500_000_000
+    with pytest.raises(TraceError, match="Leave out --time-unit"):
+        read(["100,1600000000,8,512"], time_unit="s")
+
+
+@pytest.mark.parametrize("label", ["Time (s)", "timestamp [sec]", "time_seconds"])
+def test_a_header_can_give_the_unit_unless_the_user_does(read, label):
+    lines = [f"version,op,{label},size,lbn", "1,2a,7,512,8", "1,2a,9.5,512,8"]
+    assert read(lines).duration_us == 2_500_000
+    assert read(lines, time_unit="ms").duration_us == 2500
+
+
+def spaced(name, count, last):
+    return [LINES[name].format(i * last // (count - 1)) for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "unit", "reason"),
+    [
+        (spaced("cloudphysics", 1600, 100), None, "16,000,000 a second, .* s makes it 16 a second"),
+        (spaced("cloudphysics", 1600, 100), "us", "16,000,000 a second, which no disk"),
+        (spaced("cloudphysics", 20, 100), None, "200,000 a second, .* give --time-unit us"),
+        (spaced("ssdsim", 100, 10_000), None, "10,000,000 a second, .* ms makes it 10 a second"),
+        (spaced("alibaba", 100, 10**8), "s", "3.17 years: 0.0864 a day"),
+    ],
+    ids=range(5),
+)
+def test_a_rate_that_cannot_be_right_is_refused_by_name(read, lines, unit, reason):
+    with pytest.raises(TraceError, match=reason):
+        read(lines, time_unit=unit)
+
+
+def test_a_fast_or_short_trace_is_read_and_doubted_only_if_its_unit_is_assumed(read):
+    assert read(spaced("cloudphysics", 20, 100), time_unit="us").doubt is None
+    assert read(spaced("fio", 20, 100)).doubt is None
+    assert read(spaced("cloudphysics", 20, 10**6)).doubt is None
+    assert "3 requests take only 0.0001 s" in read(spaced("cloudphysics", 3, 100)).doubt
+    assert "20 requests take only 0 s" in read(spaced("ssdsim", 20, 900)).doubt
 
 
 def test_one_device_can_be_chosen(read):

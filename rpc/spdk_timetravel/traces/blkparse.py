@@ -7,7 +7,8 @@ Stacked devices such as dm and md have none, so there the queued requests (Q) co
 
 import re
 
-from .fields import seconds, whole
+from .clock import Clock
+from .fields import whole
 from .request import SECTOR, Op, Request, ShapeError
 
 _EVENT = re.compile(r"\s*(\d+,\d+)\s+\d+\s+\d+\s+(\S+)\s+\d+\s+([A-Za-z]{1,2})\s+(\S+)\s*(.*)")
@@ -22,6 +23,9 @@ _OPS = {"D": Op.TRIM, "W": Op.WRITE, "R": Op.READ}
 
 
 class BlkparseParser:
+    def __init__(self, time_unit: str | None = None) -> None:
+        self.clock = Clock.of("s", time_unit)
+
     def parse(self, line: str) -> Request | None:
         event = _EVENT.match(line)
         if not event:
@@ -37,4 +41,5 @@ class BlkparseParser:
             offset, length = whole("sector", extent[1]) * SECTOR, whole("size", extent[2]) * SECTOR
         elif not _NO_EXTENT.match(rest):
             raise ValueError("it has no SECTOR + COUNT")
-        return Request(seconds(time), device, op, offset, length, is_fallback=action in "Qq")
+        moment = self.clock.microseconds(time)
+        return Request(moment, device, op, offset, length, is_fallback=action in "Qq")

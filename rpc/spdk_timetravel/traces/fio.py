@@ -3,6 +3,7 @@
 
 import re
 
+from .clock import Clock
 from .fields import quote, whole
 from .request import Op, Request, ShapeError
 
@@ -17,7 +18,8 @@ _OPS = {
 
 
 class FioParser:
-    def __init__(self) -> None:
+    def __init__(self, time_unit: str | None = None) -> None:
+        self.clock = Clock.of("us", time_unit)
         self._is_timed: bool | None = None
         self._waited = 0
 
@@ -37,7 +39,7 @@ class FioParser:
             raise ShapeError(f"action {quote(action)} is not one of {', '.join(_OPS)}")
         op = _OPS[action.lower()]
         if action.lower() == "wait":
-            self._waited += whole("wait", offset)
+            self._waited += self.clock.microseconds(offset, "wait")
             return None
-        time = whole("time", words[0]) if is_timed else self._waited
+        time = self.clock.microseconds(words[0]) if is_timed else self._waited
         return Request(time, " ".join(file), op, whole("offset", offset), whole("length", length))

@@ -3,12 +3,14 @@
 
 import re
 
-from .fields import entropy, operation, quote, seconds, split, whole
+from .clock import Clock
+from .fields import entropy, operation, quote, split, whole
 from .request import SECTOR, Op, Request
 from .table import Layout, TableParser
 
 _WORDS = {"r": Op.READ, "read": Op.READ, "w": Op.WRITE, "write": Op.WRITE}
 _SSDSIM_OPS = {"0": Op.WRITE, "1": Op.READ}
+_DISKSIM_READ = 0x1
 _SCSI_OPS = dict.fromkeys((0x08, 0x28, 0x88, 0xA8), Op.READ) | dict.fromkeys(
     (0x0A, 0x2A, 0x8A, 0xAA, 0x2E, 0x8E, 0xAE), Op.WRITE
 )
@@ -28,9 +30,9 @@ def _device(text: str) -> str:
     return str(whole("device", text))
 
 
-def _msr(time: str, host: str, disk: str, op: str, offset: str, size: str) -> Request:
+def _msr(time: int, host: str, disk: str, op: str, offset: str, size: str) -> Request:
     return Request(
-        whole("time", time) // 10,
+        time,
         f"{host.lower()}_{_device(disk)}",
         operation(op, _WORDS),
         whole("offset", offset),
@@ -38,18 +40,25 @@ def _msr(time: str, host: str, disk: str, op: str, offset: str, size: str) -> Re
     )
 
 
-def _cloudphysics(version: str, time: str, op: str, size: str, sector: str) -> Request:
+def _cloudphysics(version: str, time: int, op: str, size: str, sector: str) -> Request:
     whole("version", version)
     if not re.fullmatch(r"(?i)(0x)?[0-9a-f]{1,2}", op):
         raise ValueError(f"operation {quote(op)} is not a SCSI code in hexadecimal, such as 2a")
     kind = _SCSI_OPS.get(int(op, 16), Op.OTHER)
     length = whole("size", size) if kind == Op.OTHER else _whole_sectors(size)
-    return Request(whole("time", time), "", kind, _sectors("sector", sector), length)
+    return Request(time, "", kind, _sectors("sector", sector), length)
 
 
-def _ssdsim(time: str, device: str, sector: str, count: str, op: str) -> Request:
+def _disksim(time: int, device: str, sector: str, count: str, flags: str) -> Request:
+    if not re.fullmatch(r"(?i)(0x)?[0-9a-f]{1,8}", flags):
+        raise ValueError(f"flags {quote(flags)} are not hexadecimal, such as 1 for a read")
+    op = Op.READ if int(flags, 16) & _DISKSIM_READ else Op.WRITE
+    return Request(time, _device(device), op, _sectors("sector", sector), _sectors("size", count))
+
+
+def _ssdsim(time: int, device: str, sector: str, count: str, op: str) -> Request:
     return Request(
-        whole("time", time) // 1000,
+        time,
         _device(device),
         operation(op, _SSDSIM_OPS),
         _sectors("sector", sector),
@@ -58,10 +67,10 @@ def _ssdsim(time: str, device: str, sector: str, count: str, op: str) -> Request
 
 
 def _fiu(
-    time: str, _pid: str, _process: str, sector: str, count: str, op: str, major: str, minor: str
+    time: int, _pid: str, _process: str, sector: str, count: str, op: str, major: str, minor: str
 ) -> Request:
     return Request(
-        whole("time", time) // 1000,
+        time,
         f"{_device(major)},{_device(minor)}",
         operation(op, _WORDS),
         _sectors("sector", sector),
@@ -86,9 +95,9 @@ def _ransap_write(sec: str, nsec: str, sector: str, size: str, share: str) -> Re
     return _ransap_read(sec, nsec, sector, size)._replace(op=Op.WRITE, entropy=entropy(share))
 
 
-def _alibaba(device: str, op: str, offset: str, size: str, time: str) -> Request:
+def _alibaba(device: str, op: str, offset: str, size: str, time: int) -> Request:
     return Request(
-        whole("time", time),
+        time,
         _device(device),
         operation(op, _WORDS),
         whole("offset", offset),
@@ -96,15 +105,15 @@ def _alibaba(device: str, op: str, offset: str, size: str, time: str) -> Request
     )
 
 
-def _systor(time: str, _response: str, op: str, lun: str, offset: str, size: str) -> Request:
+def _systor(time: int, _response: str, op: str, lun: str, offset: str, size: str) -> Request:
     # The published files have requests of no type.
     kind = operation(op, _WORDS) if op else Op.OTHER
-    return Request(seconds(time), _device(lun), kind, whole("offset", offset), whole("size", size))
+    return Request(time, _device(lun), kind, whole("offset", offset), whole("size", size))
 
 
-def _spc(unit: str, sector: str, size: str, op: str, time: str) -> Request:
+def _spc(unit: str, sector: str, size: str, op: str, time: int) -> Request:
     return Request(
-        seconds(time),
+        time,
         _device(unit),
         operation(op, _WORDS),
         _sectors("sector", sector),
@@ -113,18 +122,53 @@ def _spc(unit: str, sector: str, size: str, op: str, time: str) -> Request:
 
 
 MSR = Layout(
-    (_TIME, "hostname|host", "disknumber|disk", _OP, "offset", _BYTES, _RESPONSE), _msr, unused=1
+    (_TIME, "hostname|host", "disknumber|disk", _OP, "offset", _BYTES, _RESPONSE),
+    _msr,
+    unused=1,
+    time_column=0,
+    time_unit="100ns",
 )
-CLOUDPHYSICS = Layout(("version|ver", _TIME, f"{_OP}|cmd", _BYTES, _SECTOR), _cloudphysics)
-SSDSIM = Layout((f"{_TIME}|ns", "device|dev", _SECTOR, "size|sectors", _OP), _ssdsim)
-ALIBABA = Layout(("deviceid|device|volumeid", _OP, "offset", _BYTES, _TIME), _alibaba)
-SYSTOR = Layout((_TIME, _RESPONSE, _OP, "lun", "offset", _BYTES), _systor)
-SPC = Layout(("asu", _SECTOR, _BYTES, _OP, f"{_TIME}|seconds"), _spc, is_open=True)
+CLOUDPHYSICS = Layout(
+    ("version|ver", _TIME, f"{_OP}|cmd", _BYTES, _SECTOR), _cloudphysics, time_column=1
+)
+SSDSIM = Layout(
+    (f"{_TIME}|ns", "device|dev", _SECTOR, "size|sectors", _OP),
+    _ssdsim,
+    time_column=0,
+    time_unit="ns",
+)
+DISKSIM = Layout(
+    (
+        f"{_TIME}|ms",
+        "device|dev|devno",
+        f"{_SECTOR}|blkno",
+        "size|sectors|bcount",
+        f"{_OP}|flags|flag",
+    ),
+    _disksim,
+    time_column=0,
+    time_unit="ms",
+)
+ALIBABA = Layout(
+    ("deviceid|device|volumeid", _OP, "offset", _BYTES, _TIME), _alibaba, time_column=4
+)
+SYSTOR = Layout(
+    (_TIME, _RESPONSE, _OP, "lun", "offset", _BYTES), _systor, time_column=0, time_unit="s"
+)
+SPC = Layout(
+    ("asu", _SECTOR, _BYTES, _OP, f"{_TIME}|seconds"),
+    _spc,
+    is_open=True,
+    time_column=4,
+    time_unit="s",
+)
 
 _FIU = Layout(
     (f"{_TIME}|ts|ns", "pid", "process", _SECTOR, "size|sectors", _OP, "major", "minor", "md5"),
     _fiu,
     unused=1,
+    time_column=0,
+    time_unit="ns",
 )
 _RANSAP = ("sec|s|seconds", "nsec|ns|nanoseconds", _SECTOR, _BYTES)
 _RANSAP_READ = Layout(_RANSAP, _ransap_read)
@@ -136,8 +180,8 @@ class FiuParser(TableParser):
 
     _PROCESS = re.compile(r"^(\s*\d+\s+\d+ +).+?(?=( +\d+){2} +\w+( +\d+){2} +\w+\s*$)")
 
-    def __init__(self) -> None:
-        super().__init__(_FIU)
+    def __init__(self, time_unit: str | None = None) -> None:
+        super().__init__(_FIU, time_unit)
 
     def parse(self, line: str) -> Request | None:
         return super().parse(self._PROCESS.sub(r"\1-", line))
@@ -146,7 +190,9 @@ class FiuParser(TableParser):
 class RansapParser:
     """A run has a file of reads and one of writes, which has more columns."""
 
-    def __init__(self) -> None:
+    def __init__(self, time_unit: str | None = None) -> None:
+        """Its times have two columns, so no unit applies to them."""
+        self.clock = Clock("s")
         self._chosen: TableParser | None = None
 
     def parse(self, line: str) -> Request | None:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from . import times
+from . import pace, times
+from .clock import Clock
 from .columns import Columns
 from .files import files_of, numbered_lines
-from .formats import FORMATS, recognise
-from .request import Op, Request, TraceError
+from .formats import FIXED_UNIT_FORMATS, FORMATS, recognise
+from .request import Op, Parser, Request, TraceError
 
 _SAMPLE_LINES = 1000
 _FEW_BAD_LINES = 10
@@ -49,6 +50,9 @@ class Trace:
     ignored: int = 0
     bad_lines: Faults = field(default_factory=Faults)
     bad_times: Faults = field(default_factory=Faults)
+    clock: Clock = field(default_factory=lambda: Clock("us"))
+    # Why the clock's unit may be wrong.
+    doubt: str | None = None
 
     @property
     def duration_us(self) -> int:
@@ -65,17 +69,25 @@ def read_trace(
     *,
     device: str | None = None,
     max_bad_lines: int | None = None,
+    time_unit: str | None = None,
 ) -> Trace:
+    """`time_unit` is one of clock.UNITS, for a trace whose times are not in its format's."""
     trace = Trace(files_of(path))
+    format_name = format_name or ("ransap" if len(trace.files) > 1 else None)
     for file in trace.files:
         try:
-            _read_file(trace, file, format_name or ("ransap" if len(trace.files) > 1 else None))
+            _read_file(trace, file, format_name, time_unit)
         except TraceError as error:
             raise TraceError(f"{file}: {error}") from None
     _judge_bad_lines(trace, max_bad_lines)
     requests = trace.requests
     if not requests:
         raise TraceError(f"{path}: it has no reads or writes")
+    is_unit_known = trace.clock.is_stated or trace.format in FIXED_UNIT_FORMATS
+    try:
+        trace.doubt = pace.judge(requests.times, trace.clock, is_unit_known=is_unit_known)
+    except TraceError as error:
+        raise TraceError(f"{path}: read as {trace.format} {error}") from None
     chosen: Iterable[int] = range(len(requests))
     if device is not None:
         wanted = _find_device(trace, device)
@@ -84,20 +96,25 @@ def read_trace(
     return trace
 
 
-def _read_file(trace: Trace, path: Path, format_name: str | None) -> None:
+def _read_file(trace: Trace, path: Path, format_name: str | None, time_unit: str | None) -> None:
     with closing(numbered_lines(path)) as lines:
         sample = list(islice(lines, _SAMPLE_LINES))
         if not sample and not format_name:
             raise TraceError("it is empty")
-        trace.format = format_name or recognise(sample)
-        requests = _parse_lines(trace, path, chain(sample, lines))
+        trace.format = format_name or recognise(sample, time_unit)
+        if time_unit and trace.format == "ransap":
+            raise TraceError("ransap has a column of s and one of ns. Leave out --time-unit")
+        parser = FORMATS[trace.format](time_unit)
+        requests = _parse_lines(trace, path, parser, chain(sample, lines))
+    trace.clock = parser.clock
     for index in times.mend(requests.times):
         trace.bad_times.add(path, requests.lines[index], "its time is far from all the others")
     trace.requests.extend(requests)
 
 
-def _parse_lines(trace: Trace, path: Path, lines: Iterable[tuple[int, str]]) -> Columns:
-    parser = FORMATS[trace.format]()
+def _parse_lines(
+    trace: Trace, path: Path, parser: Parser, lines: Iterable[tuple[int, str]]
+) -> Columns:
     requests, fallbacks = Columns(), Columns()
     ignored: Counter[tuple[str, bool]] = Counter()
     for number, line in lines:
@@ -128,7 +145,7 @@ def _parse_lines(trace: Trace, path: Path, lines: Iterable[tuple[int, str]]) -> 
 
 def _check(request: Request) -> None:
     if request.time >= _MAX_NUMBER:
-        raise ValueError("its time is too large")
+        raise ValueError("its time is too large for the unit")
     if request.offset + request.length >= _MAX_NUMBER:
         raise ValueError("its address is past the end of any disk")
     if request.length > _MAX_TRANSFER and request.op in (Op.READ, Op.WRITE):

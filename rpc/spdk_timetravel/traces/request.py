@@ -2,7 +2,10 @@
 """What every format is read into."""
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from .clock import Clock
 
 SECTOR = 512
 # Entropy is in thousandths of 8 bits a byte.
@@ -41,6 +44,9 @@ class Request(NamedTuple):
 
 class Parser(Protocol):
     """Reads the lines of one file, in order."""
+
+    # What its times are read with. A header can change it.
+    clock: "Clock"
 
     def parse(self, line: str) -> Request | None:
         """None for a line of the format that is no request. Raises ValueError for any other."""

@@ -21,6 +21,7 @@ from pathlib import Path
 from ...commands import POLICY, Value
 from ...plugin import parse_argument
 from ...quantities import MIB, parse_bytes, parse_count, parse_integer, parse_mib
+from ...traces.clock import UNITS, unit_named
 from ...traces.formats import FORMATS
 from ...traces.reader import Faults, read_trace
 from ...traces.request import TraceError
@@ -54,6 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=FORMATS,
         metavar="NAME",
         help=f"{', '.join(FORMATS)} (default: recognised)",
+    )
+    _add(
+        group,
+        "--time-unit UNIT",
+        _time_unit,
+        f"of the trace's times: {', '.join(UNITS)} (default: the header's, or else the format's)",
     )
     group.add_argument("--device", metavar="NAME", help="replay only this device (default: all)")
     _add(
@@ -111,12 +118,18 @@ def run(args: argparse.Namespace) -> display.Report:
         plot.check(args.plot)
     try:
         trace = read_trace(
-            args.trace, args.format, device=args.device, max_bad_lines=args.max_bad_lines
+            args.trace,
+            args.format,
+            device=args.device,
+            max_bad_lines=args.max_bad_lines,
+            time_unit=args.time_unit,
         )
     except TraceError as error:
         raise Failure(str(error)) from None
     _report_faults(trace.bad_lines, "skipped")
     _report_faults(trace.bad_times, "given the time of the request before")
+    if trace.doubt:
+        display.warn(f"{args.trace}: {trace.doubt}")
 
     report = experiment.replay(trace, settings)
     for warning in summary.warnings(report):
@@ -154,6 +167,12 @@ def _base(text: str) -> int:
     if (mib := parse_mib(text)) < 256:
         raise ValueError(f"{text!r} is too small; a store needs 256MiB or more")
     return mib * MIB
+
+
+def _time_unit(text: str) -> str:
+    if unit := unit_named(text):
+        return unit
+    raise ValueError(f"{text!r} is not one of {', '.join(UNITS)}")
 
 
 def _share(text: str) -> float:

@@ -127,6 +127,7 @@ def _describe_trace(trace: Trace) -> Json:
     return {
         "files": list(map(str, trace.files)),
         "format": trace.format,
+        "time_unit": trace.clock.unit,
         "requests": len(ops),
         "reads": ops.count(Op.READ),
         "writes": ops.count(Op.WRITE),
