@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """timekits ls, cat, restore, log and changes, on a real target."""
 
-import base64
 import json
 import os
 import pty
@@ -11,54 +10,17 @@ import signal
 
 import pytest
 
-from harness.bases import FileBase
 from harness.disk_images import (
     SAMPLE,
     debugfs,
-    differing_pages,
     hashes,
     make,
     mtools,
     partitioned,
     write_tree,
 )
+from harness.image_guest import Guest
 from harness.lab import MIB
-from harness.timekits import Timekits
-from harness.volume import Volume
-
-
-class Guest:
-    """Edits an image with a file system's own tools, and writes the pages that they changed."""
-
-    def __init__(self, lab, image, **options):
-        self.image = image
-        lab.cleanup.callback(image.unlink)
-        size_mib = image.stat().st_size >> 20
-        self.volume = Volume(lab, FileBase(lab), size_mib=size_mib, **options)
-        self.timekits = Timekits(self.volume)
-        self.timekits.text("import", "tt0", image)
-        self.written = image.read_bytes()
-
-    def flush(self):
-        data = self.image.read_bytes()
-        # From the end, so that a name in a subdirectory goes before its inode does.
-        for at in reversed(differing_pages(self.written, data)):
-            self.volume.host.write(at // self.volume.block_size, data[at : at + 4096])
-        self.written = data
-        return self.point()
-
-    def point(self):
-        return f"seq:{self.volume.stats()['newest']['seq']}"
-
-    def history(self, path, *words):
-        """Each event, with the content at the point that log gives for it."""
-        return [
-            (each["event"], self.cat(path, f"seq:{each['seq']}") if "type" in each else None)
-            for each in self.timekits.json("log", "tt0", path, *words)["versions"]
-        ]
-
-    def cat(self, path, at):
-        return base64.b64decode(self.timekits.json("cat", "tt0", path, "--at", at)["data"])
 
 
 @pytest.fixture

@@ -6,12 +6,22 @@ import os
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from uuid import UUID
 
 from harness.lab import MIB
 from harness.programs import run
 
 KINDS = ("ext4", "NTFS", "FAT")
 MTIME = 1_700_000_000
+SIGNATURES = {
+    "LVM": (512, b"LABELONE"),
+    "LUKS": (0, b"LUKS\xba\xbe"),
+    "XFS": (0, b"XFSB"),
+    "Btrfs": (65600, b"_BHRfS_M"),
+    "BitLocker": (3, b"-FVE-FS-"),
+    "exFAT": (3, b"EXFAT   "),
+}
+BITLOCKER_ID = "4967d63b-2e29-4ad8-8399-f6a339e3d001"
 
 SAMPLE = {
     "readme.txt": b"hello\n",
@@ -90,6 +100,24 @@ def partitioned(
     for (content, _), start in zip(parts, starts, strict=True):
         if content:
             patch(image, start, content.read_bytes())
+    return image
+
+
+def opaque(kind: str, image: Path, size_mib: int = 2) -> Path:
+    """Random bytes under the signature of something that timekits does not read."""
+    image.write_bytes(random.Random(kind).randbytes(size_mib * MIB))
+    if kind == "swap":
+        run("mkswap", image)
+    elif kind != "unknown":
+        patch(image, *SIGNATURES[kind])
+    return image
+
+
+def bitlocker_to_go(image: Path, tree: Path, identifier: str = BITLOCKER_ID) -> Path:
+    """A FAT32 volume, as Windows puts in front of the encrypted one."""
+    make("FAT", image, tree, "-F", "32", size_mib=34)
+    patch(image, 3, b"MSWIN4.1")
+    patch(image, 424, UUID(identifier).bytes_le)
     return image
 
 

@@ -20,11 +20,12 @@ from harness.image_files import open_image
 from harness.lab import MIB
 from harness.programs import run
 from spdk_timetravel.timekits.extents import Extents
-from spdk_timetravel.timekits.filesystems.changes import find_changes
+from spdk_timetravel.timekits.filesystems.changes import Changes, find_changes
 from spdk_timetravel.timekits.filesystems.choice import open_file_system
 from spdk_timetravel.timekits.filesystems.comparison import Comparison
 from spdk_timetravel.timekits.filesystems.disk import Disk
 from spdk_timetravel.timekits.filesystems.paths import resolve
+from spdk_timetravel.timekits.filesystems.problems import Problem
 
 LARGE = "/Документы/日本語 ファイル.bin"
 
@@ -114,6 +115,12 @@ def test_fat(folder, sample_tree):
         "/Документы/año/": "deleted",
         "/Документы/año/résumé.txt": "deleted",
     }
+
+
+def test_files_that_could_not_be_compared_are_not_called_unchanged():
+    assert Changes().summary() == "no file changed"
+    summary = Changes(problems=[Problem("/home", "it is damaged")]).summary()
+    assert summary == "no change among the files that could be compared"
 
 
 def test_a_change_that_is_only_in_the_journal(folder, sample_tree):

@@ -8,10 +8,12 @@ import stat
 import pytest
 
 from harness.disk_images import (
+    BITLOCKER_ID,
     KINDS,
     MTIME,
     SAMPLE,
     ImageSource,
+    bitlocker_to_go,
     debugfs,
     hashes,
     make,
@@ -175,6 +177,18 @@ def test_what_cannot_be_read_is_named(folder, sample_tree):
     patch(image, 0, b"LUKS\xba\xbe")
     with pytest.raises(Failure, match=r"the whole volume \(LUKS, 16 MiB\)"):
         open_image(image)
+
+
+@pytest.mark.parametrize("identifier", [BITLOCKER_ID, "92a84d3b-dd80-4d0e-9e4e-b1e3284eaed8"])
+def test_bitlocker_to_go_is_not_taken_for_fat(folder, sample_tree, identifier):
+    image = bitlocker_to_go(folder / "fs.img", sample_tree, identifier)
+    with pytest.raises(Failure, match=r"the whole volume \(BitLocker To Go, 34 MiB\)"):
+        open_image(image)
+    with pytest.raises(Failure, match=r"partition 1 \(BitLocker To Go, 34 MiB\)"):
+        open_image(partitioned(folder / "disk.img", "dos", [(image, "c")]))
+    # Windows 98 gave plain FAT the same maker's name.
+    patch(image, 424, bytes(16))
+    assert read(open_image(image), "readme.txt") == SAMPLE["readme.txt"]
 
 
 def test_small_reads_in_a_row_become_few_fetches(folder):

@@ -42,6 +42,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         if entry.size > (_LARGEST_IN_JSON if args.json else files.fs.region.size):
             limit = "too much for --json" if args.json else "more than its file system"
             raise Failure(f"{path} has {display.size(entry.size)}, {limit}. Use restore")
+        files.left_out(path, entry)
         data = {"volume": args.volume, **files.as_json(), "path": path, **entry.as_json()}
         try:
             files.check_whole(entry)

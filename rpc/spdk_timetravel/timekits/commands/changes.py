@@ -3,6 +3,7 @@
 
 It compares the two ends of the period, so a file that came and went within it
 is not listed. Content is compared too, so a file's times cannot hide a change.
+It reads one file system. If the rest of the disk changed, it says so and fails.
 
 examples:
   timekits changes tt0 --since '10 min ago'
@@ -15,6 +16,7 @@ from .. import display, options
 from ..client import Client
 from ..filesystems.access import volume_files
 from ..filesystems.problems import report_with_problems
+from ..filesystems.unread import as_problems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +32,14 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         period = volume.changes(args.since, args.until, args.path)
 
     changes = period.changes
-    total = f"From seq:{period.since_seq} to seq:{period.until_seq}: {changes.summary()}."
+    total = f"From seq:{period.since_seq} to seq:{period.until_seq}: {period.summary()}."
     data = {
         "volume": args.volume,
         "since": period.since.as_json() if period.since else {"seq": period.since_seq},
         "until": period.until.as_json() if period.until else {"seq": period.until_seq},
         "counts": changes.counts(),
         "changes": [change.as_json() for change in changes.entries],
+        "unread": [each.as_json() for each in period.unread],
     }
-    return report_with_problems(data, [*changes.table(), total], changes.problems)
+    problems = [*changes.problems, *as_problems(period.unread, args.path)]
+    return report_with_problems(data, [*changes.table(), total], problems)

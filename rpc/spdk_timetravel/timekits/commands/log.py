@@ -15,6 +15,8 @@ from .. import display, options
 from ..client import Client
 from ..errors import Failure
 from ..filesystems.access import volume_files
+from ..filesystems.problems import Problem, report_with_problems
+from ..filesystems.unread import as_problems, other_places
 from ..filesystems.versions import FileHistory, Version
 
 
@@ -37,8 +39,13 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     with volume_files(client, args.volume, args.partition) as volume:
         history = FileHistory(volume, args.path)
         versions = list(islice(history.versions(args.until), args.limit + 1))
+    unread = history.unread
     if not versions:
-        raise Failure(f"there is no {args.path} at any point of {args.volume} that is kept")
+        scope = f" in partition {volume.partition}" if unread and volume.partition else ""
+        raise Failure(
+            f"there is no {args.path}{scope} at any point of {args.volume} that is kept"
+            + other_places(unread)
+        )
     if history.saw_dirty_journal:
         display.warn(
             "at some points the file system was in use, with no journal that could be replayed. "
@@ -56,7 +63,12 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         for version in versions
     ]
     data = {"volume": args.volume, "path": args.path, "versions": entries, "next_seq": following}
-    return display.Report(data, lines)
+    data["unread"] = [each.as_json() for each in unread]
+    problems = as_problems((each for each in unread if each.is_error), args.path)
+    # Older ones are no errors: a point in the middle of a save is often damaged.
+    if versions[0].error:
+        problems.append(Problem(args.path, versions[0].error))
+    return report_with_problems(data, lines, problems)
 
 
 def _row(version: Version) -> tuple[str, ...]:

@@ -53,6 +53,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
                 (child_path(path, each.name), each) for each in walker.entries(path, top) or ()
             ]
         entries = [_describe(files, *each, problems) for each in found]
+        problems += files.left_out(path, top, recursive=args.recursive)
 
     rows = [
         (

@@ -22,7 +22,7 @@ from ..filesystems.problems import report_with_problems
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("volume", help="the volume to read")
-    parser.add_argument("path", help="a file or a directory; / for everything")
+    parser.add_argument("path", help="a file or a directory; / for the whole file system")
     options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="made if it is missing"
@@ -37,6 +37,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         files = volume.at(args.at, partial=args.partial)
         path, entry = files.find(args.path)
         outcome = extract(files.fs, path, entry, args.output, replace=args.force)
+        left_out = files.left_out(path, entry, recursive=True)
 
     for note in outcome.notes:
         display.warn(str(note))
@@ -53,7 +54,9 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     lines = [line] if outcome.restored or not outcome.problems else []
     if outcome.problems:
         lines.append(f"{display.count(len(outcome.problems), 'path')} could not be restored.")
+    if left_out:
+        lines.append("The files of other partitions were not restored.")
     data = {"volume": args.volume, **files.as_json(), "path": path, "output": str(args.output)}
     data |= counts | {"written_bytes": outcome.written_bytes}
     data["notes"] = [note._asdict() for note in outcome.notes]
-    return report_with_problems(data, lines, outcome.problems)
+    return report_with_problems(data, lines, [*outcome.problems, *left_out])

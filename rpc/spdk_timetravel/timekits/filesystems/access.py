@@ -3,9 +3,9 @@
 
 import errno
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import display
 from ..client import Client, Json
@@ -16,11 +16,13 @@ from .changes import Changes, everything, find_changes
 from .choice import NoFileSystem, candidates, open_file_system
 from .comparison import Comparison
 from .disk import Disk
+from .elsewhere import changes_elsewhere
 from .entry import Entry, Kind
 from .partial_reader import PartialReader
 from .paths import NotFound, resolve
 from .point_reader import PointReader
-from .problems import Missing, Unreadable
+from .problems import Missing, Problem, Unreadable
+from .unread import Unread, as_problems, other_places
 
 _MAY_BE_STALE = "Files that changed just before may be missing or out of date"
 
@@ -46,6 +48,8 @@ class Files:
     fs: FileSystem
     # Set if the point has left the window.
     partial: PartialReader | None = None
+    # The other partitions that may have files.
+    unread: Sequence[Unread] = ()
 
     def missing_bytes(self, entry: Entry) -> int:
         """How much of a file's content has expired."""
@@ -68,10 +72,32 @@ class Files:
         try:
             return resolve(self.fs, path, follow=follow)
         except NotFound as error:
+            number = self.fs.partition.number if self.unread else None
             raise NotFound(
-                f"{error} at seq:{self.seq}. To see when it existed: "
+                f"{error} at seq:{self.seq}{f' in partition {number}' if number else ''}"
+                f"{other_places(self.unread)}. To see when it existed: "
                 f"timekits log {self.volume} {shlex.quote(path)}"
+                + (f" --partition {number}" if number else "")
             ) from None
+
+    def left_out(self, path: str, entry: Entry, *, recursive: bool = False) -> list[Problem]:
+        """Warns of partitions that may have the files that the user means.
+
+        They are errors if the answer would pass for all files, or for none: an empty directory
+        may be where the guest mounts one of them.
+        """
+        unread = [each for each in self.unread if each.is_error]
+        if not unread:
+            return []
+        misleads = (recursive and path == "/") or self._is_empty_directory(entry)
+        return as_problems((replace(each, is_error=misleads) for each in unread), path)
+
+    def _is_empty_directory(self, entry: Entry) -> bool:
+        try:
+            return entry.kind == Kind.DIRECTORY and not self.fs.entries(entry)
+        except Unreadable:
+            # Whoever lists it reports that.
+            return False
 
     def as_json(self) -> Json:
         return {
@@ -81,6 +107,7 @@ class Files:
             "file_system": self.fs.name,
             "journal": self.fs.journal.state,
             "journal_transactions": self.fs.journal.transactions,
+            "other_partitions": [each.as_json() for each in self.unread],
         }
 
 
@@ -93,6 +120,18 @@ class Period:
     since: Files | None
     until: Files | None
     changes: Changes
+    # The rest of the disk, where it changed.
+    unread: Sequence[Unread] = ()
+
+    def summary(self) -> str:
+        files = self.until or self.since
+        if not (files and any(each.may_hold_files for each in self.unread)):
+            return self.changes.summary()
+        number = files.fs.partition.number
+        place = f"partition {number}" if number else f"the {files.fs.name} file system"
+        if self.changes.entries or self.changes.problems:
+            return f"{self.changes.summary()} in {place}, and other changes that are not listed"
+        return f"the changes lie outside {place}, and are not listed"
 
 
 class VolumeFiles:
@@ -102,6 +141,8 @@ class VolumeFiles:
         self.client = client
         self.volume = volume
         self.partition = partition
+        # If so, the user has asked about that partition alone.
+        self.is_partition_given = partition is not None
         self.block_size: int = client.stats(volume)["block_size"]
         self._scratch = scratch
 
@@ -136,6 +177,16 @@ class VolumeFiles:
                 )
         return fs
 
+    def others(self, point: Point) -> list[Unread]:
+        """The partitions that may have files, apart from the one that is being read."""
+        return [
+            Unread(found, not (self.is_partition_given or part.auxiliary))
+            for found in candidates(point.disk)
+            if (part := found.partition).number not in (0, self.partition)
+            and not (found.is_swap or found.is_reserved)
+            and (found.content or point.reader.was_written(part.start, part.size))
+        ]
+
     def at(self, at: str, *, partial: bool = False) -> Files:
         """Warns of an unreplayed journal, and of a partial point."""
         try:
@@ -168,15 +219,27 @@ class VolumeFiles:
                 ends.append(None)
                 missing.append(error)
         old, new = ends
-        if old and new:
-            comparison = Comparison(old.fs, new.fs, changed)
-            changes = find_changes(comparison, path) if changed.total or path != "/" else Changes()
-        elif only := old or new:
-            display.warn(str(missing[0]))
-            changes = everything(only.fs, "added" if new else "deleted", path)
-        else:
+        files = new or old
+        if files is None:
             raise missing[-1]
-        return Period(first.seq, last.seq, old, new, changes)
+        read = [end.fs.partition for end in ends if end]
+        unread = changes_elsewhere(
+            first.disk, last.disk, changed, read, was_asked_for=self.is_partition_given
+        )
+        try:
+            if not (old and new):
+                display.warn(str(missing[0]))
+                changes = everything(files.fs, "added" if new else "deleted", path)
+            elif changed.total or path != "/":
+                changes = find_changes(Comparison(old.fs, new.fs, changed), path)
+            else:
+                changes = Changes()
+        except NotFound as error:
+            places = {each.where: each for end in ends if end for each in end.unread}
+            places |= {each.where: each for each in unread if each.candidate and each.is_error}
+            scope = f" in partition {self.partition}" if places and self.partition else ""
+            raise NotFound(f"{error}{scope}{other_places([*places.values()])}") from None
+        return Period(first.seq, last.seq, old, new, changes, unread)
 
     def _has_remains(self, at: str) -> bool:
         try:
@@ -210,7 +273,7 @@ class VolumeFiles:
                 f"at seq:{point.seq}, the {fs.name} file system {fs.journal.warning}. {effect}"
                 + ("" if partial else cure)
             )
-        return Files(self.volume, point.seq, fs, partial)
+        return Files(self.volume, point.seq, fs, partial, self.others(point))
 
 
 @contextmanager

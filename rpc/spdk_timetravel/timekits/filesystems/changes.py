@@ -67,7 +67,8 @@ class Changes:
         parts = [
             f"{count} {words.get(kind, kind)}" for kind, count in self.counts().items() if count
         ]
-        return ", ".join(parts) or "no file changed"
+        nothing = "no change among the files that could be compared"
+        return ", ".join(parts) or (nothing if self.problems else "no file changed")
 
     def table(self, most_rows: int | None = None) -> list[str]:
         rows = [change.row() for change in self.entries[:most_rows]]

@@ -2,6 +2,7 @@
 """Finds the file systems on a disk, and opens the one that a user means."""
 
 from dataclasses import dataclass
+from uuid import UUID
 
 from .. import display
 from ..errors import Failure
@@ -21,6 +22,9 @@ _SIGNATURES = (
     (3, b"NTFS    ", "NTFS"),
     (3, b"-FVE-FS-", "BitLocker"),
     (3, b"EXFAT   ", "exFAT"),
+    # It poses as FAT, with a few files of its own. The second is for "used space only".
+    (424, UUID("4967d63b-2e29-4ad8-8399-f6a339e3d001").bytes_le, "BitLocker To Go"),
+    (424, UUID("92a84d3b-dd80-4d0e-9e4e-b1e3284eaed8").bytes_le, "BitLocker To Go"),
     (54, b"FAT", "FAT"),
     (82, b"FAT32", "FAT"),
     (0, b"LUKS\xba\xbe", "LUKS"),
@@ -28,6 +32,8 @@ _SIGNATURES = (
     (512, b"LABELONE", "LVM"),
     (65600, b"_BHRfS_M", "Btrfs"),
     (4086, b"SWAPSPACE2", "swap"),
+    # While the guest hibernates.
+    (4086, b"S1SUSPEND", "swap"),
     (1080, b"\x53\xef", "ext4"),
 )
 
@@ -41,6 +47,23 @@ class Candidate:
     partition: Partition
     # Empty if it is not recognized.
     content: str
+
+    @property
+    def is_readable(self) -> bool:
+        return self.content in _READERS
+
+    @property
+    def is_swap(self) -> bool:
+        return self.content == "swap"
+
+    @property
+    def is_reserved(self) -> bool:
+        return not self.content and self.partition.auxiliary in partitions.RESERVED.values()
+
+    @property
+    def is_opaque(self) -> bool:
+        """Is it known to be of a kind that has files, and that cannot be read?"""
+        return bool(self.content) and not (self.is_readable or self.is_swap)
 
     def __str__(self) -> str:
         part = self.partition
@@ -78,7 +101,7 @@ def _choose(found: list[Candidate], number: int | None) -> Candidate:
         found = [candidate for candidate in found if candidate.partition.number == number]
         if not found:
             raise NoFileSystem(f"there is no partition {number}, only {listing}")
-    readable = [candidate for candidate in found if candidate.content in _READERS]
+    readable = [candidate for candidate in found if candidate.is_readable]
     if not readable:
         raise NoFileSystem(
             f"there is no ext4, NTFS or FAT file system on {', '.join(map(str, found))}. "

@@ -36,6 +36,10 @@ class PartialReader(PointReader):
         """For an extent that has been read."""
         return length > 0 and not self._lacking_pages.isdisjoint(self._pages(offset, length))
 
+    def was_written(self, offset: int, length: int) -> bool:
+        """That can no longer be ruled out."""
+        return True
+
     @cached_property
     def missing(self) -> Extents:
         """Of the whole volume, found without reading it."""

@@ -19,6 +19,11 @@ TABLE_BYTES = 8192
 
 _MOST_PARTITIONS = 256
 _MBR_EXTENDED = (0x05, 0x0F, 0x85)
+# Partitions that never have a file system.
+RESERVED: dict[int | UUID, str] = {
+    UUID("21686148-6449-6e6f-744e-656564454649"): "BIOS boot",
+    UUID("e3c9e316-0b5c-4db8-817d-f92df00215ae"): "Microsoft reserved",
+}
 # Partitions that serve to start or repair a system, and hold nobody's files.
 _AUXILIARY: dict[int | UUID, str] = {
     0xEF: "EFI system",
@@ -26,6 +31,7 @@ _AUXILIARY: dict[int | UUID, str] = {
     UUID("c12a7328-f81f-11d2-ba4b-00a0c93ec93b"): "EFI system",
     UUID("de94bba4-06d1-4d40-a16a-bfd50179d6ac"): "recovery",
     UUID("bc13c2ff-59e6-4262-a352-b275fd6f7172"): "boot",
+    **RESERVED,
 }
 
 

@@ -37,6 +37,19 @@ class PointReader:
             for start in range(offset, offset + length, _MOST_BYTES_PER_CALL)
         )
 
+    def was_written(self, offset: int, length: int) -> bool:
+        """Had any of it ever been, by this point?"""
+        count = min(length, self.size - offset) // self.block_size
+        entries = self._client.entries(
+            "tt_addr_query",
+            name=self._volume,
+            at=f"seq:{self.seq}",
+            lba=offset // self.block_size,
+            count=max(1, count),
+            limit=1,
+        )
+        return any(entries)
+
     def changed_since(self, seq: int) -> Extents:
         period = {"since": f"seq:{seq}", "until": f"seq:{self.seq}"}
         return Extents(

@@ -23,6 +23,7 @@ from .entry import Entry, Kind
 from .partitions import TABLE_BYTES
 from .paths import NotFound, resolve
 from .problems import Unreadable
+from .unread import Unread
 
 # Writes to different pages of a file that come closer together than this make one version.
 _REWRITE_PAUSE = timedelta(seconds=5)
@@ -68,6 +69,17 @@ class FileHistory:
         self._found_file_system = False
         # Whether any point had a journal that could not be replayed.
         self.saw_dirty_journal = False
+        self._unread: dict[tuple[int, str], Unread] = {}
+
+    @property
+    def unread(self) -> list[Unread]:
+        """Where else the path may have been, at the points that were looked at."""
+        return [
+            each
+            for (number, _), each in self._unread.items()
+            # The partition may not have been chosen yet when this was noted.
+            if number != self._files.partition or (each.candidate and each.candidate.is_opaque)
+        ]
 
     def versions(self, until: str) -> Iterator[Version]:
         """Newest first."""
@@ -97,14 +109,30 @@ class FileHistory:
         try:
             sighting.fs = fs = self._files.file_system(point)
         except (NoFileSystem, Unreadable) as error:
+            found = candidates(point.disk)
+            opaque = [
+                Unread(each, is_error=True)
+                for each in found
+                if each.is_opaque and self._files.partition in (None, each.partition.number)
+            ]
+            self._note([*self._files.others(point), *opaque])
             if isinstance(error, NoFileSystem):
                 self._lack = self._lack or error
             else:
+                self._found_file_system = True
+            # A file in a partition that has since been encrypted, say, was not deleted.
+            if opaque or isinstance(error, Unreadable):
                 sighting.error = str(error)
-            starts = {0, *(found.partition.start for found in candidates(point.disk))}
+            starts = {0, *(each.partition.start for each in found)}
             sighting.metadata = [*{*newer_metadata, *((start, TABLE_BYTES) for start in starts)}]
             return sighting
         self._found_file_system = True
+        self._note(self._files.others(point))
+        if fs.partition.number and not self._files.is_partition_given:
+            # Before a write to one of these, the disk may have had other partitions.
+            others = {each.partition for each in candidates(point.disk)} - {fs.partition}
+            starts = {0, *(part.start for part in others if not part.auxiliary)}
+            sighting.metadata += ((start, TABLE_BYTES) for start in starts)
         self.saw_dirty_journal |= fs.journal.state == "dirty"
         visited: list[Entry] = []
         try:
@@ -124,6 +152,11 @@ class FileHistory:
                 for run in fs.layout(entry).runs:
                     extents += fs.region.origins(run.address, run.length)
         return sighting
+
+    def _note(self, unread: list[Unread]) -> None:
+        for each in unread:
+            assert each.candidate
+            self._unread.setdefault((each.candidate.partition.number, each.candidate.content), each)
 
     def _last_change(self, sighting: _Sighting) -> tuple[_Write | None, _Write | None]:
         """Its last write and its first, which differ if the file's data was rewritten in steps."""
