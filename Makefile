@@ -11,13 +11,16 @@ make cuts          the simulator with 100,000 power cuts; CUTS=N for another num
 make bench         measure speed and memory; see docs/performance.md
 make lint          check the format, and run the static checks
 make format        reformat the sources
+make venv          only make build/venv, the Python environment of the scripts and tests
+make lock          lock the dependencies that pyproject.toml names; UPGRADE=1 takes the newest
 make install       install the programs, the tools, the library and a systemd unit
 make uninstall     remove them, but not the configuration
 make deb           pack the same as a Debian package, in build/
 make clean         remove what was compiled
 
 SPDK_ROOT=DIR      use your own built SPDK, 26.01 or later
-BUILD=DIR          put the output there instead of in build/
+BASE_PYTHON=FILE   use that Python, 3.11 or later, instead of the system's
+BUILD=DIR          put what is compiled there instead of in build/
 SANITIZE=1         build with ASan and UBSan, in build/sanitize/
 PREFIX=DIR         install there instead of in /usr/local; also DESTDIR and SYSCONFDIR
 PORT=N             the port for make run
@@ -32,8 +35,6 @@ endef
 BUILD := build
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bdev_timetravel
 OUT := $(BUILD)$(if $(filter 1,$(SANITIZE)),/sanitize)
-# Debian's packages install for this Python, whichever one comes first in PATH.
-PYTHON := /usr/bin/python3
 # Tells the scripts and tests where this build's parts are.
 SCRIPT_ENV = SPDK_ROOT=$(SPDK) TT_BUILD=$(abspath $(OUT)) PYTHONPATH=$(CURDIR)/rpc
 
@@ -52,7 +53,9 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include mk/spdk.mk mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
+include mk/python.mk mk/spdk.mk
+
+include mk/build.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk mk/bench.mk
 
 include mk/threads.mk mk/soak.mk mk/cuts.mk mk/install.mk
 

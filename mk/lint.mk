@@ -6,9 +6,7 @@ C_FILES := $(filter %.c %.h,$(FILES))
 PYTHON_FILES := $(filter %.py scripts/timekits,$(FILES))
 SHELL_FILES := $(filter %.sh .ci/run,$(FILES))
 
-# The folder is named after the pins, so that checkouts with different pins can share the cache.
-LINT_VENV := $(CACHE)/lint-$(firstword $(shell cksum mk/lint-requirements.txt))
-RUFF := $(LINT_VENV)/bin/ruff
+RUFF := $(PYTHON) -m ruff
 
 TIDY_CHECKS := $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
 CHECKS := lint-c-format lint-ruff lint-mypy lint-shell
@@ -23,12 +21,6 @@ lint:
 lint-packages:
 	scripts/install-packages.sh lint
 
-$(LINT_VENV)/installed: | lint-packages
-	echo "Installing ruff and mypy in $(@D)"
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement mk/lint-requirements.txt
-	touch $@
-
 lint-c-format: lint-packages
 	$(if $(C_FILES),clang-format --dry-run --Werror $(C_FILES))
 
@@ -41,17 +33,17 @@ TIDY_FLAGS = $(LANGUAGE_FLAGS) -idirafter $(shell $(CC) -print-file-name=include
 $(TIDY_CHECKS): lint-tidy/%: lint-packages spdk
 	output=$$(clang-tidy --quiet $* -- $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
 
-lint-ruff: $(LINT_VENV)/installed
+lint-ruff: venv
 	$(if $(PYTHON_FILES),$(RUFF) check --quiet $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),$(RUFF) format --quiet --diff $(PYTHON_FILES))
 
-lint-mypy: $(LINT_VENV)/installed
-	$(if $(PYTHON_FILES),$(LINT_VENV)/bin/mypy --no-error-summary)
+lint-mypy: venv
+	$(if $(PYTHON_FILES),$(PYTHON) -m mypy --no-error-summary)
 
 lint-shell: lint-packages
-	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
+	$(if $(SHELL_FILES),shellcheck --external-sources $(SHELL_FILES))
 
-format: lint-packages $(LINT_VENV)/installed
+format: lint-packages venv
 	$(if $(C_FILES),clang-format -i $(C_FILES))
 	$(if $(PYTHON_FILES),$(RUFF) check --quiet --select I --fix $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),$(RUFF) format --quiet $(PYTHON_FILES))

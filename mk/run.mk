@@ -5,8 +5,8 @@ PORT := 4420
 
 .PHONY: demo run
 
-demo: all
+demo: all venv-for-build
 	$(SCRIPT_ENV) exec $(PYTHON) scripts/demo.py $(OUT)/bin/tt_tgt $(BUILD)/demo
 
-run: all
+run: all venv-for-build
 	$(SCRIPT_ENV) exec $(PYTHON) scripts/run.py $(OUT)/bin/tt_tgt $(BUILD)/run $(PORT)

@@ -3,16 +3,17 @@
 
 SPDK := $(abspath $(or $(patsubst ~/%,$(HOME)/%,$(SPDK_ROOT)),$(CACHE)/spdk))
 
-.PHONY: spdk
+.PHONY: spdk build-packages check-host
 
-spdk:
-ifeq ($(SPDK_ROOT),)
-	scripts/install-packages.sh build spdk
-	scripts/get-spdk.sh $(SPDK)
-else
-	scripts/check-spdk.sh $(SPDK)
-	scripts/install-packages.sh build
-endif
+check-host:
+	CC='$(CC)' scripts/check-host.sh $(if $(SPDK_ROOT),,$(SPDK))
+	$(if $(SPDK_ROOT),scripts/check-spdk.sh $(SPDK))
+
+build-packages: check-host
+	scripts/install-packages.sh python build $(if $(SPDK_ROOT),,spdk)
+
+spdk: build-packages
+	$(if $(SPDK_ROOT),,scripts/get-spdk.sh $(SPDK))
 
 # Names the SPDK in use, for the scripts and tests. It is rewritten only when that changes, which
 # rebuilds everything.

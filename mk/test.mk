@@ -30,7 +30,7 @@ export UBSAN_OPTIONS ?= print_stacktrace=1
 $(addprefix test-,$(CUNIT_SUITES)):
 	for program in $^; do echo "  RUN   $$program"; $$program || exit; done
 
-test-packages:
+test-packages: venv-for-build
 	scripts/install-packages.sh test
 
 $(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages

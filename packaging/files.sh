@@ -44,13 +44,15 @@ put_python() {
 # The scripts find the package as they do in a checkout, so the layout is a checkout's. SPDK's
 # client comes along because Debian has none, and is kept private so that it shadows no other.
 install_tools() {
-	local name
+	local name python launcher
+	python=$(scripts/find-python.sh)
+	launcher=$(<packaging/launcher.sh)
 	rm -rf "$private"
-	put_python . "$private" rpc/spdk_timetravel scripts/rpc.py
+	put_python . "$private" rpc/spdk_timetravel scripts/{rpc,checkout}.py
 	put scripts/timekits "$private/scripts/timekits"
 	put_python "$SPDK" "$private/spdk" scripts/rpc.py python/spdk
 	for name in "${launchers[@]}"; do
-		install -D packaging/launcher.sh "$root/bin/$name"
+		install -D /dev/stdin "$root/bin/$name" <<<"${launcher/@PYTHON@/"${python@Q}"}"
 	done
 }
 

@@ -11,5 +11,5 @@ case $self in
 *) script=timekits ;;
 esac
 
-# Debian's pytsk3 and matplotlib are for Debian's Python, whichever one comes first in PATH.
-SPDK_ROOT=$private/spdk TT_BUILD=$prefix exec /usr/bin/python3 "$private/scripts/$script" "$@"
+# The system's packages are for the system's Python, whichever one comes first in PATH.
+SPDK_ROOT=$private/spdk TT_BUILD=$prefix exec @PYTHON@ "$private/scripts/$script" "$@"

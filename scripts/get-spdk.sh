@@ -8,8 +8,13 @@ set -euo pipefail
 
 dest=$(realpath -m "${1:?usage: $0 FOLDER}")
 readonly tree=src/nvmeof/gateway/spdk oldest_version=26.01
+# The releases on which all of make test has passed.
+readonly tested_versions="26.01"
 work=$dest.download
 log=$dest.log
+
+# shellcheck source=scripts/host.sh
+. "$(dirname "$0")/host.sh"
 
 fail() {
 	echo "$*" >&2
@@ -17,9 +22,14 @@ fail() {
 	exit 1
 }
 
-debian_mirror() {
-	# shellcheck disable=SC2016 # apt expands these.
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+# Debian changes the package without notice, so what comes is not always the same.
+warn_if_untested() {
+	local version
+	version=$(<"$dest/VERSION")
+	[[ " $tested_versions " == *" ${version%.*} "* && $version != *-* ]] ||
+		echo "Warning: $dest is SPDK $version, which bdev_timetravel was never tested with" \
+			"(only with $tested_versions). Run 'make test' before you trust it with data, or" \
+			"use an SPDK of your own: make SPDK_ROOT=DIR" >&2
 }
 
 # Uses a private list and state, so that the system's apt stays as it is.
@@ -105,16 +115,24 @@ build() {
 	run_step make -j"$(nproc)"
 }
 
-[[ ! -f $dest/.built ]] || exit 0
+end_if_built() {
+	if [[ -f $dest/.built ]]; then
+		warn_if_untested
+		exit 0
+	fi
+}
+
+end_if_built
 mkdir -p "$(dirname "$dest")"
 exec 9>"$dest.lock"
 flock --nonblock 9 || {
 	echo "Waiting for another make that is preparing $dest"
 	flock 9
 }
-[[ ! -f $dest/.built ]] || exit 0
+end_if_built
 : >"$log"
 fetch
+warn_if_untested
 build
 touch "$dest/.built"
 echo "SPDK is ready in $dest"

@@ -3,8 +3,11 @@
 # Installs whichever Debian packages of the given groups are missing.
 set -euo pipefail
 
+# shellcheck source=scripts/host.sh
+. "$(dirname "$0")/host.sh"
+
 usage() {
-	echo "usage: $0 build|spdk|test|lint..." >&2
+	echo "usage: $0 python|build|spdk|test|lint..." >&2
 	exit 2
 }
 
@@ -12,9 +15,13 @@ usage() {
 packages=()
 for group; do
 	case $group in
+	python)
+		packages+=(python3 python3-venv)
+		;;
 	build)
-		packages+=(build-essential pkg-config python3 python3-tsk libcunit1-dev liblzf-dev
-			e2fsprogs)
+		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs)
+		# For the tools that make install puts in place. The checkout's have build/venv.
+		packages+=(python3 python3-tsk)
 		# SPDK does not start without openssl.cnf, which libssl does not bring.
 		packages+=(openssl)
 		;;
@@ -24,13 +31,13 @@ for group; do
 			uuid-dev libaio-dev libssl-dev libncurses-dev)
 		;;
 	test)
-		packages+=(python3-pytest qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2
-			util-linux libfaketime tzdata python3-matplotlib ntfs-3g wimtools dosfstools
-			mtools fdisk nvme-cli clang libclang-rt-dev)
-		packages+=(git python3-pip python3-wheel python3-setuptools systemd)
+		packages+=(qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2 util-linux
+			libfaketime tzdata ntfs-3g wimtools dosfstools mtools fdisk nvme-cli clang
+			libclang-rt-dev)
+		packages+=(git systemd)
 		;;
 	lint)
-		packages+=(clang-format clang-tidy shellcheck python3-venv)
+		packages+=(clang-format clang-tidy shellcheck)
 		;;
 	*)
 		usage
@@ -38,8 +45,10 @@ for group; do
 	esac
 done
 
-if ! command -v dpkg-query >/dev/null; then
-	echo "This is not Debian, so nothing is installed. You need the likes of: ${packages[*]}" >&2
+if ! has_apt; then
+	# check-host.sh looks for what the other groups hold.
+	[[ $* != *test* && $* != *lint* ]] ||
+		echo "There is no apt, so nothing is installed. You need the likes of: ${packages[*]}" >&2
 	exit 0
 fi
 
@@ -52,7 +61,7 @@ installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides} \n' | g
 	tr ',\n' '  ')
 missing=()
 for package in "${packages[@]}"; do
-	[[ $installed == *" $package "* ]] || missing+=("$package")
+	[[ "$installed ${missing[*]} " == *" $package "* ]] || missing+=("$package")
 done
 ((${#missing[@]})) || exit 0
 

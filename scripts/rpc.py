@@ -5,23 +5,12 @@
 import os
 import runpy
 import sys
-from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parent.parent
-
-
-def find_spdk() -> Path:
-    """SPDK_ROOT if it is set, else the SPDK that make last built with, else the one it fetched."""
-    if root := os.environ.get("SPDK_ROOT"):
-        return Path(root)
-    stamp = CHECKOUT / "build/spdk-root"
-    if stamp.is_file():
-        return Path(stamp.read_text().strip())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "bdev_timetravel/spdk"
+from checkout import CHECKOUT, find_spdk, use_environment
 
 
 def main() -> None:
+    use_environment()
     script = find_spdk() / "scripts/rpc.py"
     if not script.is_file():
         sys.exit(f"{script} does not exist. Run make in {CHECKOUT}, or set SPDK_ROOT to your SPDK.")

@@ -17,9 +17,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sklearn.neural_network import MLPRegressor
+from checkout import CHECKOUT, ENVIRONMENT, use_environment
 
-TABLE = Path(__file__).resolve().parents[1] / "module/bdev_timetravel/sanitize/predictor_table.h"
+TABLE = CHECKOUT / "module/bdev_timetravel/sanitize/predictor_table.h"
 SEED = 1
 STEPS = 10
 MOST_PREDICTION = 255
@@ -71,6 +71,11 @@ def pollsan_table(path: Path) -> Table:
 
 
 def train(traces: Iterable[list[Sample]]) -> Table:
+    try:
+        from sklearn.neural_network import MLPRegressor
+    except ImportError:
+        lock = CHECKOUT / "mk/requirements-training.txt"
+        sys.exit(f"It needs scikit-learn: {ENVIRONMENT}/bin/python -m pip install -r {lock}")
     chance = random.Random(SEED)
     samples = [
         sample
@@ -156,6 +161,7 @@ def as_c(table: Table) -> str:
 
 
 def main() -> None:
+    use_environment()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path, nargs="+", help="a file for each trace")
     parser.add_argument("--output", type=Path, default=TABLE, help="default: %(default)s")

@@ -13,7 +13,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 stage=$work/debian/bdev-timetravel
 
-DESTDIR=$stage PREFIX=/usr SYSCONFDIR=/etc "$here/../files.sh" install >/dev/null
+BASE_PYTHON=/usr/bin/python3 DESTDIR=$stage PREFIX=/usr SYSCONFDIR=/etc \
+	"$here/../files.sh" install >/dev/null
 cp LICENSE "$stage/usr/share/doc/bdev-timetravel/copyright"
 read -ra programs <<<"${PROGRAMS:?}"
 programs=("${programs[@]/#/$stage/usr/bin/}")

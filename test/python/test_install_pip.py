@@ -50,7 +50,7 @@ def install(home, source):
 
 
 def test_a_wheel_does_the_main_job(lab, home, source, install):
-    # With Debian's setuptools. The git URL gets the newest.
+    # With the locked setuptools. The git URL gets the newest.
     run(*PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", source / "dist", source)
     [wheel] = (source / "dist").iterdir()
     rpc, timekits = install(wheel)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Makes NAME.img.xz, a store in the format of this build, and NAME.json, which says what it holds.
 
-    PYTHONPATH=rpc:test /usr/bin/python3 test/e2e/images/generate.py NAME
+    PYTHONPATH=rpc:test build/venv/bin/python test/e2e/images/generate.py NAME
 
 This is for a new format. An image that has been released is never made again.
 """

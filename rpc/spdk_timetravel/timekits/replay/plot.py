@@ -21,7 +21,7 @@ def new_figure(width: float, height: float) -> Any:
     except ImportError as error:
         raise Failure(
             f"a plot needs matplotlib ({error}). Install it for {sys.executable}: "
-            "apt-get install python3-matplotlib, or pip install matplotlib"
+            "run make in a checkout, apt-get install python3-matplotlib, or pip install matplotlib"
         ) from None
     return Figure(figsize=(width, height), layout="constrained")
 
