@@ -20,6 +20,19 @@ _DEST_PREFIX = "tt_"
 # SPDK's client cannot be told to wait for ever.
 _SLOW_TIMEOUT_SEC = 7 * 86400.0
 
+# SPDK's own commands send these as false when their option is not given.
+_SENT_ONLY_IF_GIVEN = {
+    # Setting any other NVMe option would turn off the flushes that tt_tgt turns on, and that a
+    # store needs to survive a power cut.
+    "bdev_nvme_set_options": "enable_flush",
+    # The client may be newer than the target, and SPDK 26.01 refuses a call that has one of these.
+    "bdev_nvme_attach_controller": "disable_sq_flow_control",
+    "bdev_raid_delete": "clear_sb",
+    "framework_get_config": "with_batches",
+    "save_config": "with_batches",
+    "save_subsystem_config": "with_batches",
+}
+
 VALUE_HELP = {
     POINT: """\
 A POINT is one of:
@@ -38,10 +51,10 @@ def spdk_rpc_plugin_initialize(subparsers: argparse._SubParsersAction[Any]) -> N
     for command in COMMANDS:
         _add_command(subparsers, command)
 
-    # Without --enable-flush, SPDK's command sends false. Setting any other NVMe option would then
-    # turn off the flushes that tt_tgt turns on, and that a store needs to survive a power cut.
-    if "bdev_nvme_set_options" in subparsers.choices:
-        subparsers.choices["bdev_nvme_set_options"].set_defaults(enable_flush=None)
+    for method, name in _SENT_ONLY_IF_GIVEN.items():
+        parser = subparsers.choices.get(method)
+        if parser and parser.get_default(name) is not None:
+            parser.set_defaults(**{name: None})
 
 
 def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) -> None:

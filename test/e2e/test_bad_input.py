@@ -128,7 +128,7 @@ def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Volume]:
 def unchanged(shared: Volume) -> Iterator[Volume]:
     def state() -> object:
         stats = shared.stats()
-        blank = shared.target.call("bdev_get_iostat", name="blank")["bdevs"][0]
+        blank = shared.target.call("bdev_get_iostat", names=["blank"])["bdevs"][0]
         window = stats["oldest"]["seq"], stats["newest"]["seq"]
         return bdev_names(shared.target), window, stats["policy"], blank["bytes_written"]
 

@@ -50,7 +50,7 @@ def test_a_rollback_is_one_change_and_copies_no_data(lab: Lab) -> None:
     good, bad = volume.overwrite(), volume.overwrite()
 
     def written_to_base() -> int:
-        iostat = volume.target.call("bdev_get_iostat", name=volume.base.name)
+        iostat = volume.target.call("bdev_get_iostat", names=[volume.base.name])
         return int(iostat["bdevs"][0]["bytes_written"])
 
     before = written_to_base()

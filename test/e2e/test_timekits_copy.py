@@ -87,7 +87,7 @@ def test_a_bdev_can_be_removed_during_a_copy(lab, removed):
     target.call("bdev_wait_for_examine")
 
     def bytes_read():
-        return target.call("bdev_get_iostat", name="from")["bdevs"][0]["bytes_read"]
+        return target.call("bdev_get_iostat", names=["from"])["bdevs"][0]["bytes_read"]
 
     with ThreadPoolExecutor() as pool:
         endless = pool.submit(copy, target, (0, 1 << 50))

@@ -17,7 +17,7 @@ def start(target: Target, base: SlowBase, call: Call, kind: str, count: int) -> 
     """Returns once the call has made so many reads or writes, or has ended."""
 
     def made() -> int:
-        (stats,) = target.call("bdev_get_iostat", name=base.file.name)["bdevs"]
+        (stats,) = target.call("bdev_get_iostat", names=[base.file.name])["bdevs"]
         return int(stats[f"num_{kind}_ops"])
 
     print(f"interrupting after {kind} {count}")

@@ -5,11 +5,18 @@ import pytest
 
 from harness.bases import FileBase, NvmeBase
 from harness.checks import assert_same
-from harness.lab import Lab
+from harness.lab import Lab, spdk_root
 from harness.traffic import Traffic
 from harness.volume import Volume
 
 IDLE = "nqn.2016-06.io.spdk:idle"
+
+
+def smallest_transport_cache() -> dict[str, int]:
+    """No name for it works on both the oldest SPDK and the newest."""
+    if (spdk_root() / "VERSION").read_text().startswith("26.01"):
+        return {"buf_cache_size": 1}
+    return {"iobuf_small_cache_size": 1, "iobuf_large_cache_size": 1}
 
 
 @pytest.mark.parametrize("kind", [FileBase, NvmeBase])
@@ -28,7 +35,7 @@ def test_every_request_succeeds(lab: Lab, kind: type[FileBase | NvmeBase]) -> No
         },
         # With this export NVMe-oF's thread takes its cache first, which it must find in the pool.
         nvmf={
-            "nvmf_create_transport": {"trtype": "TCP", "buf_cache_size": 1},
+            "nvmf_create_transport": {"trtype": "TCP", **smallest_transport_cache()},
             "nvmf_create_subsystem": {"nqn": IDLE},
             "nvmf_subsystem_add_ns": {"nqn": IDLE, "namespace": {"bdev_name": "idle"}},
         },

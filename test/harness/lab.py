@@ -22,6 +22,15 @@ def binary(name: str) -> Path:
     return path
 
 
+def spdk_root() -> Path:
+    """The SPDK that the programs were built with."""
+    build = binary("tt_tgt").parents[1]
+    # make test-faults builds in a folder below the one that has the name.
+    return Path(
+        ((build.parent if build.name == "sanitize" else build) / "spdk-root").read_text().strip()
+    )
+
+
 class Lab:
     def __init__(self, folder: Path) -> None:
         self.folder = folder

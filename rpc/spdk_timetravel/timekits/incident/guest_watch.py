@@ -48,5 +48,5 @@ class GuestWatch:
         )
 
     def _count_errors(self) -> int:
-        [counters] = self._client.call("bdev_get_iostat", name=self._volume)["bdevs"]
+        [counters] = self._client.call("bdev_get_iostat", names=[self._volume])["bdevs"]
         return sum(counters.get("io_error", {}).values())
