@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.bases import FileBase
+from harness.disk_images import hashes, make
 from harness.installation import (
     BLOCKS,
     LEDGER,
@@ -19,6 +21,8 @@ from harness.installation import (
     make_command,
     run,
 )
+from harness.lab import spdk_root
+from harness.volume import Volume
 from spdk_timetravel.target import LOOPBACK, Export, Target
 from spdk_timetravel.timekits.cli import make_parser
 
@@ -58,8 +62,11 @@ def start_service(lab, prefix, config):
 
 def test_the_service_does_the_main_job_and_keeps_it_over_a_restart(lab, prefix):
     rpc = prefix / "bin/tt_rpc"
-    with socket.create_server((LOOPBACK, 0)) as free:
-        port = free.getsockname()[1]
+    # Bound but not listening, it leaves the port to the target and keeps others from getting it.
+    holder = lab.cleanup.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((LOOPBACK, 0))
+    port = holder.getsockname()[1]
     config = lab.folder / "target.json"
     example = (prefix / "etc/bdev_timetravel/target.json").read_text()
     config.write_text(example.replace('"4420"', f'"{port}"'))
@@ -95,9 +102,21 @@ def test_timekits_finds_the_installed_simulator_even_through_a_link(prefix, tmp_
     assert set(json.loads(report)["runs"]) == {"history", "no_history"}
 
 
+@pytest.mark.parametrize("kind", ["ext4", "NTFS", "FAT"])
+def test_the_installed_timekits_restores_files(lab, prefix, sample_tree, kind):
+    """It has the system's pytsk3, which is years older than the one that the other tests have."""
+    image = make(kind, lab.folder / "fs.img", sample_tree)
+    volume = Volume(lab, FileBase(lab), size_mib=image.stat().st_size >> 20, block_size=512)
+    timekits = prefix / "bin/timekits", "-s", volume.target.socket_path
+    run(*timekits, "import", "tt0", image)
+    image.unlink()
+    run(*timekits, "restore", "tt0", "/", "-o", lab.folder / "out")
+    assert hashes(lab.folder / "out") == hashes(sample_tree)
+
+
 @pytest.mark.parametrize("sends_flushes", [False, True])
 def test_another_application_gets_the_module_from_pkg_config(lab, prefix, sends_flushes):
-    spdk = (build_folder() / "spdk-root").read_text().strip()
+    spdk = spdk_root()
     search = f"{prefix}/lib/pkgconfig:{spdk}/build/lib/pkgconfig"
 
     def flags(words):
