@@ -65,7 +65,7 @@ def original(tmp_path_factory):
         volume.write_changes(bytes(edited))
         volume.write(40, 2)
         volume.target.call("bdev_tt_clone", name="clone", source=volume.name)
-        volume.wait_for_packing()
+        volume.wait_for_quiet()
         assert volume.stats()["delta"]["input_bytes"] > 0
         points.append(volume.mark())
         frame_offset = end_of_journal(base.path)
@@ -239,10 +239,10 @@ def test_damaged_pages_offline_and_online(store, base, lab):
     assert status["checked_pages"] == status["total_pages"] == result["checked_pages"]
 
 
-def test_a_verification_can_be_stopped_or_unloaded(volume):
-    for _ in range(4):
-        volume.overwrite()
-    volume.call("bdev_tt_set_policy", background_mib_per_sec=1)
+def test_a_verification_can_be_stopped_or_unloaded(lab):
+    # At this pace it would take a minute.
+    volume = Volume(lab, FileBase(lab), size_mib=64, background_mib_per_sec=1)
+    volume.write(0, volume.blocks)
     volume.call("tt_verify_start")
     with refused("already being verified"):
         volume.call("tt_verify_start")

@@ -79,17 +79,24 @@ def test_a_step_of_a_year(lab: Lab, offset: int) -> None:
 def test_a_wall_time_that_occurred_twice_is_refused(lab: Lab) -> None:
     clock = WallClock(lab.folder)
     volume = Volume(lab, FileBase(lab), env=clock.env)
-    # The clock visits next year twice. The second visit starts a little before the first did.
+    # The clock visits next year twice.
     started = time.monotonic()
     step(volume, clock, YEAR)
     point = volume.overwrite()
-    time.sleep(0.5)
-    step(volume, clock, 0)
-    step(volume, clock, YEAR - int(time.monotonic() - started) - 1)
     repeated = datetime.fromisoformat(point.time)
-    wait_until(
-        lambda: datetime.fromisoformat(volume.overwrite().time) > repeated, "the time to come again"
-    )
+    time.sleep(0.5)
+
+    def date_of_a_write() -> datetime:
+        volume.write(0, 1)
+        return datetime.fromisoformat(volume.mark().time)
+
+    # The second visit must start before the point. A store that noticed it late needs more lead.
+    lead = 1
+    while date_of_a_write() >= repeated:
+        step(volume, clock, 0)
+        step(volume, clock, YEAR - int(time.monotonic() - started) - lead)
+        lead *= 2
+    wait_until(lambda: date_of_a_write() > repeated, "the time to come again")
     with refused(point.time, point.at):
         volume.read_at(point.time, 0, 1)
     volume.check(point)

@@ -51,8 +51,10 @@ def start_at_prompt(timekits, *words):
     return process, keyboard
 
 
-def expire(volume, point, scratch_lba):
-    while volume.stats()["oldest"]["seq"] <= point.seq:
+def expire(volume, scratch_lba):
+    """Until the window has passed every change so far. It may stop between any two of them."""
+    last = volume.mark()
+    while volume.stats()["oldest"]["seq"] <= last.seq:
         volume.write(scratch_lba, volume.blocks - scratch_lba)
 
 
@@ -66,9 +68,9 @@ def test_from_an_alert_to_a_rollback_and_its_undo_under_a_lock(lab):
     assert "--to POINT" in timekits.error("recover", "tt0", "--yes")
     clean = attack(volume)
     wreck = volume.mark()
-    volume.call("tt_lock", duration_sec=3600)
+    volume.call("tt_lock", duration_sec=3 * 86400 - 60)
 
-    chart = timekits.text("timeline", "tt0", "--plot", "chart.svg")
+    chart = timekits.text("timeline", "tt0", "--step", "1s", "--plot", "chart.svg")
     rows = rf"=\n--- clean point of alert 1: {clean.at}\n.*{clean.at} .*#\n.*!!! alert 1"
     assert re.search(rows, chart, re.DOTALL), chart
     assert f"clean: {clean.at}" in (lab.folder / "chart.svg").read_text()
@@ -77,7 +79,7 @@ def test_from_an_alert_to_a_rollback_and_its_undo_under_a_lock(lab):
     assert "Swap them" in timekits.error("timeline", "tt0", "--since", "now", "--until", "-1d")
     assert "is locked" in timekits.error("import", "tt0", lab.image("blank.img", 1))
     status = timekits.text("status")
-    for words in "1 unacknowledged", f"Clean point: {clean.at}", "for another 59min":
+    for words in "1 unacknowledged", f"Clean point: {clean.at}", "for another 2d 23h":
         assert words in status
     assert re.search(r'alerts\{volume="tt0".*kind="ransomware"\} 1\n', timekits.text("metrics"))
 
@@ -135,6 +137,11 @@ def test_a_flood_counts_as_writing_even_once_its_writes_fail(lab):
     with pytest.raises(NvmeError):
         for _ in range(20):
             volume.overwrite()
+    wait_until(lambda: volume.stats()["guard"]["always_random"], "the detector to judge the flood")
+    wait_until(
+        lambda: any(alert["kind"] == "store_filling" for alert in volume.entries("tt_get_alerts")),
+        "the alert",
+    )
     text = timekits.text("timeline", "tt0")
     assert "always look random" in text
     assert "store_filling" in text
@@ -169,7 +176,7 @@ def test_a_partial_point_gives_whole_files_or_none(lab, kind):
     volume.write(kept, 80)
     # The guard keeps only what was read.
     volume.write((torn + 40) // 8 * 8, 8)
-    expire(volume, clean, len(data) // 512)
+    expire(volume, len(data) // 512)
     volume.unexport()
 
     assert "--partial" in timekits.error("ls", "tt0", "--at", clean.at)
@@ -193,7 +200,7 @@ def test_a_partial_point_gives_whole_files_or_none(lab, kind):
     assert volume.read_at("now", kept, 80) == contents["kept"]
 
     volume.write(0, 8)
-    expire(volume, volume.mark(), len(data) // 512)
+    expire(volume, len(data) // 512)
     assert "superblock has expired" in timekits.error("ls", "tt0", *partial)
 
 
@@ -205,9 +212,10 @@ def test_more_missing_ranges_than_a_reply_lists_are_all_found(lab):
     volume.host.write(0, data)
     clean = volume.mark()
     lbas = {data[lba * 4096 : lba * 4096 + 64]: lba for lba in range(len(data) // 4096)}
-    for offset in range(0, 9 * MIB, 8192):
-        volume.host.start_write(lbas[contents["large"][offset : offset + 64]], b"x" * 4096)
-    expire(volume, clean, len(data) // 4096)
+    torn = [lbas[contents["large"][offset : offset + 64]] for offset in range(0, 9 * MIB, 8192)]
+    for write in [volume.host.start_write(lba, b"x" * 4096) for lba in torn]:
+        write.wait()
+    expire(volume, len(data) // 4096)
     error = Timekits(volume).error("cat", "tt0", "/large", "--at", clean.at, "--partial")
     assert "4.5 MiB of its 9 MiB" in error
 

@@ -12,11 +12,13 @@ from harness.workloads import ext4_states, sqlite_states
 
 @pytest.mark.parametrize("states", [sqlite_states, ext4_states])
 def test_real_contents_shrink_and_come_back(lab: Lab, states) -> None:
-    volume = Volume(lab, FileBase(lab), size_mib=16)
+    volume = Volume(lab, FileBase(lab), size_mib=16, delta=False)
     points = []
     for state in states(lab.folder, 9):
         volume.write_changes(state)
         points.append(volume.mark())
+    # Between the states it would pack short batches, as many as the machine's speed left time for.
+    volume.call("bdev_tt_set_policy", delta=True)
     volume.wait_for_packing()
     stats = volume.stats()
     delta = stats["delta"]

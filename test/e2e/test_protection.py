@@ -42,10 +42,15 @@ def test_an_alert_names_a_clean_point_and_snapshots_it(lab: Lab) -> None:
     for lba in range(0, volume.blocks, 32):
         volume.host.read(lba, 32)
         volume.write(lba, 32)
-    wait_until(lambda: volume.entries("tt_get_alerts"), "an alert")
+
+    def announced() -> list[str]:
+        events = volume.target.call("notify_get_notifications")
+        return [event["ctx"] for event in events if event["type"] == "tt_alert"]
+
+    # tt_get_alerts lists it sooner, before it is flushed and announced.
+    wait_until(announced, "an alert")
+    assert announced() == ["ransomware 1 tt0"]
     assert "ransomware" in volume.target.log()
-    events = volume.target.call("notify_get_notifications")
-    assert [event["ctx"] for event in events if event["type"] == "tt_alert"] == ["ransomware 1 tt0"]
     steps = volume.entries("tt_timeline", since="-1h", step_sec=1, limit=1)
     assert sum(step["read_then_overwritten_bytes"] for step in steps) == 16 * MIB
     assert sum(step["changed_bytes"] for step in steps) == 32 * MIB
@@ -70,7 +75,10 @@ def test_a_lock_binds_every_call_that_loses_history(lab: Lab) -> None:
     volume.call("tt_snapshot_create", snapshot="kept")
     volume.overwrite()
     volume.call("tt_hold", tag="case 7")
-    assert volume.call("tt_lock", duration_sec=3600) == {"locked": True, "remaining_sec": 3600}
+    asked = time.monotonic()
+    lock = volume.call("tt_lock", duration_sec=3600)
+    assert lock["locked"]
+    assert 3600 - (time.monotonic() - asked) <= lock["remaining_sec"] <= 3600
     volume.kill()
 
     target = lab.start(args=["--wait-for-rpc"])

@@ -36,6 +36,7 @@ def move_in_model(volume: Volume, ranges: Ranges) -> None:
 def test_a_clone_of_ranges_is_one_change_that_writes_no_data(volume: Volume) -> None:
     volume.write(0, 200)
     volume.write(400, 100)
+    volume.wait_for_quiet()
     before, written = volume.mark(), volume.stats()["writes"]["base_bytes"]
     # The second repeats part of the first's source, and the third's source was never written.
     ranges = [(0, 200, 150), (10, 360, 5), (505, 400, 7)]

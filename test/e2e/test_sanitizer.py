@@ -16,7 +16,8 @@ from spdk_timetravel.nvme_tcp import NvmeError
 
 # No three bytes repeat, so LZF keeps a copy of it as it is.
 MARKER = b"Secret:0123456789/QWERTYUIOP"
-DEADLINE = 3
+# As long as any wait may take. The simulator, on its own clock, tries short ones.
+DEADLINE = 60
 
 
 def has_marker(volume: Volume) -> bool:
@@ -49,18 +50,26 @@ def test_no_marker_outlasts_the_deadline(lab: Lab, policy: str, unit: int) -> No
         "bdev_tt_set_policy",
         sanitize=policy,
         scrub_unit_pages=unit,
-        sanitize_deadline_sec=DEADLINE,
+        sanitize_deadline_sec=3,
         max_retention_sec=1,
         background_mib_per_sec=100_000,
     )
     wait_until(lambda: volume.stats()["sanitizer"]["pending_pages"] == 0, "the backlog")
     assert has_marker(volume)
 
+    volume.call("bdev_tt_set_policy", sanitize_deadline_sec=DEADLINE)
     volume.call("tt_snapshot_delete", snapshot="marked")
     volume.kill()
     volume.start()
-    time.sleep(DEADLINE)
-    assert not has_marker(volume)
+    loaded = time.monotonic()
+
+    def is_scrubbed() -> bool:
+        stats = volume.stats()
+        busy = stats["background_work"] or stats["sanitizer"]["pending_pages"]
+        return not busy and stats["sanitizer"]["scrubbed_pages"] and not has_marker(volume)
+
+    wait_until(is_scrubbed, "the marker to go")
+    assert time.monotonic() - loaded <= DEADLINE
     volume.check(kept)
     stats = volume.stats()["sanitizer"]
     assert sum(channel["scrubbed_pages"] for channel in stats["channels"]) > 0
@@ -81,7 +90,7 @@ def test_a_purge_erases_the_past_and_says_what_survives(volume: Volume) -> None:
     volume.call("tt_snapshot_create", snapshot="marked")
     volume.target.call("bdev_tt_clone", name="copy", source="tt0")
     volume.write(8, 8)
-    volume.wait_for_packing()
+    volume.wait_for_quiet()
     what = {"lba": 8, "count": 8, "since": before.at}
 
     plan = volume.call("tt_purge", **what, dry_run=True)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Named points that outlive the window."""
 
+import time
+
 from harness.bases import FileBase
 from harness.checks import assert_same, refused
 from harness.lab import MIB, Lab
@@ -108,18 +110,23 @@ def test_the_list_bounds_what_deleting_frees(volume: Volume) -> None:
 
 def test_create_and_delete_write_little_and_space_returns_at_the_set_pace(lab: Lab) -> None:
     size_mib = 64
-    volume = Volume(lab, FileBase(lab), size_mib=size_mib, background_mib_per_sec=1)
+    # A checkpoint is due after a share of the base. These writes come nowhere near it in this one.
+    base = FileBase(lab, size_mib=2048)
+    volume = Volume(lab, base, size_mib=size_mib, background_mib_per_sec=1)
 
-    def bytes_written_by(method: str) -> int:
-        before = volume.stats()["writes"]["base_bytes"]
+    def check_it_writes_little(method: str) -> None:
+        volume.wait_for_quiet()
+        started, before = time.monotonic(), volume.stats()["writes"]["base_bytes"]
         volume.call(method, snapshot="big")
-        return int(volume.stats()["writes"]["base_bytes"] - before)
+        written = volume.stats()["writes"]["base_bytes"] - before
+        # Giving the space back starts at once, and logs a few blocks each second.
+        assert 0 < written <= (8 + 4 * int(time.monotonic() - started)) * 4096
 
     volume.write(0, volume.blocks)
-    assert 0 < bytes_written_by("tt_snapshot_create") <= 8 * 4096
+    check_it_writes_little("tt_snapshot_create")
     volume.trim(0, volume.blocks)
     give_up_history(volume)
-    assert 0 < bytes_written_by("tt_snapshot_delete") <= 8 * 4096
+    check_it_writes_little("tt_snapshot_delete")
 
     # At this pace it would take a minute.
     stats = volume.stats()

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.bases import FileBase
-from harness.checks import assert_same
+from harness.checks import assert_same, wait_until
 from harness.lab import Lab
 from harness.siblings import wait_until_kept
 from harness.volume import Volume
@@ -35,6 +35,10 @@ class Load:
         while not self.stop.is_set():
             self._sweep()
 
+    def wait_for_sweep_after(self, sweep: int) -> int:
+        wait_until(lambda: self.acknowledged > sweep, "the host to go on writing")
+        return self.acknowledged
+
     def _sweep(self) -> None:
         sweep = self.acknowledged + 1
         pages = [page_data(sweep, lba) for lba in range(PAGES)]
@@ -56,8 +60,11 @@ def check_and_delete(volume: Volume, name: str, earliest: int, latest: int) -> N
 def take_and_delete(volume: Volume, load: Load, client: int) -> None:
     choices = random.Random(client)
     alive: list[tuple[str, int, int]] = []
+    earliest = 0
     for number in range(client, SNAPSHOTS, CLIENTS):
-        name, earliest = f"s{number}", load.acknowledged
+        # However the threads are scheduled, a client's snapshots all have different data.
+        earliest = load.wait_for_sweep_after(earliest)
+        name = f"s{number}"
         volume.call("tt_snapshot_create", snapshot=name)
         alive.append((name, earliest, load.acknowledged + 1))
         if len(alive) > ALIVE_PER_CLIENT:
@@ -77,8 +84,7 @@ def test_a_thousand_snapshots_under_verifying_load(lab: Lab) -> None:
                 client.result()
         finally:
             load.stop.set()
-        loading.result()
+            loading.result()
 
-    assert load.acknowledged > SNAPSHOTS // CLIENTS
     assert volume.entries("tt_snapshot_list") == []
     wait_until_kept(volume, PAGES * PAGE)

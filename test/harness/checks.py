@@ -3,6 +3,7 @@
 
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,10 @@ import pytest
 
 from harness.lab import binary
 from spdk_timetravel.target import RpcError, Target
+
+_POLL_SEC = 0.05
+# A store waits a second before it flushes, and before it packs a short backlog.
+_STEADY_READINGS = round(1.2 / _POLL_SEC)
 
 
 def assert_same(actual: bytes, expected: bytes | bytearray, what: str) -> None:
@@ -39,7 +44,21 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, f"waited a minute for {what}"
-        time.sleep(0.05)
+        time.sleep(_POLL_SEC)
+
+
+def wait_until_steady(read: Callable[[], object], what: str) -> None:
+    """Until `read` has given one value, other than None, for longer than a store puts work off.
+
+    Readings are counted rather than time, which also passes while the target is not running.
+    """
+    readings: deque[object] = deque(maxlen=_STEADY_READINGS)
+
+    def is_steady() -> bool:
+        readings.append(read())
+        return readings[0] is not None and readings.count(readings[0]) == _STEADY_READINGS
+
+    wait_until(is_steady, what)
 
 
 def bdev_names(target: Target) -> set[str]:

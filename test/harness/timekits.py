@@ -5,8 +5,9 @@ import json
 import subprocess
 import sys
 
-from harness.checks import bdev_names, wait_until
+from harness.checks import bdev_names
 from harness.lab import MIB, ROOT
+from harness.relay import Relay
 
 SCRIPT = ROOT / "scripts/timekits"
 
@@ -47,19 +48,12 @@ class Timekits:
         return [name for name in bdev_names(self.volume.target) if name.startswith("timekits.")]
 
     def signal_while_copying(self, number, *words):
-        """Slows the base, so that the signal is sure to come before the end."""
-        target = self.volume.target
-        # Packing's reads would pass for the copy's.
-        self.volume.call("bdev_tt_set_policy", delta=False)
-        target.call("bdev_set_qos_limit", name=self.volume.base.name, rw_mbytes_per_sec=10)
-        before = self._base_bytes()
-        process = self.start(*words)
-        wait_until(self.temporary_bdevs, "the command to start")
-        wait_until(lambda: self._base_bytes() > before + 2 * MIB, "the copy to start")
+        """The command is waiting for a reply when the signal comes, so it cannot have ended."""
+        relay = Relay(self.volume.target)
+        process = self.start("-s", relay.path, *words)
+        # The target copies an image by itself. A file's data comes in the replies.
+        relay.run_until(lambda: b"tt_sparse_copy" in relay.requests or relay.reply_bytes > 4 * MIB)
+        assert self.temporary_bdevs()
         process.send_signal(number)
-        target.call("bdev_set_qos_limit", name=self.volume.base.name, rw_mbytes_per_sec=0)
+        relay.resume()
         return process
-
-    def _base_bytes(self):
-        [stat] = self.volume.target.call("bdev_get_iostat", name=self.volume.base.name)["bdevs"]
-        return stat["bytes_read"] + stat["bytes_written"]

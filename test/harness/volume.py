@@ -3,13 +3,12 @@
 
 import base64
 import random
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.bases import Base
-from harness.checks import assert_same, bdev_names, wait_until
+from harness.checks import assert_same, bdev_names, wait_until, wait_until_steady
 from harness.lab import MIB, Lab
 from spdk_timetravel.nvme_tcp import NvmeHost
 from spdk_timetravel.target import Export, Target
@@ -108,8 +107,23 @@ class Volume:
 
     def wait_for_packing(self) -> None:
         """Until the store has been left alone long enough to pack even a short backlog."""
-        time.sleep(1.2)
-        wait_until(lambda: not self.stats()["delta"]["working"], "packing to end")
+
+        def progress() -> object:
+            delta = self.stats()["delta"]
+            # It also rests for a moment between two batches.
+            return None if delta["working"] else delta
+
+        wait_until_steady(progress, "packing to end")
+
+    def wait_for_quiet(self) -> None:
+        """Until the store has done all that earlier changes left it to do, and writes no more."""
+
+        def written() -> object:
+            stats = self.stats()
+            busy = stats["background_work"] or stats["delta"]["working"]
+            return None if busy else (stats["writes"]["base_bytes"], stats["checkpoints"])
+
+        wait_until_steady(written, "the store to fall quiet")
 
     def overwrite(self) -> Point:
         """Writes the whole volume."""

@@ -2,7 +2,6 @@
 """A Linux guest encrypts its files and floods its disk, and a responder gets them back."""
 
 import shutil
-import sys
 import tarfile
 from pathlib import Path
 
@@ -78,7 +77,7 @@ USE = """
 def gather_real_files(folder: Path) -> int:
     """Returns their size."""
     folder.mkdir()
-    for path in (sys.executable, find("busybox"), find("bash"), *ROOT.glob("docs/t*.md")):
+    for path in ("/usr/bin/python3", find("busybox"), find("bash"), *ROOT.glob("docs/t*.md")):
         shutil.copy(path, folder)
     for part in ("module", "rpc", "test"):
         with tarfile.open(folder / f"{part}.tar", "w") as archive:
@@ -116,7 +115,8 @@ def test_every_file_comes_back_from_a_flooded_store(
     guest.run(f"{PREPARE}{attack}target={flooded}{FLOOD}", disk)
     volume.target.unexport(volume.name)
     shutil.rmtree(guest.root / "originals")
-    assert volume.stats()["full"]
+    # Not the statistics: packing goes on after the guest has gone, and may make room.
+    assert "is full" in volume.target.log()
 
     assert "--- clean point" in (chart := timekits.text("timeline", "tt0")), chart
     [alert] = [each for each in volume.entries("tt_get_alerts") if each["kind"] == "ransomware"]

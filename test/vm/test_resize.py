@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A running Linux guest sees its disk grow."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from harness.bases import FileBase
-from harness.checks import wait_until
 from harness.guest import Guest
 from harness.guest_kernel import GuestKernel
 from harness.lab import MIB, Lab
@@ -34,6 +33,8 @@ def test_a_mounted_file_system_grows(lab: Lab, kernel: GuestKernel, tmp_path: Pa
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(guest.run, GROW, volume.target.export(volume.name))
         # With its size given, mkfs makes the same file system whenever the resize lands.
-        wait_until(lambda: running.done() or volume.stats()["versions"], "the guest's first write")
+        # An emulated guest can take longer to boot than wait_until() allows, and has its own limit.
+        while not (running.done() or volume.stats()["versions"]):
+            wait([running], timeout=0.05)
         volume.call("bdev_tt_resize", size_mib=64)
     assert running.result().split() == [str(16 * MIB), str(64 * MIB)]
