@@ -36,7 +36,7 @@ BUILD := build
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bdev_timetravel
 OUT := $(BUILD)$(if $(filter 1,$(SANITIZE)),/sanitize)
 # Tells the scripts and tests where this build's parts are.
-SCRIPT_ENV = SPDK_ROOT=$(SPDK) TT_BUILD=$(abspath $(OUT)) PYTHONPATH=$(CURDIR)/rpc
+SCRIPT_ENV = SPDK_ROOT=$(SPDK) TT_BUILD='$(abspath $(OUT))' PYTHONPATH='$(CURDIR)/rpc'
 
 # These ship what was built. Under sudo, HOME is another, and make would build a second SPDK there.
 ifneq ($(filter install deb,$(MAKECMDGOALS)),)

@@ -3,7 +3,7 @@
 
 # Not in $(BUILD), since the scripts must find it without make.
 VENV := build/venv
-PYTHON := $(CURDIR)/$(VENV)/bin/python
+PYTHON := '$(CURDIR)/$(VENV)/bin/python'
 LOCK := mk/requirements.txt
 
 .PHONY: venv venv-for-build venv-packages lock

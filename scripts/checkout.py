@@ -22,6 +22,9 @@ def use_environment() -> None:
         os.execv(python, [str(python), *sys.argv])
     if sys.version_info < _OLDEST_PYTHON:
         sys.exit(f"{sys.executable} is older than Python 3.11. Run make in {CHECKOUT}.")
+    # Most commands need no package, and may be wanted in an emergency.
+    if not is_ready and (CHECKOUT / "Makefile").is_file():
+        print(f"warning: Python packages may be missing. Run make in {CHECKOUT}.", file=sys.stderr)
 
 
 def find_spdk() -> Path:

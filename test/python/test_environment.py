@@ -92,6 +92,15 @@ def test_an_old_python_can_read_a_script_far_enough_to_leave(script):
     ast.parse((ROOT / "scripts" / script).read_text(), feature_version=(3, 6))
 
 
+def test_without_the_environment_a_script_says_to_run_make_and_goes_on(folder):
+    for name in ("rpc", "scripts"):
+        shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / "Makefile", folder)
+    done = attempt(sys.executable, folder / "scripts/timekits", "-h", SPDK_ROOT=str(spdk_root()))
+    assert (done.returncode, "restore" in done.stdout) == (0, True)
+    assert f"Run make in {folder}." in done.stderr
+
+
 def add_wheel(folder, name, version):
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
