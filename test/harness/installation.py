@@ -13,7 +13,7 @@ from harness.lab import MIB, ROOT, binary
 # A make above the tests also passes on the variables of its command line.
 _INHERITED = (
     *("PYTHONPATH", "SPDK_ROOT", "TT_BUILD"),
-    *("MAKEFLAGS", "MFLAGS", "SANITIZE", "DESTDIR"),
+    *("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "SANITIZE", "DESTDIR"),
 )
 VOLUME = "ledger"
 BLOCKS = 64
