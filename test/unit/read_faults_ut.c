@@ -4,6 +4,8 @@
 
 #include "edits.h"
 
+#include "history/provision.h"
+
 #define PAGES 2048U
 /* One in each segment of the first fill. */
 #define DAMAGED_EVERY 16U
@@ -140,6 +142,60 @@ writes_go_on_around_widespread_damage(void)
 	}
 }
 
+static void
+add_clones(uint32_t count)
+{
+	while (count-- > 0) {
+		struct tt_new_volume clone = {.is_clone = true, .info.uuid.u.raw = {3, count}};
+
+		snprintf(clone.info.name, TT_NAME_SIZE, "clone%u", count);
+		CU_ASSERT_EQUAL_FATAL(RUN_TASK(tt_new_volume_submit, &clone), 0);
+	}
+}
+
+/* Clones enlarge the checkpoints, while nearly all the free room lies around damaged pages. */
+static void
+checkpoints_find_whole_segments_among_damaged_ones(void)
+{
+	uint64_t started;
+
+	set_up_half_full();
+	for (uint32_t page = 0; page < PAGES; page += DAMAGED_EVERY) {
+		g_machine.disk.flaws[offset_of(page) / TT_BLOCK_SIZE] = TT_SIM_WRONG_BYTES;
+	}
+	for (uint32_t page = 0; g_machine.history->store.segments.partly_free_room < 64;
+	     page += DAMAGED_EVERY) {
+		write_pages(page % PAGES + 1, DAMAGED_EVERY - 1, 2);
+	}
+	started = g_machine.now;
+	add_clones(12);
+	for (uint32_t i = 0; i < 20; i++) {
+		CU_ASSERT_EQUAL(write_pages(1, DAMAGED_EVERY - 1, 3), 0);
+	}
+	CU_ASSERT(g_machine.now - started < TT_SEC / 2);
+	tear_down();
+}
+
+static void
+damage_alerts_push_no_other_alert_out(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	set_up(&blueprint);
+	write_pages(0, 4, 1);
+	add_clones(TT_MAX_ALERTS);
+	g_machine.wall_offset += (int64_t)DAY;
+	for (uint64_t page = 0; page < 3; page++) {
+		g_machine.disk.flaws[offset_of(page) / TT_BLOCK_SIZE] = TT_SIM_WRONG_BYTES;
+		read_page(page, TT_LIVE);
+		live_for(20);
+	}
+	CU_ASSERT_EQUAL(g_machine.history->alerts.count, TT_MAX_ALERTS);
+	CU_ASSERT_EQUAL(count_alerts("the wall clock stepped"), 1);
+	CU_ASSERT_EQUAL(count_alerts("tt0 has 3 live pages"), 1);
+	tear_down();
+}
+
 /* Each page that is written goes bad, so in the end no segment can be had for a checkpoint. */
 static void
 with_damage_in_every_segment_a_write_still_ends(void)
@@ -191,6 +247,8 @@ main(void)
 		TEST(an_outage_costs_nothing),
 		TEST(a_fault_that_passes_raises_no_alert),
 		TEST(writes_go_on_around_widespread_damage),
+		TEST(checkpoints_find_whole_segments_among_damaged_ones),
+		TEST(damage_alerts_push_no_other_alert_out),
 		TEST(with_damage_in_every_segment_a_write_still_ends),
 		TEST(packing_waits_an_outage_out),
 		CU_TEST_INFO_NULL,

@@ -84,7 +84,9 @@ decode(const struct tt_history *history, struct tt_decoder *in, struct tt_alert 
 static int
 worth(const struct tt_alert *alert)
 {
-	return alert->has_snapshot * 4 + !alert->acknowledged * 2 + tt_alert_has_volume(alert);
+	/* Damage can raise one for each clone, and is easily found again. */
+	return alert->has_snapshot * 8 + !alert->acknowledged * 4 +
+	       (alert->kind == TT_ALERT_RANSOMWARE) + (alert->kind != TT_ALERT_DAMAGE);
 }
 
 static void

@@ -34,7 +34,7 @@ tt_damage_watch_poll(struct tt_history *history)
 	    watch->next_finding < watch->verifier.findings.count) {
 		return false;
 	}
-	if (tt_verifier_start(&watch->verifier, history, TT_VERIFY_SUSPECTS, 2 * TT_MAX_VOLUMES,
+	if (tt_verifier_start(&watch->verifier, history, TT_VERIFY_SUSPECTS, TT_MAX_ALERTS / 2,
 			      &error) != 0) {
 		plan_pass(watch, history->now);
 		return false;

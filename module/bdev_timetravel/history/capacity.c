@@ -270,7 +270,7 @@ log_full(const struct tt_volume *volume, bool out_of_memory)
 	}
 	tt_log(history->store.env, SPDK_LOG_ERROR,
 	       "the store of %s is full: it is out of %s, and writes fail with Capacity Exceeded. "
-	       "%s. %s. To free live data, delete snapshots and views, and then trim it or delete volumes; what a clone shares goes with its last copy. After an attack, keep the history and use tt_rollback_all, which also releases room to write",
+	       "%s. %s. To free live data, delete snapshots and views, and then trim it or delete volumes. Trims of whole pages always work then, and what a clone shares goes with its last copy. After an attack, keep the history and use tt_rollback_all, which also releases room to write",
 	       volume->name, out_of_memory ? "index memory (max_memory_mib)" : "space", when, cure);
 }
 
@@ -318,9 +318,9 @@ trim_slack(const struct tt_history *history)
 
 /*
  * Clones, rollbacks or a new policy can leave a store far past its limits, and only trims can then
- * bring it back. A trim of whole pages takes nothing but index. It may have any that leaves the
- * reserve for rollbacks whole. And with no history left to give up, it may have what it needs,
- * since that comes free again as it expires.
+ * bring it back. A trim takes next to nothing but index. It may have any that leaves room
+ * for rollbacks, and for the guest to boot after one. And with no history left to give up, it may
+ * have what it needs, since that comes free again as it expires.
  */
 static bool
 has_room_to_trim(const struct tt_history *history, uint32_t versions)
@@ -328,7 +328,8 @@ has_room_to_trim(const struct tt_history *history, uint32_t versions)
 	uint64_t past = history->versions.used - history->written_pages;
 
 	return (past == 0 && history->capacity.pending_versions == 0) ||
-	       (kept_pages(history) + TT_EDGES <= all_pages(history) * ROLLBACK_PERCENT / 100 &&
+	       (kept_pages(history) + TT_EDGES + recovery_pages(history) <=
+			all_pages(history) * RELEASED_PERCENT / 100 &&
 		tt_capacity_memory_used(history) + versions * WRITE_BYTES <=
 			tt_capacity_memory_limit(history) + all_memory(history) / TRIM_SHARE);
 }
@@ -346,10 +347,8 @@ tt_capacity_admit(struct tt_volume *volume, uint32_t pages, uint32_t versions, b
 				(is_trim ? all_memory(history) / TRIM_SHARE : 0);
 	out_of_space = kept_pages(history) + pages >
 		       tt_capacity_page_limit(history) + (is_trim ? trim_slack(history) : 0);
-	if (is_trim && pages == 0 && (out_of_memory || out_of_space) &&
-	    has_room_to_trim(history, versions)) {
-		capacity->waiting_since = 0;
-		return TT_ADMIT;
+	if (is_trim && (out_of_memory || out_of_space) && has_room_to_trim(history, versions)) {
+		out_of_memory = out_of_space = false;
 	}
 	capacity->starved = is_starved(&history->store, pages);
 

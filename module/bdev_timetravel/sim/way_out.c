@@ -175,6 +175,12 @@ trim_all(struct tt_sim_world *world, struct tt_volume *volume)
 								.clear = TT_IMMUTABLE};
 	tt_set_attributes_submit(&g_call.attributes);
 	await(world, "clearing attributes", false);
+	/* A trim of a part of a page has to read the rest, and needs a segment to write it to. */
+	if (!world->is_damaged && world->machine.now > world->machine.disk.outage_end &&
+	    !change(world, volume, TT_IO_ZERO, TT_SIM_SECTOR, true) &&
+	    tt_segments_spare(&volume->history->store) > 0) {
+		tt_sim_fail(world, "an unaligned trim is refused, though there are free segments");
+	}
 	for (uint64_t offset = 0;
 	     offset < volume->size && change(world, volume, TT_IO_ZERO, offset, false);) {
 		offset += TT_MAX_IO_SIZE;

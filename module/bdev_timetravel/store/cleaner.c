@@ -11,7 +11,7 @@
 #define SCAN_SPEED 32U
 /* At most one victim in this many is taken for its wear. */
 #define LEVELING_SHARE 8U
-/* Between rounds that look for a whole segment and meet only bad pages. */
+/* Between tries of segments that have failed before. */
 #define RETRY_PAUSE (50 * TT_MSEC)
 
 static uint32_t
@@ -86,27 +86,45 @@ needs_whole_segments(const struct tt_store *store)
 	       tt_segments_are_short_of_whole(store);
 }
 
-/*
- * For a whole segment, it is worth moving even a full one into the partly free ones. Failing that,
- * their stranded pages may have become readable.
- */
+/* The emptiest that is not full. For a whole one, the emptiest that has not failed before. */
 static struct tt_segment *
 best_victim(const struct tt_store *store)
 {
-	bool takes_any = needs_whole_segments(store);
+	bool needs_whole = needs_whole_segments(store);
+	struct tt_segment *segment;
 
-	for (uint32_t class = 0; class < TT_FULLNESS_CLASSES + takes_any; class ++) {
-		if (!TAILQ_EMPTY(&store->segments.closed[class])) {
-			return TAILQ_FIRST(&store->segments.closed[class]);
+	for (uint32_t class = 0; class < TT_FULLNESS_CLASSES + needs_whole; class ++) {
+		TAILQ_FOREACH(segment, &store->segments.closed[class], link) {
+			if (!needs_whole || !segment->has_bad_page) {
+				return segment;
+			}
 		}
 	}
-	return takes_any ? TAILQ_FIRST(&store->segments.partly_free) : NULL;
+	return NULL;
+}
+
+/* When all have failed before: a fault may have passed. Each comes back at the end of its list. */
+static struct tt_segment *
+victim_to_retry(struct tt_store *store)
+{
+	struct tt_segments *segments = &store->segments;
+	struct tt_cleaner *cleaner = &store->cleaner;
+	struct tt_segment *segment = NULL;
+
+	while (segment == NULL) {
+		uint32_t list = cleaner->retries++ % (TT_FULLNESS_CLASSES + 2);
+
+		segment = TAILQ_FIRST(list <= TT_FULLNESS_CLASSES ? &segments->closed[list] :
+								    &segments->partly_free);
+	}
+	cleaner->retry_time = store->now;
+	return segment;
 }
 
 bool
 tt_cleaner_is_thwarted(const struct tt_store *store)
 {
-	return needs_whole_segments(store) && store->now - store->cleaner.bad_page_time < TT_SEC;
+	return needs_whole_segments(store) && store->now - store->cleaner.retry_time < TT_SEC;
 }
 
 bool
@@ -139,7 +157,7 @@ bool
 tt_cleaner_is_exhausted(const struct tt_store *store)
 {
 	return store->cleaner.stage == TT_CLEANER_IDLE && store->segments.dying_count == 0 &&
-	       best_victim(store) == NULL;
+	       !needs_whole_segments(store) && best_victim(store) == NULL;
 }
 
 static void
@@ -162,8 +180,8 @@ start_round(struct tt_store *store)
 	uint32_t most = spdk_min(cleaner->max_victims, 16 * store->env->slice);
 	struct tt_segment *segment;
 
-	if (needs_whole_segments(store)) {
-		most = store->now - cleaner->bad_page_time >= RETRY_PAUSE;
+	if (needs_whole_segments(store) && store->now - cleaner->retry_time < RETRY_PAUSE) {
+		return false;
 	}
 	/* Moving cold data gains nothing, so it gets a small share, and only while there is room.
 	 */
@@ -175,6 +193,9 @@ start_round(struct tt_store *store)
 	while (cleaner->victim_count < most && shortfall(store) > 0 &&
 	       (segment = best_victim(store)) != NULL) {
 		add_victim(store, segment, false);
+	}
+	if (cleaner->victim_count == 0 && needs_whole_segments(store)) {
+		add_victim(store, victim_to_retry(store), false);
 	}
 	if (cleaner->victim_count == 0) {
 		return false;
@@ -324,7 +345,7 @@ check_batch(struct tt_store *store, struct tt_batch *batch)
 	}
 	if (bad_pages > 0) {
 		batch->segment->has_bad_page = true;
-		store->cleaner.bad_page_time = store->now;
+
 	} else if (was_read) {
 		store->cleaner.read_pages += batch->page_count;
 		tt_costs_note(&store->costs, TT_COST_READ, store->now - batch->read_time,

@@ -66,8 +66,10 @@ struct tt_cleaner {
 
 	/* Pages gained and not yet spent by guests, which paces them when space is short. */
 	int64_t credit;
-	/* The monotonic time at which a page last could not be moved, or 0. */
-	uint64_t bad_page_time;
+	/* When it last tried a segment that had failed before, on the monotonic clock, and where.
+	 */
+	uint64_t retry_time;
+	uint32_t retries;
 	uint64_t read_pages;
 	uint64_t moved_pages;
 	/* Of those, for wear levelling. */

@@ -142,6 +142,8 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 		} else if (segment->stranded > 0) {
 			state = TT_SEGMENT_PARTLY_FREE;
 			segments->partly_free_room += room_in(segments, segment);
+		} else {
+			segment->has_bad_page = false;
 		}
 	}
 	segment->state = state;

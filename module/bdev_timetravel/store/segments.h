@@ -86,7 +86,7 @@ struct tt_segment {
 	enum tt_stream stream;
 	/* A victim that was taken because it lags in wear. */
 	bool is_cold;
-	/* A victim with a page that could not be read. */
+	/* The cleaner could not read one of its pages, the last time that it tried. */
 	bool has_bad_page;
 	/* In a salvaged store: it has been written again, so nothing in it is believed. */
 	bool is_reused;
