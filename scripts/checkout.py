@@ -22,7 +22,7 @@ def use_environment() -> None:
         os.execv(python, [str(python), *sys.argv])
     if sys.version_info < _OLDEST_PYTHON:
         sys.exit(f"{sys.executable} is older than Python 3.11. Run make in {CHECKOUT}.")
-    # Most commands need no package, and may be wanted in an emergency.
+    # In an emergency the system's packages may do, and rpc.py needs none.
     if not is_ready and (CHECKOUT / "Makefile").is_file():
         print(f"warning: Python packages may be missing. Run make in {CHECKOUT}.", file=sys.stderr)
 

@@ -21,7 +21,8 @@ for group; do
 	build)
 		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs)
 		# For the tools that make install puts in place. The checkout's have build/venv.
-		packages+=(python3 python3-tsk)
+		packages+=(python3 python3-prettytable python3-prometheus-client python3-tqdm
+			python3-tsk)
 		# SPDK does not start without openssl.cnf, which libssl does not bring.
 		packages+=(openssl)
 		;;

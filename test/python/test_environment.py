@@ -101,6 +101,15 @@ def test_without_the_environment_a_script_says_to_run_make_and_goes_on(folder):
     assert f"Run make in {folder}." in done.stderr
 
 
+def test_timekits_names_a_package_that_is_missing(folder):
+    for name in ("rpc", "scripts"):
+        shutil.copytree(ROOT / name, folder / name)
+    without_packages = sys.executable, "-S"
+    done = attempt(*without_packages, folder / "scripts/timekits", "-h", SPDK_ROOT=str(spdk_root()))
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"timekits: {sys.executable} lacks the package prettytable.")
+
+
 def add_wheel(folder, name, version):
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:

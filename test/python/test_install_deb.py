@@ -42,6 +42,7 @@ def test_the_package_depends_on_its_libraries_and_on_python(deb):
     names = {item.split()[0] for item in run("dpkg-deb", "--field", deb, "Depends").split(",")}
     assert names >= {"libc6", "liblzf1", "libnuma1", "libuuid1"}
     assert names >= {"openssl", "python3", "python3-tsk"}
+    assert names >= {"python3-prettytable", "python3-prometheus-client", "python3-tqdm"}
 
 
 def test_the_package_installs_does_the_main_job_and_purges(lab, deb):

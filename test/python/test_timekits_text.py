@@ -1,9 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What timekits shows: sizes, tables, the progress bar, the tree and the forecast."""
+"""What timekits shows: sizes, tables, the progress bar, metrics, the tree and the forecast."""
+
+import io
+import sys
+import time
+import tracemalloc
 
 import pytest
 
 from spdk_timetravel.timekits import cli, display
+from spdk_timetravel.timekits.commands.metrics import exposition
 from spdk_timetravel.timekits.commands.snapshots import draw
 from spdk_timetravel.timekits.forecast import Forecast, forecast
 from spdk_timetravel.timekits.progress import Progress
@@ -34,6 +40,75 @@ def test_nothing_that_a_terminal_acts_on_is_printed():
 def test_columns_line_up_on_the_screen():
     rows = [["磁盘", "1"], ["e\u0301", "2"], ["\a", "3"]]
     assert display.table(rows) == ["磁盘  1", "e\u0301     2", r"\x07  3"]
+
+
+@pytest.mark.parametrize(
+    "text", ["[bold]x[/]", ":smile:", "{0}%s", "<b>&amp;", "007", "1e3", "  x", "x" * 5000]
+)
+def test_a_cell_is_shown_as_it_is(text):
+    rows = [[text, text], ["", "-"], ["", ""]]
+    assert display.table(rows) == [f"{text}  {text}", " " * len(text) + "  -", ""]
+
+
+def test_tables_of_no_rows_and_of_one_column():
+    assert display.table([]) == []
+    assert display.table([["a"], [""], ["bc"]]) == ["a", "", "bc"]
+
+
+def test_one_long_path_does_not_cost_memory_in_every_row():
+    rows = [["1 B", "x" * 100_000], *[["2 B", "y"]] * 1000]
+    tracemalloc.start()
+    try:
+        assert display.table(rows)[1] == "2 B  y"
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("tt0", "tt0"),
+        ('a",store="b"} 1\n\\', r"a\",store=\"b\"} 1\n\\"),
+        ("\r\x85\u2028磁", "\r\x85\u2028磁"),
+    ],
+)
+def test_metrics_have_the_volume_first_and_whole_numbers(name, label):
+    def sample(metric, value, **more):
+        labels = {"volume": name, "store": "0-1", **more}
+        return {"name": f"timetravel_{metric}", "labels": labels, "value": value}
+
+    samples = [
+        sample("space_total_bytes", (1 << 60) + 4096),
+        sample("time_until_full_seconds", None),
+        sample("unacknowledged_alerts", 0, kind="ransomware"),
+    ]
+    lines = list(exposition(samples))
+    assert lines[:2] == [
+        "# HELP timetravel_window_seconds Age of the volume's oldest point.",
+        "# TYPE timetravel_window_seconds gauge",
+    ]
+    labels = f'volume="{label}",store="0-1"'
+    assert [line for line in lines if not line.startswith("#")] == [
+        f"timetravel_space_total_bytes{{{labels}}} 1152921504606851072",
+        f"timetravel_time_until_full_seconds{{{labels}}} +Inf",
+        f'timetravel_unacknowledged_alerts{{{labels},kind="ransomware"}} 0',
+    ]
+
+
+def test_the_progress_bar_is_redrawn_in_one_line_and_wiped(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("COLUMNS", "50")
+    with Progress("Exporting", 4 * GIB) as progress:
+        # Longer than the pause between two drawings.
+        time.sleep(0.15)
+        progress.advance(GIB)
+    _, first, second, wiped, end = screen.getvalue().split("\r")
+    assert first == "Exporting [....................] 0% of 4 GiB"
+    assert second.startswith("Exporting [#####...............] 25% of 4 GiB, ")
+    assert (len(second), wiped, end) == (49, " " * 49, "")
 
 
 def test_the_progress_bar_gives_share_rate_and_time_left(capsys):

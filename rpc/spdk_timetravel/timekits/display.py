@@ -2,12 +2,15 @@
 """Text for people. Names come from others, so all of it passes through printable()."""
 
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from prettytable import PrettyTable
+
 from .client import Json
+
+_GAP = "  "
 
 
 @dataclass(frozen=True)
@@ -67,21 +70,13 @@ def seconds_since(rfc3339: str) -> float:
 
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """A line for each row, however long, with two spaces between the columns."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    ]
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        2 if unicodedata.east_asian_width(char) in "WF" else 1
-        for char in text
-        if not unicodedata.combining(char)
-    )
+    if not cells:
+        return []
+    # The last column is added afterwards, or one long path would pad every row to its length.
+    grid = PrettyTable(header=False, border=False, padding_width=0, right_padding_width=len(_GAP))
+    grid.add_rows([[*row[:-1], ""] for row in cells])
+    grid.align = "l"
+    starts = (line.removesuffix(_GAP) for line in grid.get_string().split("\n"))
+    return [(start + row[-1]).rstrip() for start, row in zip(starts, cells, strict=True)]

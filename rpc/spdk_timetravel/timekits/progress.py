@@ -2,15 +2,16 @@
 """A progress bar on standard error, if that is a terminal."""
 
 import shutil
-import sys
-import time
 from typing import Self
+
+from tqdm import tqdm
 
 from .display import duration, size
 
-_BAR_WIDTH = 20
-_REDRAW_SEC = 0.1
-_CLEAR_LINE = "\r\x1b[K"
+_MARKS = ".#"
+
+# Its thread that wakes slow bars is not needed, since every advance may redraw.
+tqdm.monitor_interval = 0
 
 
 class Progress:
@@ -20,34 +21,48 @@ class Progress:
         self._label = label
         self._total = total
         self._done = 0
-        self._started = time.monotonic()
-        self._drawn = self._started
+        self._format = "{desc} [{bar:20}] {percentage:.0f}% of " + size(total) + "{postfix}"
+        # Left to itself, tqdm hides the bar on a terminal that has no size, as a serial one may.
+        columns, rows = shutil.get_terminal_size()
+        self._bar = tqdm(
+            desc=self._label,
+            total=self._total,
+            bar_format=self._format,
+            ascii=_MARKS,
+            ncols=columns - 1,
+            nrows=rows,
+            miniters=0,
+            leave=False,
+            # That is, unless it is a terminal.
+            disable=None,
+        )
 
     def __enter__(self) -> Self:
-        self._show(self.line(0))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._show("")
+        self._bar.close()
 
     def advance(self, count: int) -> None:
         self._done += count
-        now = time.monotonic()
-        if now - self._drawn >= _REDRAW_SEC:
-            self._drawn = now
-            self._show(self.line(now - self._started))
+        self._bar.set_postfix_str(self._pace(self._bar.format_dict["elapsed"]), refresh=False)
+        self._bar.update(count)
 
     def line(self, elapsed: float) -> str:
-        share = self._done / self._total if self._total else 1
-        bar = "#" * int(share * _BAR_WIDTH)
-        text = f"{self._label} [{bar:.<{_BAR_WIDTH}}] {int(share * 100)}% of {size(self._total)}"
-        if self._done and elapsed:
-            rate = self._done / elapsed
-            text += f", {size(rate)}/s, {duration((self._total - self._done) / rate)} left"
-        return text
+        """What the bar would show after that many seconds."""
+        return tqdm.format_meter(
+            self._done,
+            self._total,
+            elapsed,
+            prefix=self._label,
+            bar_format=self._format,
+            ascii=_MARKS,
+            postfix=self._pace(elapsed),
+        )
 
-    def _show(self, text: str) -> None:
-        if sys.stderr.isatty():
-            # A line that wrapped could not be drawn over.
-            width = shutil.get_terminal_size().columns - 1
-            print(_CLEAR_LINE + text[:width], end="", file=sys.stderr, flush=True)
+    def _pace(self, elapsed: float) -> str:
+        """In the units of all other output. tqdm's own would call 1024 bytes a kB."""
+        if not (self._done and elapsed):
+            return ""
+        rate = self._done / elapsed
+        return f"{size(rate)}/s, {duration((self._total - self._done) / rate)} left"

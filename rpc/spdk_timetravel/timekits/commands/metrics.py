@@ -9,6 +9,7 @@ example:
 
 import argparse
 import math
+import re
 import sys
 from collections.abc import Iterator
 
@@ -36,6 +37,8 @@ _HELP = {
     "lock_remaining_seconds": "How long the store stays locked.",
     "unacknowledged_alerts": "Alerts about the volume or its store, by kind.",
 }
+# As prometheus_client writes one, with its labels in alphabetical order.
+_SAMPLE = re.compile(r'^(\w+)\{(?:(kind="[^"]*"),)?(store="[^"]*"),(volume=".*")\} (\S+)$')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,14 +68,31 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
 
 def exposition(samples: list[Json]) -> Iterator[str]:
-    for name, text in _HELP.items():
-        yield f"# HELP {_PREFIX}{name} {text}"
-        yield f"# TYPE {_PREFIX}{name} gauge"
-        for sample in samples:
-            if sample["name"] == _PREFIX + name:
-                labels = ",".join(f'{key}="{_escaped(v)}"' for key, v in sample["labels"].items())
-                value = "+Inf" if sample["value"] is None else sample["value"]
-                yield f"{sample['name']}{{{labels}}} {value}"
+    # Imported here, since it would add a tenth of a second to every other command.
+    from prometheus_client import generate_latest
+    from prometheus_client.core import GaugeMetricFamily
+    from prometheus_client.registry import Collector
+
+    class Gauges(Collector):
+        def collect(self) -> list[GaugeMetricFamily]:
+            return list(gauges.values())
+
+    gauges = {
+        _PREFIX + name: GaugeMetricFamily(_PREFIX + name, text) for name, text in _HELP.items()
+    }
+    for sample in samples:
+        value = math.inf if sample["value"] is None else sample["value"]
+        gauges[sample["name"]].add_sample(sample["name"], sample["labels"], value)
+    # Not splitlines(), which would also split at some characters in a name.
+    for line in generate_latest(Gauges()).decode().removesuffix("\n").split("\n"):
+        yield _SAMPLE.sub(_for_scripts, line)
+
+
+def _for_scripts(sample: re.Match[str]) -> str:
+    """Scripts expect the volume first, and integers. The library sorts, and writes 1e+06."""
+    name, *labels, value = sample.groups()
+    whole = value if value == "+Inf" else int(float(value))
+    return f"{name}{{{','.join(filter(None, reversed(labels)))}}} {whole}"
 
 
 def _samples(store: Json, volume: Json) -> Iterator[Json]:
@@ -96,7 +116,3 @@ def _samples(store: Json, volume: Json) -> Iterator[Json]:
     kinds = [alert["kind"] for alert in volume["alerts"]]
     for kind in dict.fromkeys((*alerts.KINDS, *kinds)):
         yield sample("unacknowledged_alerts", kinds.count(kind), kind=kind)
-
-
-def _escaped(label: str) -> str:
-    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
