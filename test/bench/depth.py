@@ -3,8 +3,9 @@
 
 from collections.abc import Iterator
 
+from bench.jobs import READ, run, start_bdevperf
 from bench.report import Sample
-from bench.rig import create_filled, iops, preallocated_base, wait_until_settled
+from bench.rig import create_filled, preallocated_base, wait_until_settled
 from harness.bases import FileBase
 from harness.lab import Lab
 
@@ -24,6 +25,12 @@ def descend(lab: Lab, base: FileBase) -> None:
         wait_until_settled(target, f"clone{DEPTH}")
 
 
+def read_iops(lab: Lab, base: FileBase, volume: str) -> float:
+    with start_bdevperf(lab, volume, READ) as bdevperf:
+        base.attach(bdevperf)
+        return run(bdevperf, READ.seconds).iops
+
+
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     flat = preallocated_base(lab, "flat", BASE_MIB)
     deep = preallocated_base(lab, "deep", BASE_MIB)
@@ -32,8 +39,8 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     descend(lab, deep)
 
     for _ in range(rounds):
-        at_0 = iops(lab, flat, "plain", "randread")
-        at_depth = iops(lab, deep, f"clone{DEPTH}", "randread")
+        at_0 = read_iops(lab, flat, "plain")
+        at_depth = read_iops(lab, deep, f"clone{DEPTH}")
         yield Sample("Live random read, no ancestors", at_0, "IOPS")
         yield Sample(f"Live random read, {DEPTH:,} ancestors", at_depth, "IOPS")
         yield Sample(f"Live random read, {DEPTH:,} / none", at_depth / at_0, "x", "0.9 or more")

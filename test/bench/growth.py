@@ -88,7 +88,7 @@ def _paused_writer(lab: Lab, store: Store) -> Iterator[Target]:
         pause(writer)
         yield writer
     finally:
-        writer.kill()
+        lab.kill(writer)
 
 
 def _versions_held(writer: Target) -> int:

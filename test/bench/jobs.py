@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""bdevperf's workloads, and what a run of one gives."""
+"""Runs bdevperf: its workloads, what a run of one gives, and rivals that take turns."""
 
 import os
 import re
@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.rig import PAGE
 from harness.checks import wait_until
-from harness.lab import Lab, binary
+from harness.lab import Lab
 from spdk_timetravel.target import Target
 
 
@@ -19,7 +18,7 @@ from spdk_timetravel.target import Target
 class Job:
     workload: str
     depth: int = 32
-    size: int = PAGE
+    size: int = 4 << 10
     seconds: int = 2
     reactors: int = 1
 
@@ -42,14 +41,19 @@ STREAM_WRITE = Job("write", size=128 << 10, seconds=1)
 
 
 def start_bdevperf(
-    lab: Lab, bdev: str, job: Job, program: Path | None = None, memory_mib: int = 2048
+    lab: Lab, bdev: str | None, job: Job, program: Path | None = None, memory_mib: int = 2048
 ) -> Target:
+    """With no bdev, each that is not claimed gets the job. A process keeps its first run's jobs."""
     # Without -U it would write zeros.
-    args = ["-z", "-U", "-l", "-T", bdev, "-w", job.workload, "-q", str(job.depth)]
+    args = ["-z", "-U", "-l", "-w", job.workload, "-q", str(job.depth)]
     args += ["-o", str(job.size), "-t", "1", "--mem-size", str(memory_mib)]
-    args += ["-M", "70"] * (job is MIX) + ["-C"] * (job.reactors > 1)
-    log = lab.folder / f"bdevperf-{Path(bdev).name}.log"
-    return Target(program or binary("bdevperf"), log, reactors=job.reactors, args=args)
+    args += ["-M", "70"] * (job is MIX)
+    if bdev:
+        # With -C, every reactor runs the job on it.
+        args += ["-T", bdev] + ["-C"] * (job.reactors > 1)
+    if program:
+        return Target(program, lab.folder / "other-bdevperf.log", reactors=job.reactors, args=args)
+    return lab.start("bdevperf", reactors=job.reactors, args=args)
 
 
 def _job_is_gone(target: Target) -> bool:

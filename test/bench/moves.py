@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 from bench.report import Sample
-from bench.rig import PAGE, RUN_SECONDS, VOLUME, create_filled, preallocated_base
+from bench.rig import PAGE, VOLUME, create_filled, preallocated_base
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
 VOLUME_MIB = 64
 BASE_MIB = 1024
+RUN_SECONDS = 2
 RANGES_PER_CALL = 120
 # SPDK reads at most 32 KiB from a connection every 4 ms, so one alone would be the limit.
 CONNECTIONS = 4

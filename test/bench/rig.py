@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Makes bases and stores, and runs bdevperf on them."""
+"""Makes bases and stores, and gives those a history."""
 
 import math
 import os
@@ -7,13 +7,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from bench.jobs import WRITE, run, start_bdevperf
 from harness.bases import FileBase
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
 
 PAGE = 4096
 VOLUME = "tt0"
-RUN_SECONDS = 2
 DIRTY_MIB = 256
 MAX_FILL_IOPS = 250_000
 
@@ -40,27 +40,6 @@ def blank(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def start_bdevperf(lab: Lab, bdev: str, workload: str, depth: int = 32) -> Target:
-    """A process serves one workload on one bdev: bdevperf keeps the job of its first run."""
-    job = ["-T", bdev, "-w", workload, "-q", str(depth), "-o", str(PAGE), "-t", "1"]
-    # Without -U it would write zeros.
-    return lab.start("bdevperf", args=["-z", "-U", *job])
-
-
-def run_job(bdevperf: Target, seconds: int) -> float:
-    """Returns the I/Os per second."""
-    (job,) = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
-    assert (job["status"], job["io_failed"]) == ("finished", 0), f"see {bdevperf.log_path}"
-    return float(job["iops"])
-
-
-def iops(lab: Lab, base: FileBase, bdev: str, workload: str, depth: int = 32) -> float:
-    """Measures the base itself, or a volume of the store on it."""
-    with start_bdevperf(lab, bdev, workload, depth) as bdevperf:
-        base.attach(bdevperf)
-        return run_job(bdevperf, RUN_SECONDS)
-
-
 def stats(target: Target, volume: str = VOLUME) -> Any:
     return target.call("bdev_tt_get_stats", name=volume)
 
@@ -76,7 +55,7 @@ def write_pages(bdevperf: Target, volume: str, pages: int) -> None:
     rate = min(math.ceil(pages / 4 / 1000) * 1000, MAX_FILL_IOPS)
     bdevperf.call("bdev_set_qos_limit", name=volume, rw_ios_per_sec=rate)
     while (left := pages * 0.99 - stats(bdevperf, volume)["writes"]["host_bytes"] / PAGE) > 0:
-        run_job(bdevperf, min(math.ceil(left / rate), 10))
+        run(bdevperf, min(math.ceil(left / rate), 10))
 
 
 def create_filled(lab: Lab, base: FileBase, volume: str, size_mib: int, **policy: object) -> None:
@@ -94,7 +73,7 @@ def create_filled(lab: Lab, base: FileBase, volume: str, size_mib: int, **policy
 
 def overwrite(lab: Lab, base: FileBase, volume: str, pages: int) -> None:
     """Writes about that many pages of a volume, at random."""
-    with start_bdevperf(lab, volume, "randwrite") as bdevperf:
+    with start_bdevperf(lab, volume, WRITE) as bdevperf:
         base.attach(bdevperf)
         write_pages(bdevperf, volume, pages)
 
@@ -111,5 +90,5 @@ def add_versions(bdevperf: Target, versions: int) -> Any:
     """Runs a writing job, a second at a time, for at least that many. Returns the statistics."""
     goal = stats(bdevperf)["versions"] + versions
     while (now := stats(bdevperf))["versions"] < goal:
-        run_job(bdevperf, 1)
+        run(bdevperf, 1)
     return now

@@ -4,8 +4,9 @@
 import time
 from collections.abc import Iterator
 
+from bench.jobs import WRITE, start_bdevperf
 from bench.report import Sample
-from bench.rig import VOLUME, add_versions, null_store, start_bdevperf, stats, wait_until_settled
+from bench.rig import VOLUME, add_versions, null_store, stats, wait_until_settled
 from harness.checks import wait_until
 from harness.lab import Lab
 
@@ -16,7 +17,7 @@ BASE_MIB = 131072
 
 def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     for _ in range(rounds):
-        with start_bdevperf(lab, VOLUME, "randwrite") as bdevperf:
+        with start_bdevperf(lab, VOLUME, WRITE) as bdevperf:
             null_store(bdevperf, BASE_MIB, VOLUME_MIB)
             add_versions(bdevperf, VERSIONS)
             middle = f"seq:{VERSIONS // 2}"
