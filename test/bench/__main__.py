@@ -6,6 +6,8 @@ import shutil
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from bench import (
@@ -20,6 +22,7 @@ from bench import (
     policies,
     scale,
     scrubbing,
+    side_by_side,
     throughput,
     traces,
 )
@@ -34,6 +37,7 @@ PARTS = {
     "guard": throughput.measure_guard,
     "tcp": throughput.measure_tcp,
     "malloc": throughput.measure_malloc,
+    "stores": side_by_side.measure_stores,
     "ftl": ftl.measure,
     "growth": growth.measure,
     "hot_page": hot_page.measure,
@@ -62,6 +66,13 @@ def trace_folder(text: str) -> Path:
     return folder
 
 
+def program_folder(text: str) -> Path:
+    folder = ROOT / Path(text).expanduser()
+    if not shutil.which(folder / "bdevperf"):
+        raise argparse.ArgumentTypeError(f"{folder} has no bdevperf. Name a build's folder bin")
+    return folder
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
@@ -74,6 +85,13 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         help="a spare block device of 8 GiB or more, in place of the files of the parts file, "
         "guard and tcp. ITS DATA IS DESTROYED, so its first MiB must be blank",
+    )
+    parser.add_argument(
+        "--against",
+        type=program_folder,
+        metavar="FOLDER",
+        help="compare the throughput with that of the build whose programs are in it, and run "
+        "only the parts that are named",
     )
     for name, (_, how) in REPLAYS.items():
         parser.add_argument(
@@ -93,13 +111,15 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def measure(part: str, folder: Path, rounds: int) -> list[Sample]:
+def measure(
+    part: str, sampler: Callable[[Lab, int], Iterable[Sample]], folder: Path, rounds: int
+) -> list[Sample]:
     print(f"Measuring {part}...", end="", file=sys.stderr, flush=True)
     started = time.monotonic()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     with Lab(folder) as lab:
-        samples = list(PARTS[part](lab, rounds))
+        samples = list(sampler(lab, rounds))
     print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
     return samples
 
@@ -112,15 +132,18 @@ def main() -> None:
             print(REPLAYS[name][0](folder, args.folder / f"bench-{name}"), flush=True)
         except Failure as failure:
             sys.exit(printable(str(failure)))
-    if folders and not args.parts:
+    parts = [(part, PARTS[part]) for part in args.parts]
+    if args.against:
+        parts.insert(0, ("against", partial(side_by_side.measure_builds, other=args.against)))
+    if folders and not parts:
         return
     samples: list[Sample] = []
     throughput.Bench.device = args.device
     failed = []
-    for part in args.parts or [part for part in PARTS if part != "throughput"]:
+    for part, sampler in parts or [each for each in PARTS.items() if each[0] != "throughput"]:
         # A whole run is long, so a part that fails, as for lack of space, must not cost the rest.
         try:
-            samples += measure(part, args.folder / f"bench-{part}", args.rounds)
+            samples += measure(part, sampler, args.folder / f"bench-{part}", args.rounds)
         except Exception:
             traceback.print_exc()
             failed.append(part)

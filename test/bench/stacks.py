@@ -67,7 +67,7 @@ class Disks:
             return
         target.call("bdev_aio_create", name="noise", filename=str(self.noise), block_size=PAGE)
         target.call("bdev_wait_for_examine")
-        ranges = [{"offset": 0, "length": VOLUME_MIB * MIB}]
+        ranges = [{"offset": 0, "length": mib * MIB}]
         target.call("tt_sparse_copy", source="noise", target=bdev, ranges=ranges)
         target.call("bdev_aio_delete", name="noise")
 
