@@ -2,14 +2,14 @@
 # Compiles the sources, plainly or under the sanitizers, and links the programs.
 
 MODULE := module/bdev_timetravel
-ENGINE_SOURCES := $(wildcard $(patsubst %,$(MODULE)/%/*.c,store history delta sanitize guard))
+ENGINE_SOURCES := $(filter-out $(MODULE)/bdev/%,$(wildcard $(MODULE)/*/*.c))
 MODULE_SOURCES := $(ENGINE_SOURCES) $(wildcard $(MODULE)/bdev/*.c rpc/*.c)
-SIM_SOURCES := $(wildcard $(MODULE)/sim/*.c)
+SIM_SOURCES := $(filter-out %_ut.c,$(wildcard test/sim/*.c)) app/tt_check/recount.c
 
 # CFLAGS and LDFLAGS are the user's. NDEBUG is never set: asserts stay on.
 CFLAGS ?= -O2 -g
-LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -isystem $(SPDK)/build/include \
-	-isystem /usr/include/liblzf
+LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -iquote app -iquote test \
+	-isystem $(SPDK)/build/include -isystem /usr/include/liblzf
 # SPDK's callbacks have fixed signatures, so unused parameters are normal.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -32,7 +32,7 @@ define link
 endef
 
 COMPILE_INPUTS := $(SPDK_STAMP) mk/build.mk
-LINK_INPUTS := $(SPDK_ARCHIVES) mk/spdk.mk
+LINK_INPUTS := $(SPDK_STAMP) $(SPDK_ARCHIVES) mk/spdk.mk
 
 $(BUILD)/obj/%.o: %.c $(COMPILE_INPUTS)
 	$(call compile,$<)

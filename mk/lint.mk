@@ -9,7 +9,7 @@ SHELL_FILES := $(filter %.sh .ci/run,$(FILES))
 RUFF := $(PYTHON) -m ruff
 
 TIDY_CHECKS := $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
-CHECKS := lint-c-format lint-ruff lint-mypy lint-shell
+CHECKS := lint-c-format lint-layers lint-ruff lint-mypy lint-shell
 
 .PHONY: lint lint-tidy lint-packages format $(CHECKS) $(TIDY_CHECKS)
 
@@ -23,6 +23,9 @@ lint-packages:
 
 lint-c-format: lint-packages
 	$(if $(C_FILES),clang-format --dry-run --Werror $(C_FILES))
+
+lint-layers: venv
+	$(PYTHON) scripts/check_layers.py
 
 lint-tidy: $(TIDY_CHECKS)
 

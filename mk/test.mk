@@ -5,16 +5,27 @@ CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
 TESTS := $(addprefix test-,$(CUNIT_SUITES) threads fuzz $(PYTEST_SUITES) faults)
 
-.PHONY: test $(TESTS) test-packages
+.PHONY: test check $(TESTS) test-packages
 
 # One suite at a time: each target that a test starts spins on a core.
 test: all test-packages
 	for suite in $(TESTS); do echo "== make $$suite"; $(MAKE) $$suite || exit; done
 	echo "All tests passed."
 
+# For use between commits: all of lint but clang-tidy, and the quickest tests of each kind.
+CHECK_E2E := test_io.py test_rollback.py test_threads.py
+
+check:
+	$(MAKE) --keep-going --output-sync $(CHECKS)
+	$(MAKE) test-unit
+	TT_SIM_CUTS=400 $(MAKE) test-sim
+	$(MAKE) all test-packages
+	$(SCRIPT_ENV) $(PYTHON) -m pytest $(addprefix test/e2e/,$(CHECK_E2E))
+	echo "The quick checks passed."
+
 # Each *_ut.c is a program. It gets the other .c files of its folder, the engine and the simulator.
 cunit_programs = $(patsubst %.c,$(BUILD)/%,$(wildcard test/$(1)/*_ut.c))
-cunit_support = $(filter-out %_ut.c,$(wildcard test/$(1)/*.c)) $(ENGINE_SOURCES) $(SIM_SOURCES)
+cunit_support = $(sort $(filter-out %_ut.c,$(wildcard test/$(1)/*.c)) $(ENGINE_SOURCES) $(SIM_SOURCES))
 
 define cunit_suite
 test-$(1): $(call cunit_programs,$(1))

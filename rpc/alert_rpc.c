@@ -8,8 +8,7 @@
 #include "guard/alerts.h"
 
 static void
-write_alert(struct spdk_json_write_ctx *w, const struct tt_history *history,
-	    const struct tt_alert *alert)
+write_alert(struct spdk_json_write_ctx *w, const struct tt_alert *alert, int64_t clean_wall)
 {
 	char time[TT_TIME_TEXT_SIZE], name[TT_NAME_SIZE];
 
@@ -20,7 +19,7 @@ write_alert(struct spdk_json_write_ctx *w, const struct tt_history *history,
 	spdk_json_write_named_string(w, "reason", alert->reason);
 	spdk_json_write_named_bool(w, "acknowledged", alert->acknowledged);
 	if (alert->kind == TT_ALERT_RANSOMWARE) {
-		tt_rpc_write_point(w, "clean", history, alert->clean);
+		tt_rpc_write_point(w, "clean", (struct tt_moment){alert->clean.seq, clean_wall});
 	}
 	if (alert->has_snapshot) {
 		spdk_json_write_named_string(w, "snapshot",
@@ -29,58 +28,55 @@ write_alert(struct spdk_json_write_ctx *w, const struct tt_history *history,
 	spdk_json_write_object_end(w);
 }
 
-static void
-rpc_tt_get_alerts(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
-{
+struct alerts_call {
+	struct tt_get_alerts get;
 	struct tt_rpc_short_list list;
-	const struct tt_history *history;
-
-	if (!tt_rpc_short_list_begin(&list, request, params)) {
-		return;
-	}
-	history = list.volume->history;
-	for (uint32_t i = 0; i < history->alerts.count; i++) {
-		const struct tt_alert *alert = &history->alerts.entries[i];
-
-		if (tt_alert_concerns(alert, &list.volume->uuid) &&
-		    tt_rpc_short_list_takes(&list, alert->id)) {
-			write_alert(list.w, history, alert);
-		}
-	}
-	tt_rpc_short_list_end(&list);
-}
-SPDK_RPC_REGISTER("tt_get_alerts", rpc_tt_get_alerts, SPDK_RPC_RUNTIME)
-
-struct ack_call {
-	struct tt_alert_ack ack;
-	struct spdk_jsonrpc_request *request;
 };
 
 static void
-acknowledged(struct tt_task *task)
+write_alerts(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	struct ack_call *call = SPDK_CONTAINEROF(task, struct ack_call, ack.task);
+	const struct alerts_call *call = SPDK_CONTAINEROF(task, struct alerts_call, get.task);
+	const struct tt_alerts *alerts = &call->get.alerts;
+	struct tt_rpc_short_list list = call->list;
 
-	tt_rpc_send_outcome(call->request, &task->error);
-	free(call);
+	tt_rpc_short_list_begin(w);
+	for (uint32_t i = 0; i < alerts->count; i++) {
+		if (tt_rpc_short_list_takes(&list, alerts->entries[i].id)) {
+			write_alert(w, &alerts->entries[i], call->get.clean_walls[i]);
+		}
+	}
+	tt_rpc_short_list_end(w, &list);
 }
+
+static void
+rpc_tt_get_alerts(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct alerts_call *call = tt_must_alloc(sizeof(*call));
+	const struct tt_disk *disk = tt_rpc_short_list_decode(&call->list, request, params);
+
+	if (disk == NULL) {
+		free(call);
+		return;
+	}
+	tt_rpc_run(request, disk, &g_tt_get_alerts, &call->get.task, write_alerts);
+}
+SPDK_RPC_REGISTER("tt_get_alerts", rpc_tt_get_alerts, SPDK_RPC_RUNTIME)
 
 static void
 rpc_tt_alert_ack(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct ack_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_alert_ack *ack = tt_must_alloc(sizeof(*ack));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
-		{"id", TT_PARAM_U32, &call->ack.id, .required = true},
+		{"id", TT_PARAM_U32, &ack->id, .required = true},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(call);
+		free(ack);
 		return;
 	}
-	call->request = request;
-	call->ack.task = (struct tt_task){.volume = disk->volume, .done = acknowledged};
-	tt_alert_ack_submit(&call->ack);
+	tt_rpc_run(request, disk, &g_tt_alert_ack, &ack->task, NULL);
 }
 SPDK_RPC_REGISTER("tt_alert_ack", rpc_tt_alert_ack, SPDK_RPC_RUNTIME)

@@ -38,7 +38,7 @@ enum tt_param_type {
 	TT_PARAM_UUID,
 	/* const struct spdk_json_val *, an array whose length is between least and most */
 	TT_PARAM_ARRAY,
-	/* struct tt_policy_change, standing for every policy field; it has no name of its own */
+	/* struct tt_policy_change, for every policy field; it has no name of its own */
 	TT_PARAM_POLICY,
 };
 

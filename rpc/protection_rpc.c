@@ -5,42 +5,25 @@
 #include "params.h"
 #include "reply.h"
 
-struct protection_call {
-	union {
-		struct tt_task task;
-		struct tt_hold_change hold;
-		struct tt_lock_change lock;
-	};
-	struct spdk_jsonrpc_request *request;
-};
-
-static void
-hold_changed(struct tt_task *task)
-{
-	struct protection_call *call = SPDK_CONTAINEROF(task, struct protection_call, task);
-
-	tt_rpc_send_outcome(call->request, &task->error);
-	free(call);
-}
+#include "ops/audit_log.h"
+#include "ops/protect.h"
 
 static void
 change_hold(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params, bool holds)
 {
-	struct protection_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_hold_change *change = tt_must_alloc(sizeof(*change));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
-		{"tag", TT_PARAM_NAME, call->hold.tag, .required = true},
+		{"tag", TT_PARAM_NAME, change->tag, .required = true},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(call);
+		free(change);
 		return;
 	}
-	call->request = request;
-	call->task = (struct tt_task){.volume = disk->volume, .done = hold_changed};
-	call->hold.holds = holds;
-	tt_hold_change_submit(&call->hold);
+	change->holds = holds;
+	tt_rpc_run(request, disk, &g_tt_hold_change, &change->task, NULL);
 }
 
 static void
@@ -58,40 +41,28 @@ rpc_tt_release(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 SPDK_RPC_REGISTER("tt_release", rpc_tt_release, SPDK_RPC_RUNTIME)
 
 static void
-locked(struct tt_task *task)
+write_lock(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	struct protection_call *call = SPDK_CONTAINEROF(task, struct protection_call, task);
-
-	if (task->error.code != 0) {
-		tt_rpc_send_error(call->request, &task->error);
-	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
-
-		tt_rpc_write_lock(w, task->history);
-		spdk_jsonrpc_end_result(call->request, w);
-	}
-	free(call);
+	tt_rpc_write_lock(w, SPDK_CONTAINEROF(task, struct tt_lock_change, task)->seconds_left);
 }
 
 static void
 rpc_tt_lock(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct protection_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_lock_change *change = tt_must_alloc(sizeof(*change));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
-		{"duration_sec", TT_PARAM_U64, &call->lock.duration_sec, .required = true,
-		 .least = 1, .most = TT_CENTURY_SEC},
-		{"force", TT_PARAM_FLAG, .value = &call->lock.force},
+		{"duration_sec", TT_PARAM_U64, &change->duration_sec, .required = true, .least = 1,
+		 .most = TT_CENTURY_SEC},
+		{"force", TT_PARAM_FLAG, .value = &change->force},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(call);
+		free(change);
 		return;
 	}
-	call->request = request;
-	call->task = (struct tt_task){.volume = disk->volume, .done = locked};
-	tt_lock_change_submit(&call->lock);
+	tt_rpc_run(request, disk, &g_tt_lock_change, &change->task, write_lock);
 }
 SPDK_RPC_REGISTER("tt_lock", rpc_tt_lock, SPDK_RPC_RUNTIME)
 
@@ -117,21 +88,36 @@ write_audit_entry(struct spdk_json_write_ctx *w, const struct tt_audit_entry *en
 	spdk_json_write_object_end(w);
 }
 
+struct audit_call {
+	struct tt_get_audit_log log;
+	struct tt_rpc_short_list list;
+};
+
+static void
+write_audit_log(struct spdk_json_write_ctx *w, const struct tt_task *task)
+{
+	const struct audit_call *call = SPDK_CONTAINEROF(task, struct audit_call, log.task);
+	struct tt_rpc_short_list list = call->list;
+
+	tt_rpc_short_list_begin(w);
+	for (uint32_t i = 0; i < call->log.count; i++) {
+		if (tt_rpc_short_list_takes(&list, call->log.entries[i].id)) {
+			write_audit_entry(w, &call->log.entries[i]);
+		}
+	}
+	tt_rpc_short_list_end(w, &list);
+}
+
 static void
 rpc_tt_get_audit_log(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_rpc_short_list list;
-	const struct tt_audit_log *log;
+	struct audit_call *call = tt_must_alloc(sizeof(*call));
+	const struct tt_disk *disk = tt_rpc_short_list_decode(&call->list, request, params);
 
-	if (!tt_rpc_short_list_begin(&list, request, params)) {
+	if (disk == NULL) {
+		free(call);
 		return;
 	}
-	log = &list.volume->history->audit_log;
-	for (uint32_t i = 0; i < log->count; i++) {
-		if (tt_rpc_short_list_takes(&list, log->entries[i].id)) {
-			write_audit_entry(list.w, &log->entries[i]);
-		}
-	}
-	tt_rpc_short_list_end(&list);
+	tt_rpc_run(request, disk, &g_tt_get_audit_log, &call->log.task, write_audit_log);
 }
 SPDK_RPC_REGISTER("tt_get_audit_log", rpc_tt_get_audit_log, SPDK_RPC_RUNTIME)

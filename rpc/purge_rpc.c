@@ -5,12 +5,7 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/purge.h"
-
-struct purge_call {
-	struct tt_purge purge;
-	struct spdk_jsonrpc_request *request;
-};
+#include "ops/purge.h"
 
 static void
 write_survivors(struct spdk_json_write_ctx *w, const struct tt_purge *purge)
@@ -37,37 +32,36 @@ write_survivors(struct spdk_json_write_ctx *w, const struct tt_purge *purge)
 }
 
 static void
-purged(struct tt_task *task)
+write_purge(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	struct purge_call *call = SPDK_CONTAINEROF(task, struct purge_call, purge.task);
-	const struct tt_purge *purge = &call->purge;
+	const struct tt_purge *purge = SPDK_CONTAINEROF(task, struct tt_purge, task);
 
-	if (task->error.code != 0) {
-		tt_rpc_send_error(call->request, &task->error);
-	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
-
-		spdk_json_write_object_begin(w);
-		spdk_json_write_named_uint64(w, "versions", purge->versions);
-		spdk_json_write_named_array_begin(w, "snapshots");
-		for (uint32_t i = 0; i < purge->snapshot_count; i++) {
-			spdk_json_write_string(w, purge->snapshots[i]);
-		}
-		spdk_json_write_array_end(w);
-		write_survivors(w, purge);
-		spdk_json_write_named_bool(w, "scrubbed", !purge->dry_run && task->is_over(task));
-		spdk_json_write_object_end(w);
-		spdk_jsonrpc_end_result(call->request, w);
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, "versions", purge->versions);
+	spdk_json_write_named_array_begin(w, "snapshots");
+	for (uint32_t i = 0; i < purge->snapshot_count; i++) {
+		spdk_json_write_string(w, purge->snapshots[i]);
 	}
+	spdk_json_write_array_end(w);
+	write_survivors(w, purge);
+	spdk_json_write_named_bool(w, "scrubbed", purge->is_scrubbed);
+	spdk_json_write_object_end(w);
+}
+
+static void
+purged(struct tt_task *task, void *request)
+{
+	struct tt_purge *purge = SPDK_CONTAINEROF(task, struct tt_purge, task);
+
+	tt_rpc_send_result(request, task, write_purge);
 	free(purge->snapshots);
-	free(call);
+	free(purge);
 }
 
 static void
 rpc_tt_purge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct purge_call *call = tt_must_alloc(sizeof(*call));
-	struct tt_purge *purge = &call->purge;
+	struct tt_purge *purge = tt_must_alloc(sizeof(*purge));
 	struct tt_disk *disk = NULL;
 	uint64_t lba = 0, count = 0;
 	const struct tt_param specs[] = {
@@ -80,17 +74,15 @@ rpc_tt_purge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *p
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(call);
+		free(purge);
 		return;
 	}
-	call->request = request;
-	purge->task = (struct tt_task){.volume = disk->volume, .done = purged};
-	if (tt_volume_check_range(disk->volume, "lba", lba, count, &purge->task.error) != 0) {
-		purged(&purge->task);
+	if (tt_disk_check_range(disk, "lba", lba, count, &purge->task.error) != 0) {
+		purged(&purge->task, request);
 		return;
 	}
 	purge->offset = lba * disk->bdev.blocklen;
 	purge->length = count * disk->bdev.blocklen;
-	tt_purge_submit(purge);
+	tt_call(disk->device, disk->volume.id, &g_tt_purge, &purge->task, purged, request);
 }
 SPDK_RPC_REGISTER("tt_purge", rpc_tt_purge, SPDK_RPC_RUNTIME)

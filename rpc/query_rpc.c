@@ -5,11 +5,11 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/query.h"
+#include "ops/query.h"
 
 #include "spdk/base64.h"
 
-/* A multiple of three, so that the pieces of base64 join up. */
+/* A multiple of three, so that the slices of base64 join up. */
 #define SLICE_BYTES 49152U
 
 #define CURSOR_FORMAT "%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64
@@ -70,8 +70,10 @@ encode_read(void *arg)
 	}
 	write_data(call, call->query.length);
 	if (call->query.missing != NULL) {
-		/* No view can fix an expired point, so a reader goes on with this. */
-		spdk_json_write_named_uint64(call->list.w, "seq", call->query.cursor.until);
+		/*
+		 * No view can pin an expired point, so a reader passes this seq to its next call.
+		 */
+		spdk_json_write_named_uint64(call->list.w, "seq", call->query.position.until);
 		tt_rpc_write_missing(call->list.w, call->query.missing,
 				     call->page_size / call->block_size);
 	}
@@ -121,18 +123,18 @@ finish_list(struct tt_rpc_list *list)
 	struct query_call *call = SPDK_CONTAINEROF(list, struct query_call, list);
 	const struct tt_query *query = &call->query;
 
-	if (query->has_cursor) {
+	if (query->has_position) {
 		spdk_json_write_named_string_fmt(call->list.w, "next_cursor", CURSOR_FORMAT,
-						 query->cursor.since, query->cursor.until,
-						 query->cursor.seq, query->cursor.page);
+						 query->position.since, query->position.until,
+						 query->position.seq, query->position.page);
 	}
 	free_call(call);
 }
 
 static void
-answered(struct tt_task *task)
+answered(struct tt_task *task, void *arg)
 {
-	struct query_call *call = SPDK_CONTAINEROF(task, struct query_call, query.task);
+	struct query_call *call = arg;
 
 	if (task->error.code != 0) {
 		tt_rpc_send_error(call->list.request, &task->error);
@@ -155,30 +157,29 @@ answered(struct tt_task *task)
 static int
 parse_cursor(struct tt_query *query, const char *text)
 {
-	struct tt_cursor *cursor = &query->cursor;
+	struct tt_query_position *cursor = &query->position;
 	uint64_t *fields[] = {&cursor->since, &cursor->until, &cursor->seq, &cursor->page};
 
-	query->has_cursor = text[0] != '\0';
-	if (query->has_cursor && !tt_rpc_parse_cursor(text, fields, SPDK_COUNTOF(fields))) {
+	query->has_position = text[0] != '\0';
+	if (query->has_position && !tt_rpc_parse_cursor(text, fields, SPDK_COUNTOF(fields))) {
 		return tt_rpc_bad_cursor(text, &query->task.error);
 	}
 	return 0;
 }
 
 static int
-set_range(struct tt_query *query, uint64_t lba, uint64_t count)
+set_range(struct tt_query *query, const struct tt_disk *disk, uint64_t lba, uint64_t count)
 {
-	const struct tt_volume *volume = query->task.volume;
-	int rc = tt_volume_check_range(volume, "lba", lba, count, &query->task.error);
+	int rc = tt_disk_check_range(disk, "lba", lba, count, &query->task.error);
 
-	query->offset = lba * volume->block_size;
-	query->length = count * volume->block_size;
+	query->offset = lba * disk->bdev.blocklen;
+	query->length = count * disk->bdev.blocklen;
 	if (rc == 0 && query->kind == TT_QUERY_READ && query->length > TT_MAX_QUERY_DATA) {
 		return tt_fail(&query->task.error, -EINVAL,
 			       "count %" PRIu64 " is more than the %" PRIu64
 			       " blocks (1 MiB) of one "
 			       "call. Read in parts, or export a bdev_tt_view",
-			       count, TT_MAX_QUERY_DATA / volume->block_size);
+			       count, TT_MAX_QUERY_DATA / disk->bdev.blocklen);
 	}
 	return rc;
 }
@@ -245,17 +246,16 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		query->kind = TT_QUERY_DIFF_FROM_ZERO;
 	}
 	call->list.request = request;
-	call->page_size = disk->volume->history->page_size;
-	call->block_size = disk->volume->block_size;
-	query->task = (struct tt_task){.volume = disk->volume, .done = answered};
-	if (((shape & HAS_RANGE) && set_range(query, lba, count) != 0) ||
+	call->page_size = disk->volume.page_size;
+	call->block_size = disk->bdev.blocklen;
+	if (((shape & HAS_RANGE) && set_range(query, disk, lba, count) != 0) ||
 	    parse_cursor(query, cursor) != 0) {
-		answered(&query->task);
+		answered(&query->task, call);
 		return;
 	}
 	allocate_results(call, with_data);
 	query->missing = partial ? tt_must_alloc(sizeof(*query->missing)) : NULL;
-	tt_query_submit(query);
+	tt_call(disk->device, disk->volume.id, &g_tt_query, &query->task, answered, call);
 }
 
 #define QUERY_RPC(method, kind, shape)                                 \

@@ -5,39 +5,34 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/admin.h"
-#include "history/ranges.h"
-
-struct range_call {
-	struct tt_range_change change;
-	struct spdk_jsonrpc_request *request;
-};
+#include "ops/admin.h"
+#include "ops/ranges.h"
 
 static int
-check_aligned(const struct tt_volume *volume, const char *parameter, uint64_t blocks,
+check_aligned(const struct tt_disk *disk, const char *parameter, uint64_t blocks,
 	      struct tt_error *error)
 {
-	uint32_t page_blocks = tt_volume_page_blocks(volume);
+	uint32_t page_blocks = tt_disk_page_blocks(disk);
 
 	if (blocks % page_blocks != 0) {
 		return tt_fail(
 			error, -EINVAL,
 			"%s %" PRIu64
 			" is not page-aligned: in %s the alignment is %u blocks (%u bytes). Give a multiple of that",
-			parameter, blocks, volume->name, page_blocks, volume->history->page_size);
+			parameter, blocks, disk->name, page_blocks, disk->volume.page_size);
 	}
 	return 0;
 }
 
 static int
-to_pages(const struct tt_volume *volume, const char *parameter, uint64_t lba, uint64_t count,
+to_pages(const struct tt_disk *disk, const char *parameter, uint64_t lba, uint64_t count,
 	 uint64_t *page, uint64_t *pages, struct tt_error *error)
 {
-	uint32_t page_blocks = tt_volume_page_blocks(volume);
+	uint32_t page_blocks = tt_disk_page_blocks(disk);
 
-	if (tt_volume_check_range(volume, parameter, lba, count, error) != 0 ||
-	    check_aligned(volume, parameter, lba, error) != 0 ||
-	    check_aligned(volume, "count", count, error) != 0) {
+	if (tt_disk_check_range(disk, parameter, lba, count, error) != 0 ||
+	    check_aligned(disk, parameter, lba, error) != 0 ||
+	    check_aligned(disk, "count", count, error) != 0) {
 		return error->code;
 	}
 	*page = lba / page_blocks;
@@ -46,26 +41,25 @@ to_pages(const struct tt_volume *volume, const char *parameter, uint64_t lba, ui
 }
 
 static int
-add_range(struct tt_range_change *change, const char *source_parameter, uint64_t source,
-	  uint64_t target, uint64_t count)
+add_range(struct tt_range_change *change, const struct tt_disk *disk, const struct tt_disk *from,
+	  const char *source_parameter, uint64_t source, uint64_t target, uint64_t count)
 {
-	const struct tt_volume *volume = change->task.volume;
-	const struct tt_volume *from = change->source != NULL ? change->source : volume;
 	struct tt_range *range = &change->ranges[change->range_count++];
 	struct tt_error *error = &change->task.error;
 	uint64_t pages;
 
-	if (to_pages(volume, "dst_lba", target, count, &range->target, &range->count, error) != 0) {
+	if (to_pages(disk, "dst_lba", target, count, &range->target, &range->count, error) != 0) {
 		return error->code;
 	}
 	/* The count is in the blocks of the volume that changes, and each address in its own. */
 	return to_pages(from, source_parameter, source,
-			count * volume->block_size / from->block_size, &range->source, &pages,
+			count * disk->bdev.blocklen / from->bdev.blocklen, &range->source, &pages,
 			error);
 }
 
 static int
-decode_ranges(struct tt_range_change *change, const struct spdk_json_val *list)
+decode_ranges(struct tt_range_change *change, const struct tt_disk *disk,
+	      const struct tt_disk *from, const struct spdk_json_val *list)
 {
 	const struct spdk_json_val *element;
 
@@ -79,7 +73,7 @@ decode_ranges(struct tt_range_change *change, const struct spdk_json_val *list)
 
 		if (tt_rpc_decode_object(element, specs, SPDK_COUNTOF(specs),
 					 &change->task.error) != 0 ||
-		    add_range(change, "src_lba", source, target, count) != 0) {
+		    add_range(change, disk, from, "src_lba", source, target, count) != 0) {
 			return change->task.error.code;
 		}
 	}
@@ -87,38 +81,16 @@ decode_ranges(struct tt_range_change *change, const struct spdk_json_val *list)
 }
 
 static void
-ranges_changed(struct tt_task *task)
+write_new_point(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	struct range_call *call = SPDK_CONTAINEROF(task, struct range_call, change.task);
-
-	tt_rpc_send_point(call->request, task, (struct tt_point){task->seq, task->time});
-	free(call);
-}
-
-static void
-begin(struct range_call *call, struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
-      enum tt_range_kind kind)
-{
-	call->request = request;
-	call->change.kind = kind;
-	call->change.task = (struct tt_task){.volume = disk->volume, .done = ranges_changed};
-}
-
-static void
-submit_unless_failed(struct range_call *call)
-{
-	if (call->change.task.error.code != 0) {
-		ranges_changed(&call->change.task);
-	} else {
-		tt_range_change_submit(&call->change);
-	}
+	tt_rpc_write_point(w, NULL, (struct tt_moment){task->seq, task->wall});
 }
 
 static void
 clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 	      enum tt_range_kind kind)
 {
-	struct range_call *call = tt_must_alloc(sizeof(*call));
+	struct tt_range_change *change = tt_must_alloc(sizeof(*change));
 	struct tt_disk *disk = NULL, *source = NULL;
 	const struct spdk_json_val *ranges = NULL;
 	const struct tt_param specs[] = {
@@ -126,25 +98,26 @@ clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 		{"ranges", TT_PARAM_ARRAY, &ranges, .required = true, .least = 1,
 		 .most = TT_MAX_RANGES},
 		{"source", TT_PARAM_VOLUME, .value = &source},
-		{"at", TT_PARAM_POINT, .value = &call->change.when},
-		{"purged", TT_PARAM_PURGED, .value = &call->change.zeroes_purged},
+		{"at", TT_PARAM_POINT, .value = &change->when},
+		{"purged", TT_PARAM_PURGED, .value = &change->zeroes_purged},
 	};
 
 	if (!tt_rpc_decode(request, params, specs,
 			   kind == TT_RANGE_CLONE ? SPDK_COUNTOF(specs) : 2)) {
-		free(call);
+		free(change);
 		return;
 	}
-	begin(call, request, disk, kind);
+	change->kind = kind;
 	if (source != NULL && source->device != disk->device) {
-		tt_fail(&call->change.task.error, -EXDEV,
+		tt_fail(&change->task.error, -EXDEV,
 			"source '%s' is in another store than %s. Give a volume of the same store",
 			source->name, disk->name);
 	} else {
-		call->change.source = source != NULL ? source->volume : NULL;
-		decode_ranges(&call->change, ranges);
+		change->has_source = source != NULL;
+		change->source_id = source != NULL ? source->volume.id : 0;
+		decode_ranges(change, disk, source != NULL ? source : disk, ranges);
 	}
-	submit_unless_failed(call);
+	tt_rpc_run(request, disk, &g_tt_range_change, &change->task, write_new_point);
 }
 
 static void
@@ -184,8 +157,7 @@ decode_conflict(struct tt_range_change *change, const char *text)
 static void
 rpc_tt_range_merge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct range_call *call = tt_must_alloc(sizeof(*call));
-	struct tt_range_change *change = &call->change;
+	struct tt_range_change *change = tt_must_alloc(sizeof(*change));
 	const struct spdk_json_val *sources = NULL, *element;
 	struct tt_disk *disk = NULL;
 	uint64_t source = 0, target = 0, count = 0;
@@ -202,34 +174,20 @@ rpc_tt_range_merge(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	const struct tt_param source_spec = {"sources", TT_PARAM_U64, .value = &source};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(call);
+		free(change);
 		return;
 	}
-	begin(call, request, disk, TT_RANGE_MERGE);
+	change->kind = TT_RANGE_MERGE;
 	decode_conflict(change, conflict);
 	TT_RPC_FOREACH(element, sources) {
 		if (change->task.error.code == 0 &&
 		    tt_rpc_decode_value(&source_spec, element, &change->task.error) == 0) {
-			add_range(change, "sources", source, target, count);
+			add_range(change, disk, disk, "sources", source, target, count);
 		}
 	}
-	submit_unless_failed(call);
+	tt_rpc_run(request, disk, &g_tt_range_change, &change->task, write_new_point);
 }
 SPDK_RPC_REGISTER("tt_range_merge", rpc_tt_range_merge, SPDK_RPC_RUNTIME)
-
-struct attribute_call {
-	struct tt_set_attributes set;
-	struct spdk_jsonrpc_request *request;
-};
-
-static void
-attributes_set(struct tt_task *task)
-{
-	struct attribute_call *call = SPDK_CONTAINEROF(task, struct attribute_call, set.task);
-
-	tt_rpc_send_outcome(call->request, &task->error);
-	free(call);
-}
 
 static void
 rpc_tt_range_set_attr(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
@@ -245,30 +203,23 @@ rpc_tt_range_set_attr(struct spdk_jsonrpc_request *request, const struct spdk_js
 		{"persistent", TT_PARAM_CHOICE, .value = &persistent},
 	};
 	struct tt_attribute_change *change;
-	struct attribute_call *call;
-	struct tt_task *task;
+	struct tt_set_attributes *set;
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
 		return;
 	}
-	call = tt_must_alloc(sizeof(*call));
-	call->request = request;
-	task = &call->set.task;
-	*task = (struct tt_task){.volume = disk->volume, .done = attributes_set};
-	change = &call->set.change;
+	set = tt_must_alloc(sizeof(*set));
+	change = &set->change;
 	change->set =
 		(immutable == true ? TT_IMMUTABLE : 0) | (persistent == false ? TT_TRANSIENT : 0);
 	change->clear =
 		(immutable == false ? TT_IMMUTABLE : 0) | (persistent == true ? TT_TRANSIENT : 0);
 	if (immutable < 0 && persistent < 0) {
-		tt_fail(&task->error, -EINVAL,
+		tt_fail(&set->task.error, -EINVAL,
 			"immutable and persistent are both missing. Give one");
-	}
-	if (task->error.code != 0 || to_pages(disk->volume, "lba", lba, count, &change->page,
-					      &change->count, &task->error) != 0) {
-		attributes_set(task);
 	} else {
-		tt_set_attributes_submit(&call->set);
+		to_pages(disk, "lba", lba, count, &change->page, &change->count, &set->task.error);
 	}
+	tt_rpc_run(request, disk, &g_tt_set_attributes, &set->task, NULL);
 }
 SPDK_RPC_REGISTER("tt_range_set_attr", rpc_tt_range_set_attr, SPDK_RPC_RUNTIME)

@@ -26,18 +26,47 @@ tt_rpc_send_outcome(struct spdk_jsonrpc_request *request, const struct tt_error 
 }
 
 void
-tt_rpc_send_point(struct spdk_jsonrpc_request *request, const struct tt_task *task,
-		  struct tt_point point)
+tt_rpc_send_result(struct spdk_jsonrpc_request *request, const struct tt_task *task,
+		   tt_rpc_write_result write_result)
 {
 	struct spdk_json_write_ctx *w;
 
-	if (task->error.code != 0) {
-		tt_rpc_send_error(request, &task->error);
+	if (task->error.code != 0 || write_result == NULL) {
+		tt_rpc_send_outcome(request, &task->error);
 		return;
 	}
 	w = spdk_jsonrpc_begin_result(request);
-	tt_rpc_write_point(w, NULL, task->history, point);
+	write_result(w, task);
 	spdk_jsonrpc_end_result(request, w);
+}
+
+struct reply {
+	struct spdk_jsonrpc_request *request;
+	tt_rpc_write_result write_result;
+};
+
+static void
+send_and_free(struct tt_task *task, void *arg)
+{
+	struct reply *reply = arg;
+
+	tt_rpc_send_result(reply->request, task, reply->write_result);
+	free(reply);
+	free(task);
+}
+
+void
+tt_rpc_run(struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
+	   const struct tt_task_type *type, struct tt_task *task, tt_rpc_write_result write_result)
+{
+	struct reply *reply = tt_must_alloc(sizeof(*reply));
+
+	*reply = (struct reply){request, write_result};
+	if (task->error.code != 0) {
+		send_and_free(task, reply);
+	} else {
+		tt_call(disk->device, disk->volume.id, type, task, send_and_free, reply);
+	}
 }
 
 static void
@@ -99,9 +128,9 @@ tt_rpc_parse_cursor(const char *cursor, uint64_t *const *fields, size_t count)
 	return true;
 }
 
-bool
-tt_rpc_short_list_begin(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
-			const struct spdk_json_val *params)
+struct tt_disk *
+tt_rpc_short_list_decode(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
+			 const struct spdk_json_val *params)
 {
 	uint64_t *fields[] = {&list->last_id};
 	char cursor[TT_TEXT_SIZE] = "";
@@ -113,20 +142,23 @@ tt_rpc_short_list_begin(struct tt_rpc_short_list *list, struct spdk_jsonrpc_requ
 	};
 	struct tt_error error;
 
-	*list = (struct tt_rpc_short_list){.request = request, .room = TT_RPC_DEFAULT_LIMIT};
+	*list = (struct tt_rpc_short_list){.room = TT_RPC_DEFAULT_LIMIT};
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		return false;
+		return NULL;
 	}
 	if (cursor[0] != '\0' && !tt_rpc_parse_cursor(cursor, fields, SPDK_COUNTOF(fields))) {
 		tt_rpc_bad_cursor(cursor, &error);
 		tt_rpc_send_error(request, &error);
-		return false;
+		return NULL;
 	}
-	list->volume = disk->volume;
-	list->w = spdk_jsonrpc_begin_result(request);
-	spdk_json_write_object_begin(list->w);
-	spdk_json_write_named_array_begin(list->w, "entries");
-	return true;
+	return disk;
+}
+
+void
+tt_rpc_short_list_begin(struct spdk_json_write_ctx *w)
+{
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_array_begin(w, "entries");
 }
 
 bool
@@ -142,14 +174,13 @@ tt_rpc_short_list_takes(struct tt_rpc_short_list *list, uint64_t id)
 }
 
 void
-tt_rpc_short_list_end(struct tt_rpc_short_list *list)
+tt_rpc_short_list_end(struct spdk_json_write_ctx *w, const struct tt_rpc_short_list *list)
 {
-	spdk_json_write_array_end(list->w);
+	spdk_json_write_array_end(w);
 	if (list->has_more) {
-		spdk_json_write_named_string_fmt(list->w, "next_cursor", "%" PRIx64, list->last_id);
+		spdk_json_write_named_string_fmt(w, "next_cursor", "%" PRIx64, list->last_id);
 	}
-	spdk_json_write_object_end(list->w);
-	spdk_jsonrpc_end_result(list->request, list->w);
+	spdk_json_write_object_end(w);
 }
 
 struct name_reply {
@@ -190,14 +221,13 @@ tt_rpc_write_moment(struct spdk_json_write_ctx *w, uint64_t seq, int64_t wall)
 }
 
 void
-tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name,
-		   const struct tt_history *history, struct tt_point point)
+tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name, struct tt_moment moment)
 {
 	if (name != NULL) {
 		spdk_json_write_name(w, name);
 	}
 	spdk_json_write_object_begin(w);
-	tt_rpc_write_moment(w, point.seq, tt_clock_wall(&history->clock, point.time));
+	tt_rpc_write_moment(w, moment.seq, moment.wall);
 	spdk_json_write_object_end(w);
 }
 
@@ -223,25 +253,11 @@ tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *polic
 }
 
 void
-tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history *history)
-{
-	const struct tt_volume *volume;
-
-	spdk_json_write_array_begin(w);
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (!volume->deleted) {
-			spdk_json_write_string(w, volume->name);
-		}
-	}
-	spdk_json_write_array_end(w);
-}
-
-void
-tt_rpc_write_lock(struct spdk_json_write_ctx *w, const struct tt_history *history)
+tt_rpc_write_lock(struct spdk_json_write_ctx *w, uint64_t seconds_left)
 {
 	spdk_json_write_object_begin(w);
-	spdk_json_write_named_bool(w, "locked", tt_is_locked(history));
-	spdk_json_write_named_uint64(w, "remaining_sec", tt_lock_seconds_left(history));
+	spdk_json_write_named_bool(w, "locked", seconds_left > 0);
+	spdk_json_write_named_uint64(w, "remaining_sec", seconds_left);
 	spdk_json_write_object_end(w);
 }
 
@@ -254,8 +270,8 @@ tt_rpc_write_missing(struct spdk_json_write_ctx *w, const struct tt_missing *mis
 	spdk_json_write_named_array_begin(w, "missing");
 	for (uint32_t i = 0; i < missing->count; i++) {
 		spdk_json_write_object_begin(w);
-		spdk_json_write_named_uint64(w, "lba", missing->runs[i].page * page_blocks);
-		spdk_json_write_named_uint64(w, "count", missing->runs[i].count * page_blocks);
+		spdk_json_write_named_uint64(w, "lba", missing->ranges[i].page * page_blocks);
+		spdk_json_write_named_uint64(w, "count", missing->ranges[i].count * page_blocks);
 		spdk_json_write_object_end(w);
 	}
 	spdk_json_write_array_end(w);

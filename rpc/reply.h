@@ -5,21 +5,34 @@
 #ifndef TT_RPC_REPLY_H
 #define TT_RPC_REPLY_H
 
-#include "history/history.h"
+#include "bdev/disk.h"
+#include "index/missing.h"
 
 #include "spdk/jsonrpc.h"
 
 void tt_rpc_send_error(struct spdk_jsonrpc_request *request, const struct tt_error *error);
 
-/* Each sends the error if there is one. Otherwise true; and the point. */
+/* The error if there is one, and otherwise true. */
 void tt_rpc_send_outcome(struct spdk_jsonrpc_request *request, const struct tt_error *error);
-void tt_rpc_send_point(struct spdk_jsonrpc_request *request, const struct tt_task *task,
-		       struct tt_point point);
+
+typedef void (*tt_rpc_write_result)(struct spdk_json_write_ctx *w, const struct tt_task *task);
+
+/* The task's error if it has one. Otherwise what the function writes, or without one, true. */
+void tt_rpc_send_result(struct spdk_jsonrpc_request *request, const struct tt_task *task,
+			tt_rpc_write_result write_result);
+
+/*
+ * Runs the task on the disk's store, sends its result, and frees it: it must be the start of an
+ * allocation. One that already has an error is not run.
+ */
+void tt_rpc_run(struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
+		const struct tt_task_type *type, struct tt_task *task,
+		tt_rpc_write_result write_result);
 
 #define TT_RPC_DEFAULT_LIMIT 1000U
 #define TT_RPC_MAX_LIMIT 10000U
 
-/* A list reply, which is encoded in slices. It must not look at a store, which may go meanwhile. */
+/* A list reply, which is encoded in slices. */
 struct tt_rpc_list {
 	struct spdk_jsonrpc_request *request;
 	uint32_t count;
@@ -42,21 +55,20 @@ bool tt_rpc_parse_cursor(const char *cursor, uint64_t *const *fields, size_t cou
 
 /* A list of a store that is short enough to write at once. Its entries have rising ids. */
 struct tt_rpc_short_list {
-	struct spdk_jsonrpc_request *request;
-	struct spdk_json_write_ctx *w;
-	const struct tt_volume *volume;
 	uint64_t last_id;
 	uint32_t room;
 	bool has_more;
 };
 
-/* Takes name, cursor and limit. Answers the request itself if it returns false. */
-bool tt_rpc_short_list_begin(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
-			     const struct spdk_json_val *params);
+/* Takes name, cursor and limit. Answers the request itself if it returns NULL. */
+struct tt_disk *tt_rpc_short_list_decode(struct tt_rpc_short_list *list,
+					 struct spdk_jsonrpc_request *request,
+					 const struct spdk_json_val *params);
 
+void tt_rpc_short_list_begin(struct spdk_json_write_ctx *w);
 /* Whether the caller should write this entry. */
 bool tt_rpc_short_list_takes(struct tt_rpc_short_list *list, uint64_t id);
-void tt_rpc_short_list_end(struct tt_rpc_short_list *list);
+void tt_rpc_short_list_end(struct spdk_json_write_ctx *w, const struct tt_rpc_short_list *list);
 
 /* Sends the name of a new bdev, once other modules have examined it and let go of it. */
 void tt_rpc_send_new_name(struct spdk_jsonrpc_request *request, const char *name);
@@ -65,14 +77,11 @@ void tt_rpc_send_new_name(struct spdk_jsonrpc_request *request, const char *name
 void tt_rpc_write_moment(struct spdk_json_write_ctx *w, uint64_t seq, int64_t wall);
 
 /* A name of NULL makes it a bare object. */
-void tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name,
-			const struct tt_history *history, struct tt_point point);
+void tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name, struct tt_moment moment);
 
 void tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy);
 
-void tt_rpc_write_volume_names(struct spdk_json_write_ctx *w, const struct tt_history *history);
-
-void tt_rpc_write_lock(struct spdk_json_write_ctx *w, const struct tt_history *history);
+void tt_rpc_write_lock(struct spdk_json_write_ctx *w, uint64_t seconds_left);
 
 /* The members that say what a partial recovery lacks. */
 void tt_rpc_write_missing(struct spdk_json_write_ctx *w, const struct tt_missing *missing,

@@ -5,36 +5,28 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/rollback.h"
+#include "ops/rollback.h"
 
 struct rollback_call {
 	struct tt_rollback rollback;
-	struct spdk_jsonrpc_request *request;
 	struct tt_missing missing;
 	uint32_t page_blocks;
 };
 
 static void
-rolled_back(struct tt_task *task)
+write_rollback(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	struct rollback_call *call = SPDK_CONTAINEROF(task, struct rollback_call, rollback.task);
+	const struct rollback_call *call =
+		SPDK_CONTAINEROF(task, struct rollback_call, rollback.task);
 
-	if (task->error.code != 0) {
-		tt_rpc_send_error(call->request, &task->error);
-	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
-
-		spdk_json_write_object_begin(w);
-		spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
-		tt_rpc_write_point(w, "undo", task->history, call->rollback.undo);
-		if (call->rollback.missing != NULL) {
-			spdk_json_write_named_uint64(w, "seq", call->rollback.plan.at);
-			tt_rpc_write_missing(w, &call->missing, call->page_blocks);
-		}
-		spdk_json_write_object_end(w);
-		spdk_jsonrpc_end_result(call->request, w);
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, "pages", call->rollback.pages);
+	tt_rpc_write_point(w, "undo", call->rollback.undo);
+	if (call->rollback.missing != NULL) {
+		spdk_json_write_named_uint64(w, "seq", call->rollback.to_seq);
+		tt_rpc_write_missing(w, &call->missing, call->page_blocks);
 	}
-	free(call);
+	spdk_json_write_object_end(w);
 }
 
 /* A running guest would write its cached view of the disk over the restored one. */
@@ -73,20 +65,16 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 		free(call);
 		return;
 	}
-	call->request = request;
-	call->page_blocks = tt_volume_page_blocks(disk->volume);
+	call->page_blocks = tt_disk_page_blocks(disk);
 	rollback->missing = partial ? &call->missing : NULL;
-	rollback->task = (struct tt_task){.volume = disk->volume, .done = rolled_back};
 	count = whole ? disk->bdev.blockcnt : count;
-	if (tt_volume_check_range(disk->volume, "lba", lba, count, &rollback->task.error) != 0 ||
-	    (!force && !rollback->dry_run &&
-	     check_not_exported(disk, &rollback->task.error) != 0)) {
-		rolled_back(&rollback->task);
-		return;
+	if (tt_disk_check_range(disk, "lba", lba, count, &rollback->task.error) == 0 && !force &&
+	    !rollback->dry_run) {
+		check_not_exported(disk, &rollback->task.error);
 	}
 	rollback->offset = lba * disk->bdev.blocklen;
 	rollback->length = count * disk->bdev.blocklen;
-	tt_rollback_submit(rollback);
+	tt_rpc_run(request, disk, &g_tt_rollback, &rollback->task, write_rollback);
 }
 
 static void

@@ -5,42 +5,47 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/stats.h"
+#include "engine/stats.h"
 
-#include "spdk/env.h"
+struct stats_call {
+	struct tt_stats stats;
+	/* What the application thread knows. */
+	bool is_exported;
+	char base_name[TT_PRINTABLE_SIZE];
+	const char *power_safe;
+	uint64_t longest_poll_us;
+};
 
 static void
-write_identity(struct spdk_json_write_ctx *w, const struct tt_disk *disk)
+write_identity(struct spdk_json_write_ctx *w, const struct stats_call *call)
 {
-	const struct tt_volume *volume = disk->volume;
-	const struct tt_store *store = &volume->history->store;
+	const struct tt_stats *stats = &call->stats;
 
-	spdk_json_write_named_string(w, "name", volume->name);
-	spdk_json_write_named_uint64(w, "size_bytes", volume->size);
-	spdk_json_write_named_uint32(w, "block_size", volume->block_size);
-	spdk_json_write_named_uint32(w, "page_size", volume->history->page_size);
-	spdk_json_write_named_bool(w, "exported", tt_disk_user(disk) != NULL);
-	spdk_json_write_named_string(w, "base_bdev_name", disk->device->base_name);
-	spdk_json_write_named_uuid(w, "store_uuid", &store->super.uuid);
-	spdk_json_write_named_string(w, "power_safe", tt_base_power_safe(&disk->device->base));
-	spdk_json_write_named_bool(w, "read_only", store->failed);
-	if (store->failed) {
-		spdk_json_write_named_string(w, "read_only_reason", store->failure);
+	spdk_json_write_named_string(w, "name", stats->volume.info.name);
+	spdk_json_write_named_uint64(w, "size_bytes", stats->volume.info.size);
+	spdk_json_write_named_uint32(w, "block_size", stats->volume.info.block_size);
+	spdk_json_write_named_uint32(w, "page_size", stats->volume.page_size);
+	spdk_json_write_named_bool(w, "exported", call->is_exported);
+	spdk_json_write_named_string(w, "base_bdev_name", call->base_name);
+	spdk_json_write_named_uuid(w, "store_uuid", &stats->store_uuid);
+	spdk_json_write_named_string(w, "power_safe", call->power_safe);
+	spdk_json_write_named_bool(w, "read_only", stats->failure[0] != '\0');
+	if (stats->failure[0] != '\0') {
+		spdk_json_write_named_string(w, "read_only_reason", stats->failure);
 	}
-	if (store->salvaged) {
-		tt_rpc_write_point(w, "salvaged_to", volume->history,
-				   (struct tt_point){volume->history->seq, volume->history->time});
+	if (stats->is_salvaged) {
+		tt_rpc_write_point(w, "salvaged_to", stats->salvaged_to);
 	}
 }
 
 static void
-write_attributes(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
+write_attributes(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
 {
-	uint32_t page_blocks = tt_volume_page_blocks(volume);
+	uint32_t page_blocks = stats->volume.page_size / stats->volume.info.block_size;
 
 	spdk_json_write_named_array_begin(w, "attributes");
-	for (uint32_t i = 0; i < volume->attributes.count; i++) {
-		const struct tt_boundary *from = &volume->attributes.boundaries[i];
+	for (uint32_t i = 0; i < stats->boundary_count; i++) {
+		const struct tt_boundary *from = &stats->boundaries[i];
 
 		if (from->flags != 0) {
 			spdk_json_write_object_begin(w);
@@ -56,84 +61,85 @@ write_attributes(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
 }
 
 static void
-write_usage(struct spdk_json_write_ctx *w, const struct tt_history *history,
-	    const struct tt_stats *stats)
+write_usage(struct spdk_json_write_ctx *w, const struct tt_usage_stats *usage)
 {
-	spdk_json_write_named_uint64(w, "versions", stats->versions);
-	spdk_json_write_named_uint64(w, "written_pages", history->written_pages);
-	spdk_json_write_named_uint64(w, "memory_bytes", stats->memory_bytes);
-	spdk_json_write_named_uint64(w, "memory_used_bytes", stats->memory_used);
-	spdk_json_write_named_uint64(w, "memory_limit_bytes", stats->memory_limit);
-	spdk_json_write_named_bool(w, "full", stats->full);
+	spdk_json_write_named_uint64(w, "versions", usage->versions);
+	spdk_json_write_named_uint64(w, "written_pages", usage->written_pages);
+	spdk_json_write_named_uint64(w, "memory_bytes", usage->memory_bytes);
+	spdk_json_write_named_uint64(w, "memory_used_bytes", usage->memory_used);
+	spdk_json_write_named_uint64(w, "memory_limit_bytes", usage->memory_limit);
+	spdk_json_write_named_bool(w, "full", usage->full);
 
 	spdk_json_write_named_object_begin(w, "space");
-	spdk_json_write_named_uint64(w, "total_bytes", stats->total_bytes);
-	spdk_json_write_named_uint64(w, "live_bytes", stats->live_bytes);
-	spdk_json_write_named_uint64(w, "history_bytes", stats->history_bytes);
-	spdk_json_write_named_uint64(w, "free_bytes", stats->free_bytes);
-	spdk_json_write_named_uint64(w, "protected_bytes", stats->protected_bytes);
+	spdk_json_write_named_uint64(w, "total_bytes", usage->total_bytes);
+	spdk_json_write_named_uint64(w, "live_bytes", usage->live_bytes);
+	spdk_json_write_named_uint64(w, "history_bytes", usage->history_bytes);
+	spdk_json_write_named_uint64(w, "free_bytes", usage->free_bytes);
+	spdk_json_write_named_uint64(w, "protected_bytes", usage->protected_bytes);
 	spdk_json_write_object_end(w);
 }
 
 static void
-write_activity(struct spdk_json_write_ctx *w, const struct tt_device *device,
-	       const struct tt_stats *stats)
+write_activity(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
 {
-	const struct tt_history *history = tt_device_history(device);
-	const struct tt_store *store = &history->store;
+	const struct tt_activity_stats *activity = &stats->activity;
 
 	spdk_json_write_named_object_begin(w, "writes");
-	spdk_json_write_named_uint64(w, "host_bytes", history->writer.host_bytes);
-	spdk_json_write_named_uint64(w, "base_bytes", store->bytes_written);
-	spdk_json_write_named_uint64(w, "cleaned_bytes",
-				     store->cleaner.moved_pages << history->page_shift);
-	spdk_json_write_named_uint64(w, "within_floor_bytes", stats->recent_bytes);
+	spdk_json_write_named_uint64(w, "host_bytes", activity->host_bytes);
+	spdk_json_write_named_uint64(w, "base_bytes", activity->base_bytes);
+	spdk_json_write_named_uint64(w, "cleaned_bytes", activity->cleaned_bytes);
+	spdk_json_write_named_uint64(w, "within_floor_bytes", stats->usage.recent_bytes);
 	spdk_json_write_named_array_begin(w, "channel_bytes");
-	for (uint32_t i = 0; i < store->super.geometry.channels; i++) {
-		spdk_json_write_uint64(w, store->segments.channels[i].load << history->page_shift);
+	for (uint32_t i = 0; i < stats->channel_count; i++) {
+		spdk_json_write_uint64(w, stats->channel_bytes[i]);
 	}
 	spdk_json_write_array_end(w);
 	spdk_json_write_object_end(w);
 
-	spdk_json_write_named_bool(w, "background_work", tt_chores_pending(history));
-	spdk_json_write_named_uint64(w, "checkpoints", store->checkpoint.written);
-	spdk_json_write_named_uint64(
-		w, "read_errors", __atomic_load_n(&store->suspects.read_errors, __ATOMIC_RELAXED));
-	spdk_json_write_named_uint64(w, "longest_poll_us",
-				     device->longest_poll_ticks * TT_SEC / spdk_get_ticks_hz());
+	spdk_json_write_named_bool(w, "background_work", activity->has_background_work);
+	spdk_json_write_named_array_begin(w, "pauses");
+	for (int reason = 0; reason < TT_PAUSE_REASONS; reason++) {
+		if (activity->pauses.counts[reason] > 0) {
+			spdk_json_write_string(w, tt_pause_name(reason));
+		}
+	}
+	spdk_json_write_array_end(w);
+	spdk_json_write_named_uint64(w, "checkpoints", activity->checkpoints);
+	spdk_json_write_named_uint64(w, "read_errors", activity->read_errors);
 }
 
 static void
-write_packing(struct spdk_json_write_ctx *w, const struct tt_history *history)
+write_packing(struct spdk_json_write_ctx *w, const struct tt_packing_stats *packing)
 {
-	const struct tt_contents *contents = &history->store.contents;
-	const struct tt_overhead *overhead = &history->overhead;
-
 	spdk_json_write_named_object_begin(w, "delta");
-	spdk_json_write_named_uint64(w, "input_bytes", contents->packed << history->page_shift);
-	spdk_json_write_named_uint64(w, "stored_bytes", contents->packs << history->page_shift);
-	spdk_json_write_named_uint64(w, "live_packed_pages", contents->present_packed);
-	spdk_json_write_named_uint64(w, "expired_references", contents->orphans);
-	spdk_json_write_named_bool(w, "working", history->packer.stage != TT_PACKER_RESTING);
-	spdk_json_write_object_end(w);
-
-	spdk_json_write_named_object_begin(w, "cleaning");
-	spdk_json_write_named_uint64(w, "overhead_pct",
-				     (overhead->cleaning_per_mille + overhead->packing_per_mille) /
-					     10);
-	spdk_json_write_named_uint64(w, "read_ns", history->store.costs.each[TT_COST_READ]);
-	spdk_json_write_named_uint64(w, "write_ns", history->store.costs.each[TT_COST_WRITE]);
-	spdk_json_write_named_uint64(w, "erase_ns", history->store.costs.each[TT_COST_ERASE]);
-	spdk_json_write_named_uint64(w, "delta_ns", history->store.costs.each[TT_COST_DELTA]);
-	spdk_json_write_named_uint32(w, "most_erases", history->store.wear.most_erases);
-	spdk_json_write_named_uint64(w, "leveled_bytes",
-				     history->store.cleaner.leveled_pages << history->page_shift);
+	spdk_json_write_named_uint64(w, "input_bytes", packing->input_bytes);
+	spdk_json_write_named_uint64(w, "stored_bytes", packing->stored_bytes);
+	spdk_json_write_named_uint64(w, "live_packed_pages", packing->live_packed_pages);
+	spdk_json_write_named_uint64(w, "expired_references", packing->expired_references);
+	spdk_json_write_named_bool(w, "working", packing->is_working);
 	spdk_json_write_object_end(w);
 }
 
 static void
-write_scrubs(struct spdk_json_write_ctx *w, const struct tt_scrub_counts *counts)
+write_cleaning(struct spdk_json_write_ctx *w, const struct tt_cleaning_stats *cleaning)
 {
+	spdk_json_write_named_object_begin(w, "cleaning");
+	spdk_json_write_named_uint64(w, "overhead_pct", cleaning->overhead_pct);
+	spdk_json_write_named_uint64(w, "read_ns", cleaning->costs.each[TT_COST_READ]);
+	spdk_json_write_named_uint64(w, "write_ns", cleaning->costs.each[TT_COST_WRITE]);
+	spdk_json_write_named_uint64(w, "erase_ns", cleaning->costs.each[TT_COST_ERASE]);
+	spdk_json_write_named_uint64(w, "delta_ns", cleaning->costs.each[TT_COST_DELTA]);
+	spdk_json_write_named_uint32(w, "most_erases", cleaning->most_erases);
+	spdk_json_write_named_uint64(w, "leveled_bytes", cleaning->leveled_bytes);
+	spdk_json_write_object_end(w);
+}
+
+static void
+write_scrubs(struct spdk_json_write_ctx *w, const struct tt_scrub_stats *scrubs)
+{
+	const struct tt_scrub_counts *counts = &scrubs->counts;
+
+	spdk_json_write_named_uint64(w, "pending_pages", scrubs->pending_pages);
 	spdk_json_write_named_uint64(w, "scrubbed_pages", counts->pages);
 	spdk_json_write_named_uint64(w, "moved_pages", counts->moves);
 	spdk_json_write_named_uint64(
@@ -143,24 +149,15 @@ write_scrubs(struct spdk_json_write_ctx *w, const struct tt_scrub_counts *counts
 }
 
 static void
-write_sanitizer(struct spdk_json_write_ctx *w, const struct tt_history *history)
+write_sanitizer(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
 {
-	const struct tt_store *store = &history->store;
-	struct tt_scrub_counts total = tt_sanitizer_counts(history);
-
 	spdk_json_write_named_object_begin(w, "sanitizer");
-	spdk_json_write_named_uint64(w, "pending_pages", tt_sanitizer_pending_pages(history));
-	spdk_json_write_named_bool(w, "purging", history->sanitizer.purge != TT_PURGE_NONE);
-	write_scrubs(w, &total);
+	spdk_json_write_named_bool(w, "purging", stats->is_purging);
+	write_scrubs(w, &stats->scrubs);
 	spdk_json_write_named_array_begin(w, "channels");
-	for (uint32_t i = 0; i < store->super.geometry.channels; i++) {
-		const struct tt_channel *channel = &store->segments.channels[i];
-
+	for (uint32_t i = 0; i < stats->channel_count; i++) {
 		spdk_json_write_object_begin(w);
-		spdk_json_write_named_uint64(w, "pending_pages",
-					     tt_sanitizer_is_on(history) ? channel->unsafe_pages :
-									   0);
-		write_scrubs(w, &channel->scrubs);
+		write_scrubs(w, &stats->channel_scrubs[i]);
 		spdk_json_write_object_end(w);
 	}
 	spdk_json_write_array_end(w);
@@ -168,66 +165,66 @@ write_sanitizer(struct spdk_json_write_ctx *w, const struct tt_history *history)
 }
 
 static void
-write_protection(struct spdk_json_write_ctx *w, const struct tt_volume *volume)
+write_protection(struct spdk_json_write_ctx *w, const struct tt_protection_stats *stats)
 {
-	const struct tt_history *history = volume->history;
-	uint32_t alerts = 0;
-
 	spdk_json_write_named_array_begin(w, "holds");
-	for (uint32_t i = 0; i < history->protection.hold_count; i++) {
-		spdk_json_write_string(w, history->protection.holds[i]);
+	for (uint32_t i = 0; i < stats->protection.hold_count; i++) {
+		spdk_json_write_string(w, stats->protection.holds[i]);
 	}
 	spdk_json_write_array_end(w);
 	spdk_json_write_name(w, "lock");
-	tt_rpc_write_lock(w, history);
+	tt_rpc_write_lock(w, stats->lock_seconds_left);
 
 	spdk_json_write_named_object_begin(w, "guard");
-	tt_rpc_write_point(w, "oldest", history,
-			   history->guard_horizon.seq > volume->created.seq ?
-				   history->guard_horizon :
-				   volume->created);
-	spdk_json_write_named_bool(w, "always_random",
-				   tt_detector_is_always_random(volume->detector));
+	tt_rpc_write_point(w, "oldest", stats->oldest_guarded);
+	spdk_json_write_named_bool(w, "always_random", stats->is_always_random);
 	spdk_json_write_object_end(w);
+	spdk_json_write_named_uint32(w, "unacknowledged_alerts", stats->unacknowledged_alerts);
+}
 
-	for (uint32_t i = 0; i < history->alerts.count; i++) {
-		alerts += !history->alerts.entries[i].acknowledged &&
-			  tt_alert_concerns(&history->alerts.entries[i], &volume->uuid);
+static void
+write_stats(struct spdk_json_write_ctx *w, const struct tt_task *task)
+{
+	const struct stats_call *call = SPDK_CONTAINEROF(task, struct stats_call, stats.task);
+	const struct tt_stats *stats = &call->stats;
+
+	spdk_json_write_object_begin(w);
+	write_identity(w, call);
+	tt_rpc_write_point(w, "oldest", stats->oldest);
+	tt_rpc_write_point(w, "newest", stats->newest);
+	spdk_json_write_name(w, "policy");
+	tt_rpc_write_policy(w, &stats->policy);
+	spdk_json_write_named_array_begin(w, "volumes");
+	for (uint32_t i = 0; i < stats->volume_count; i++) {
+		spdk_json_write_string(w, stats->volume_names[i]);
 	}
-	spdk_json_write_named_uint32(w, "unacknowledged_alerts", alerts);
+	spdk_json_write_array_end(w);
+	spdk_json_write_named_uint32(w, "snapshots", stats->snapshots);
+	write_attributes(w, stats);
+	write_usage(w, &stats->usage);
+	write_activity(w, stats);
+	spdk_json_write_named_uint64(w, "longest_poll_us", call->longest_poll_us);
+	write_packing(w, &stats->packing);
+	write_cleaning(w, &stats->cleaning);
+	write_sanitizer(w, stats);
+	write_protection(w, &stats->protection);
+	spdk_json_write_object_end(w);
 }
 
 static void
 rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
-	const struct tt_history *history;
-	struct spdk_json_write_ctx *w;
-	struct tt_stats stats;
+	struct stats_call *call;
 
 	if (disk == NULL) {
 		return;
 	}
-	history = disk->volume->history;
-	tt_stats_get(disk->volume, &stats);
-
-	w = spdk_jsonrpc_begin_result(request);
-	spdk_json_write_object_begin(w);
-	write_identity(w, disk);
-	tt_rpc_write_point(w, "oldest", history, stats.oldest);
-	tt_rpc_write_point(w, "newest", history, stats.newest);
-	spdk_json_write_name(w, "policy");
-	tt_rpc_write_policy(w, &history->policy);
-	spdk_json_write_name(w, "volumes");
-	tt_rpc_write_volume_names(w, history);
-	spdk_json_write_named_uint32(w, "snapshots", stats.snapshots);
-	write_attributes(w, disk->volume);
-	write_usage(w, history, &stats);
-	write_activity(w, disk->device, &stats);
-	write_packing(w, history);
-	write_sanitizer(w, history);
-	write_protection(w, disk->volume);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	call = tt_must_alloc(sizeof(*call));
+	call->is_exported = tt_disk_user(disk) != NULL;
+	memcpy(call->base_name, disk->device->base_name, sizeof(call->base_name));
+	call->power_safe = tt_base_power_safe(&disk->device->base);
+	call->longest_poll_us = tt_device_longest_poll_us(disk->device);
+	tt_rpc_run(request, disk, &g_tt_stats, &call->stats.task, write_stats);
 }
 SPDK_RPC_REGISTER("bdev_tt_get_stats", rpc_bdev_tt_get_stats, SPDK_RPC_RUNTIME)

@@ -5,6 +5,8 @@
 #include "params.h"
 #include "reply.h"
 
+#include "ops/protect.h"
+
 struct store_call {
 	struct tt_waiter waiter;
 	struct spdk_jsonrpc_request *request;
@@ -15,11 +17,18 @@ struct store_call {
 };
 
 static void
-send_volume_names(struct spdk_jsonrpc_request *request, const struct tt_history *history)
+send_volume_names(struct spdk_jsonrpc_request *request, const struct tt_device *device)
 {
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+	const struct tt_disk *disk;
 
-	tt_rpc_write_volume_names(w, history);
+	spdk_json_write_array_begin(w);
+	TAILQ_FOREACH(disk, &device->disks, link) {
+		if (!tt_disk_is_view(disk) && !disk->removing) {
+			spdk_json_write_string(w, disk->name);
+		}
+	}
+	spdk_json_write_array_end(w);
 	spdk_jsonrpc_end_result(request, w);
 }
 
@@ -33,7 +42,7 @@ store_call_done(struct tt_waiter *waiter, struct tt_device *device, const struct
 	} else if (call->intent.kind == TT_INTENT_CREATE) {
 		tt_rpc_send_new_name(call->request, call->intent.name);
 	} else {
-		send_volume_names(call->request, tt_device_history(device));
+		send_volume_names(call->request, device);
 	}
 	free(call);
 }
@@ -110,22 +119,66 @@ rpc_bdev_tt_load(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 }
 SPDK_RPC_REGISTER("bdev_tt_load", rpc_bdev_tt_load, SPDK_RPC_RUNTIME)
 
+/* Only the store knows whether a lock or a hold forbids a removal, so it is asked first. */
+struct removal_call {
+	struct tt_may_delete question;
+	struct spdk_jsonrpc_request *request;
+	struct tt_device *device;
+	char name[TT_NAME_SIZE];
+	struct spdk_uuid uuid;
+};
+
+static void
+ask_store(struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
+	  const struct tt_task_type *type, tt_call_done answered)
+{
+	struct removal_call *call = tt_must_alloc(sizeof(*call));
+
+	call->request = request;
+	call->device = disk->device;
+	call->uuid = disk->bdev.uuid;
+	memcpy(call->name, disk->name, sizeof(call->name));
+	tt_call(disk->device, disk->volume.id, type, &call->question.task, answered, call);
+}
+
+/* NULL after a refusal, or if the disk has gone meanwhile. The question's error then says so. */
+static struct tt_disk *
+disk_to_remove(struct removal_call *call)
+{
+	struct tt_error *error = &call->question.task.error;
+	struct tt_disk *disk =
+		error->code == 0 ? tt_disk_find_volume("name", call->name, error) : NULL;
+
+	if (disk != NULL && (disk->device != call->device ||
+			     spdk_uuid_compare(&disk->bdev.uuid, &call->uuid) != 0)) {
+		tt_fail(error, -ENODEV,
+			"name '%s' has just been removed, and names another volume now",
+			call->name);
+		return NULL;
+	}
+	return disk;
+}
+
+static void
+unload(struct tt_task *task, void *arg)
+{
+	struct removal_call *call = arg;
+
+	if (disk_to_remove(call) == NULL) {
+		tt_rpc_send_error(call->request, &task->error);
+	} else {
+		tt_device_stop(call->device, false, &new_store_call(call->request)->waiter);
+	}
+	free(call);
+}
+
 static void
 rpc_bdev_tt_unload(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
-	struct tt_error error;
-
-	if (disk == NULL) {
-		return;
-	}
-	/* Loading it again is the only cure for a store that has failed. */
-	if (!disk->volume->history->store.failed &&
-	    tt_protection_check(disk->volume->history, "unload", &error) != 0) {
-		tt_rpc_send_error(request, &error);
-	} else {
-		tt_device_stop(disk->device, false, &new_store_call(request)->waiter);
+	if (disk != NULL) {
+		ask_store(request, disk, &g_tt_may_unload, unload);
 	}
 }
 SPDK_RPC_REGISTER("bdev_tt_unload", rpc_bdev_tt_unload, SPDK_RPC_RUNTIME)
@@ -158,8 +211,6 @@ has_other_volumes(const struct tt_disk *disk)
 static int
 check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 {
-	const struct tt_disk *other;
-
 	if (!destroy) {
 		return tt_fail(
 			error, -EPERM,
@@ -174,29 +225,51 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 			"bdev_tt_load to change it, or bdev_tt_create with force to replace it",
 			disk->name);
 	}
-	if (tt_protection_check_erasure(disk->volume->history, "delete a volume", error) != 0) {
-		return error->code;
-	}
-	if (disk->device->in_the_making[disk->volume->id] > 0) {
+	return 0;
+}
+
+static int
+check_unused(const struct tt_disk *disk, bool is_read_only, struct tt_error *error)
+{
+	const struct tt_disk *other;
+
+	if (disk->device->in_the_making[disk->volume.id] > 0) {
 		return tt_fail(
 			error, -EBUSY,
 			"name '%s' is in use: a view or a volume is being made from it. Try again after that",
 			disk->name);
 	}
-	if (disk->volume->history->store.failed && has_other_volumes(disk)) {
+	if (is_read_only && has_other_volumes(disk)) {
 		return tt_fail(
 			error, -EROFS,
 			"the store of %s is read-only. Check the device, then use bdev_tt_unload and bdev_tt_load",
 			disk->name);
 	}
 	TAILQ_FOREACH(other, &disk->device->disks, link) {
-		if (other != disk && other->volume == disk->volume) {
+		if (other != disk && other->volume.id == disk->volume.id) {
 			return tt_fail(error, -EBUSY,
 				       "name '%s' is in use by the view '%s'. Delete that first",
 				       disk->name, other->name);
 		}
 	}
 	return 0;
+}
+
+static void
+delete_volume(struct tt_task *task, void *arg)
+{
+	struct removal_call *call = arg;
+	struct tt_disk *disk = disk_to_remove(call);
+
+	if (disk == NULL || check_unused(disk, call->question.is_read_only, &task->error) != 0) {
+		tt_rpc_send_error(call->request, &task->error);
+	} else if (has_other_volumes(disk)) {
+		disk->destroy = true;
+		tt_disk_remove(disk, disk_removed, call->request);
+	} else {
+		tt_device_stop(disk->device, true, &new_store_call(call->request)->waiter);
+	}
+	free(call);
 }
 
 static void
@@ -217,11 +290,8 @@ rpc_bdev_tt_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_
 		tt_disk_remove(disk, disk_removed, request);
 	} else if (check_destroy(disk, destroy, &error) != 0) {
 		tt_rpc_send_error(request, &error);
-	} else if (has_other_volumes(disk)) {
-		disk->destroy = true;
-		tt_disk_remove(disk, disk_removed, request);
 	} else {
-		tt_device_stop(disk->device, true, &new_store_call(request)->waiter);
+		ask_store(request, disk, &g_tt_may_delete, delete_volume);
 	}
 }
 SPDK_RPC_REGISTER("bdev_tt_delete", rpc_bdev_tt_delete, SPDK_RPC_RUNTIME)

@@ -10,6 +10,7 @@
 struct timeline_call {
 	struct tt_timeline timeline;
 	struct tt_rpc_list list;
+	char cursor[TT_TEXT_SIZE];
 };
 
 static void
@@ -58,10 +59,13 @@ finish_timeline(struct tt_rpc_list *list)
 }
 
 static void
-timeline_made(struct tt_task *task)
+timeline_made(struct tt_task *task, void *arg)
 {
-	struct timeline_call *call = SPDK_CONTAINEROF(task, struct timeline_call, timeline.task);
+	struct timeline_call *call = arg;
 
+	if (task->error.code == -EDOM) {
+		tt_rpc_bad_cursor(call->cursor, &task->error);
+	}
 	if (task->error.code != 0) {
 		tt_rpc_send_error(call->list.request, &task->error);
 		free_timeline(call);
@@ -77,7 +81,7 @@ rpc_tt_timeline(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	struct timeline_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_timeline *timeline = &call->timeline;
 	uint64_t *fields[] = {&timeline->next, &timeline->end, &timeline->step_sec};
-	char cursor[TT_TEXT_SIZE] = "";
+	char *cursor = call->cursor;
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
@@ -95,15 +99,14 @@ rpc_tt_timeline(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	}
 	call->list =
 		(struct tt_rpc_list){request, .write_entry = write_step, .finish = finish_timeline};
-	timeline->task = (struct tt_task){.volume = disk->volume, .done = timeline_made};
 	if (cursor[0] != '\0' && (!tt_rpc_parse_cursor(cursor, fields, SPDK_COUNTOF(fields)) ||
-				  timeline->step_sec - 1 >= TT_CENTURY_SEC ||
-				  timeline->end - 1 > disk->volume->history->now)) {
+				  timeline->step_sec - 1 >= TT_CENTURY_SEC || timeline->end == 0)) {
 		tt_rpc_bad_cursor(cursor, &timeline->task.error);
-		timeline_made(&timeline->task);
+		timeline_made(&timeline->task, call);
 		return;
 	}
 	timeline->steps = tt_must_alloc(timeline->limit * sizeof(*timeline->steps));
-	tt_timeline_submit(timeline);
+	tt_call(disk->device, disk->volume.id, &g_tt_timeline, &timeline->task, timeline_made,
+		call);
 }
 SPDK_RPC_REGISTER("tt_timeline", rpc_tt_timeline, SPDK_RPC_RUNTIME)

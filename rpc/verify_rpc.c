@@ -5,8 +5,7 @@
 #include "params.h"
 #include "reply.h"
 
-/* So that a status is written in one short poll. */
-#define MAX_FINDINGS 200U
+#include "engine/verification.h"
 
 static const char *const g_states[] = {
 	[TT_VERIFIER_IDLE] = "idle",	     [TT_VERIFIER_READING] = "reading",
@@ -17,33 +16,23 @@ static const char *const g_states[] = {
 static void
 rpc_tt_verify_start(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = tt_rpc_decode_volume(request, params);
-	struct tt_error error = {0};
+	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
-	if (disk == NULL) {
-		return;
+	if (disk != NULL) {
+		tt_rpc_run(request, disk, &g_tt_verify_start, tt_must_alloc(sizeof(struct tt_task)),
+			   NULL);
 	}
-	if (tt_verifier_is_running(&disk->device->verifier)) {
-		tt_fail(&error, -EBUSY,
-			"the store of %s is already being verified. tt_verify_status shows how far, "
-			"and tt_verify_stop ends it",
-			disk->name);
-	} else {
-		tt_verifier_start(&disk->device->verifier, disk->volume->history, TT_VERIFY_PACED,
-				  MAX_FINDINGS, &error);
-	}
-	tt_rpc_send_outcome(request, &error);
 }
 SPDK_RPC_REGISTER("tt_verify_start", rpc_tt_verify_start, SPDK_RPC_RUNTIME)
 
 static void
 rpc_tt_verify_stop(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_disk *disk = tt_rpc_decode_volume(request, params);
+	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
 	if (disk != NULL) {
-		tt_verifier_stop(&disk->device->verifier);
-		spdk_jsonrpc_send_bool_response(request, true);
+		tt_rpc_run(request, disk, &g_tt_verify_stop, tt_must_alloc(sizeof(struct tt_task)),
+			   NULL);
 	}
 }
 SPDK_RPC_REGISTER("tt_verify_stop", rpc_tt_verify_stop, SPDK_RPC_RUNTIME)
@@ -71,30 +60,34 @@ write_findings(struct spdk_json_write_ctx *w, const struct tt_findings *findings
 }
 
 static void
+write_status(struct spdk_json_write_ctx *w, const struct tt_task *task)
+{
+	const struct tt_verify_status *status =
+		SPDK_CONTAINEROF(task, struct tt_verify_status, task);
+	char time[TT_TIME_TEXT_SIZE];
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "state", g_states[status->stage]);
+	if (status->stage != TT_VERIFIER_IDLE) {
+		spdk_json_write_named_string(w, "started", tt_format_time(time, status->started));
+	}
+	if (status->stage >= TT_VERIFIER_STOPPED) {
+		spdk_json_write_named_string(w, "ended", tt_format_time(time, status->ended));
+	}
+	spdk_json_write_named_uint64(w, "checked_pages", status->checked);
+	spdk_json_write_named_uint64(w, "total_pages", status->total);
+	write_findings(w, &status->findings);
+	spdk_json_write_object_end(w);
+}
+
+static void
 rpc_tt_verify_status(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
-	const struct tt_verifier *verifier;
-	struct spdk_json_write_ctx *w;
-	char time[TT_TIME_TEXT_SIZE];
 
-	if (disk == NULL) {
-		return;
+	if (disk != NULL) {
+		tt_rpc_run(request, disk, &g_tt_verify_status,
+			   tt_must_alloc(sizeof(struct tt_verify_status)), write_status);
 	}
-	verifier = &disk->device->verifier;
-	w = spdk_jsonrpc_begin_result(request);
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "state", g_states[verifier->stage]);
-	if (verifier->stage != TT_VERIFIER_IDLE) {
-		spdk_json_write_named_string(w, "started", tt_format_time(time, verifier->started));
-	}
-	if (verifier->stage >= TT_VERIFIER_STOPPED) {
-		spdk_json_write_named_string(w, "ended", tt_format_time(time, verifier->ended));
-	}
-	spdk_json_write_named_uint64(w, "checked_pages", verifier->checked);
-	spdk_json_write_named_uint64(w, "total_pages", verifier->total);
-	write_findings(w, &verifier->findings);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
 }
 SPDK_RPC_REGISTER("tt_verify_status", rpc_tt_verify_status, SPDK_RPC_RUNTIME)

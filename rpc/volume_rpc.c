@@ -5,52 +5,47 @@
 #include "params.h"
 #include "reply.h"
 
-#include "history/provision.h"
+#include "ops/provision.h"
 
 struct volume_call {
 	struct spdk_jsonrpc_request *request;
 	struct tt_device *device;
+	uint32_t beside_id;
 	struct tt_new_volume new_volume;
 	struct tt_task undo;
 };
 
 static void
-reply(struct volume_call *call)
+reply(struct tt_task *last_task, void *arg)
 {
-	const struct tt_task *task = &call->new_volume.task;
+	struct volume_call *call = arg;
+	const struct tt_error *error = &call->new_volume.task.error;
 
-	call->device->in_the_making[task->volume->id]--;
-	if (task->error.code != 0) {
-		tt_rpc_send_error(call->request, &task->error);
+	call->device->in_the_making[call->beside_id]--;
+	if (error->code != 0) {
+		tt_rpc_send_error(call->request, error);
 	} else {
 		tt_rpc_send_new_name(call->request, call->new_volume.info.name);
 	}
 	free(call);
 }
 
+/*
+ * If the store is being unloaded, its next load brings the volume along. If another bdev has taken
+ * the name meanwhile, the volume is deleted again.
+ */
 static void
-undone(struct tt_task *task)
+volume_added(struct tt_task *task, void *arg)
 {
-	reply(SPDK_CONTAINEROF(task, struct volume_call, undo));
-}
+	struct volume_call *call = arg;
+	const struct tt_volume_ref *made = &call->new_volume.made;
 
-/* If the store is being unloaded, its next load brings the volume along. */
-static void
-volume_added(struct tt_task *task)
-{
-	struct volume_call *call = SPDK_CONTAINEROF(task, struct volume_call, new_volume.task);
-
-	if (task->error.code == 0 && call->device->stage == TT_DEVICE_RUNNING) {
-		struct tt_volume *volume = task->history->volume_by_id[call->new_volume.id];
-
-		/* Another bdev may have taken the name meanwhile. */
-		if (tt_disk_add_volume(call->device, volume, &task->error) != 0) {
-			call->undo = (struct tt_task){.volume = volume, .done = undone};
-			tt_delete_volume_submit(&call->undo);
-			return;
-		}
+	if (task->error.code == 0 && call->device->stage == TT_DEVICE_RUNNING &&
+	    tt_disk_add_volume(call->device, made, &task->error) != 0) {
+		tt_call(call->device, made->id, &g_tt_delete_volume, &call->undo, reply, call);
+	} else {
+		reply(task, call);
 	}
-	reply(call);
 }
 
 static void
@@ -59,10 +54,11 @@ add_volume(struct volume_call *call, struct spdk_jsonrpc_request *request,
 {
 	call->request = request;
 	call->device = beside->device;
-	call->device->in_the_making[beside->volume->id]++;
+	call->beside_id = beside->volume.id;
+	call->device->in_the_making[call->beside_id]++;
 	spdk_uuid_generate(&call->new_volume.info.uuid);
-	call->new_volume.task = (struct tt_task){.volume = beside->volume, .done = volume_added};
-	tt_new_volume_submit(&call->new_volume);
+	tt_call(call->device, call->beside_id, &g_tt_new_volume, &call->new_volume.task,
+		volume_added, call);
 }
 
 static void
@@ -85,7 +81,7 @@ rpc_bdev_tt_add_volume(struct spdk_jsonrpc_request *request, const struct spdk_j
 		return;
 	}
 	info->size = size_mib * TT_MIB;
-	info->block_size = info->block_size != 0 ? info->block_size : beside->volume->block_size;
+	info->block_size = info->block_size != 0 ? info->block_size : beside->bdev.blocklen;
 	add_volume(call, request, beside);
 }
 SPDK_RPC_REGISTER("bdev_tt_add_volume", rpc_bdev_tt_add_volume, SPDK_RPC_RUNTIME)
@@ -114,20 +110,22 @@ SPDK_RPC_REGISTER("bdev_tt_clone", rpc_bdev_tt_clone, SPDK_RPC_RUNTIME)
 struct resize_call {
 	struct spdk_jsonrpc_request *request;
 	struct tt_device *device;
+	struct spdk_uuid volume;
 	struct tt_resize resize;
 };
 
 static void
-resized(struct tt_task *task)
+resized(struct tt_task *task, void *arg)
 {
-	struct resize_call *call = SPDK_CONTAINEROF(task, struct resize_call, resize.task);
+	struct resize_call *call = arg;
 	struct tt_disk *disk;
 
 	/* The bdev may have gone meanwhile, and a later call may have grown it further. */
 	TAILQ_FOREACH(disk, &call->device->disks, link) {
 		uint64_t blocks = call->resize.size / disk->bdev.blocklen;
 
-		if (task->error.code == 0 && disk->volume == task->volume &&
+		if (task->error.code == 0 &&
+		    spdk_uuid_compare(&disk->volume.info.uuid, &call->volume) == 0 &&
 		    !tt_disk_is_view(disk) && !disk->removing && blocks > disk->bdev.blockcnt) {
 			spdk_bdev_notify_blockcnt_change(&disk->bdev, blocks);
 		}
@@ -155,7 +153,7 @@ rpc_bdev_tt_resize(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	call->request = request;
 	call->device = disk->device;
 	call->resize.size = size_mib * TT_MIB;
-	call->resize.task = (struct tt_task){.volume = disk->volume, .done = resized};
-	tt_resize_submit(&call->resize);
+	call->volume = disk->volume.info.uuid;
+	tt_call(disk->device, disk->volume.id, &g_tt_resize, &call->resize.task, resized, call);
 }
 SPDK_RPC_REGISTER("bdev_tt_resize", rpc_bdev_tt_resize, SPDK_RPC_RUNTIME)

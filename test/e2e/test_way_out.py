@@ -22,7 +22,7 @@ def fill_with_live_data(volume: Volume) -> int:
         try:
             volume.host.write(lba, data)
         except NvmeError as error:
-            assert error.status == CAPACITY_EXCEEDED  # noqa: PT017
+            assert error.status == CAPACITY_EXCEEDED
             return lba
     pytest.fail("the store took more than its base holds")
 

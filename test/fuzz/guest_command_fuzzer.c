@@ -5,7 +5,7 @@
  * reply must fit the buffer, and the command that a reply gives for going on must parse.
  */
 
-#include "guard/guest_command.h"
+#include "guest/command.h"
 
 #define NEXT_FIELDS_OFFSET 32U
 
@@ -45,8 +45,8 @@ check_answer(const struct tt_guest_command *command, uint8_t *reply, size_t size
 		.entries = entries,
 		.data = data,
 		.count = is_full ? command->limit : 0,
-		.has_cursor = is_full,
-		.cursor = {.since = 1, .until = TT_MAX_SEQ, .seq = TT_MAX_SEQ, .page = last_page},
+		.has_position = is_full,
+		.position = {.since = 1, .until = TT_MAX_SEQ, .seq = TT_MAX_SEQ, .page = last_page},
 	};
 	struct tt_encoder out = tt_encoder(reply, size);
 	uint8_t entry[TT_GUEST_COMMAND_SIZE] = {command->opcode};
@@ -61,10 +61,10 @@ check_answer(const struct tt_guest_command *command, uint8_t *reply, size_t size
 	memcpy(entry + 8, reply + NEXT_FIELDS_OFFSET, 8);
 	memcpy(entry + 40, reply + NEXT_FIELDS_OFFSET + 8, 24);
 	assert(tt_guest_parse(&next, entry, reply, size, &command->geometry) == TT_GUEST_SUCCESS);
-	assert(next.has_cursor && next.with_data == command->with_data);
-	assert(next.cursor.since == 1 && next.cursor.until == TT_MAX_SEQ);
-	assert(next.cursor.seq == (is_full ? TT_MAX_SEQ : 2));
-	assert(next.cursor.page == last_page + !is_full);
+	assert(next.has_position && next.with_data == command->with_data);
+	assert(next.position.since == 1 && next.position.until == TT_MAX_SEQ);
+	assert(next.position.seq == (is_full ? TT_MAX_SEQ : 2));
+	assert(next.position.page == last_page + !is_full);
 	assert(command->length == 0 ||
 	       next.offset + next.length + next.left_over == end + command->left_over);
 }

@@ -35,7 +35,7 @@ take_frames(const struct tt_superblock *super)
 static uint64_t
 put_frames(const struct tt_superblock *super)
 {
-	struct tt_frame_header header = {.run = super->run,
+	struct tt_frame_header header = {.load = super->load,
 					 .position = super->checkpoints[TT_NEWER].position};
 
 	for (uint32_t next = 0; next < g_records.count; header.position++) {

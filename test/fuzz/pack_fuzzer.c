@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Edits a pack, and mends its CRC. Every version must then read exactly, or fail. */
+/* Edits a pack, and corrects its CRC. Every version must then read exactly, or fail. */
 
 #include "edits.h"
 #include "specimen.h"
 
 #include "store/pack.h"
+
+#include <sanitizer/lsan_interface.h>
 
 #define MAX_SAMPLES 64U
 
@@ -28,7 +30,7 @@ take_samples(struct tt_volume *volume, uint64_t page)
 		struct sample *sample = &g_samples[g_sample_count];
 
 		if (tt_content_has_data(version->content) &&
-		    tt_standing(contents, version->content).form == TT_PACKED) {
+		    tt_refcounts(contents, version->content).form == TT_PACKED) {
 			int rc =
 				specimen_read(volume, page, tt_version_seq(version), sample->bytes);
 
@@ -77,7 +79,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t used = SPECIMEN_PAGE;
 
 	if (g_sample_count == 0) {
+		/* The store stays loaded, and the leak checker cannot see into its mapped tables.
+		 */
+		__lsan_disable();
 		set_up();
+		__lsan_enable();
 	}
 	decode_input(data, size);
 	entry = tt_content(&g_specimen.history->store.contents,

@@ -2,12 +2,13 @@
 
 #include "specimen.h"
 
-#include "history/admin.h"
-#include "history/provision.h"
-#include "history/purge.h"
-#include "history/rollback.h"
-#include "history/verifier.h"
-#include "sim/audit.h"
+#include "ops/admin.h"
+#include "ops/protect.h"
+#include "ops/provision.h"
+#include "ops/purge.h"
+#include "ops/rollback.h"
+#include "ops/verifier.h"
+#include "tt_check/recount.h"
 
 #define VOLUME_PAGES 64U
 #define PATIENCE (2 * TT_SEC)
@@ -85,24 +86,17 @@ task_done(struct tt_task *task)
 }
 
 static void
-prepare(struct tt_task *task)
+run_task(const struct tt_task_type *type, struct tt_task *task)
 {
 	task->volume = task->volume != NULL ? task->volume : first_volume();
 	task->done = task_done;
 	g_status = -EINPROGRESS;
-}
-
-static int
-await_task(void)
-{
+	tt_sim_submit(&g_specimen, type, task);
 	while (await() == -EINPROGRESS) {
 		assert(g_specimen.now < 3600 * TT_SEC);
 	}
-	return g_status;
+	must_succeed(g_status);
 }
-
-#define RUN(submit, request) \
-	(prepare(&(request)->task), submit(request), must_succeed(await_task()))
 
 /* Each version differs a little from the last, so that the old ones are packed. */
 static void
@@ -121,12 +115,13 @@ write_versions(uint32_t count)
 }
 
 static int
-raise_alert(struct tt_task *task)
+raise_alert(void *arg)
 {
+	struct tt_task *task = arg;
 	const struct tt_history *history = task->history;
 
 	return tt_alert_log(task,
-			    &(struct tt_alert){.id = history->alerts.count + 1,
+			    &(struct tt_alert){.id = tt_engine_of(history)->guard.alerts.count + 1,
 					       .kind = TT_ALERT_RANSOMWARE,
 					       .time = history->now,
 					       .volume = task->volume->uuid,
@@ -134,6 +129,8 @@ raise_alert(struct tt_task *task)
 					       .has_snapshot = true,
 					       .reason = "a specimen"});
 }
+
+static const struct tt_task_type g_raise_alert = {.steps = TT_STEPS(TT_STEP(raise_alert))};
 
 static void
 use_volumes(uint32_t round)
@@ -144,17 +141,15 @@ use_volumes(uint32_t round)
 		.change = {.page = 40 + 2 * round, .count = 1, .set = TT_IMMUTABLE << round}};
 	struct tt_task deletion = {0};
 
-	RUN(tt_resize_submit, &resize);
-	RUN(tt_set_attributes_submit, &attributes);
+	run_task(&g_tt_resize, &resize.task);
+	run_task(&g_tt_set_attributes, &attributes.task);
 	for (uint32_t i = 0; i < 2; i++) {
 		clone = (struct tt_new_volume){.is_clone = true};
 		snprintf(clone.info.name, TT_NAME_SIZE, "clone%u.%u", round, i);
-		RUN(tt_new_volume_submit, &clone);
+		run_task(&g_tt_new_volume, &clone.task);
 	}
 	deletion.volume = g_specimen.history->volume_by_id[clone.id];
-	prepare(&deletion);
-	tt_delete_volume_submit(&deletion);
-	must_succeed(await_task());
+	run_task(&g_tt_delete_volume, &deletion);
 }
 
 static void
@@ -170,27 +165,25 @@ use_everything(uint32_t round)
 	struct tt_task alert = {0};
 
 	if (round > 0) {
-		RUN(tt_hold_change_submit, &hold);
-		RUN(tt_alert_ack_submit, &ack);
+		run_task(&g_tt_hold_change, &hold.task);
+		run_task(&g_tt_alert_ack, &ack.task);
 	}
 	write_versions(1);
 	snprintf(snapshot.pin.name, TT_NAME_SIZE, "snapshot%u", round);
-	RUN(tt_pin_submit, &snapshot);
+	run_task(&g_tt_pin, &snapshot.task);
 	rest(2 * TT_SEC);
 	rollback.to.value = (int64_t)g_specimen.history->seq;
 	write_versions(2);
-	RUN(tt_rollback_submit, &rollback);
-	RUN(tt_range_change_submit, &move);
+	run_task(&g_tt_rollback, &rollback.task);
+	run_task(&g_tt_range_change, &move.task);
 	must_succeed(run_io(first_volume(), TT_IO_ZERO, 3, TT_LIVE, NULL));
 	must_succeed(run_io(first_volume(), TT_IO_COPY, 20, TT_LIVE, NULL));
 	use_volumes(round);
-	RUN(tt_purge_submit, &purge);
+	run_task(&g_tt_purge, &purge.task);
 	free(purge.snapshots);
-	prepare(&alert);
-	tt_task_submit(&alert, raise_alert);
-	must_succeed(await_task());
+	run_task(&g_raise_alert, &alert);
 	hold = (struct tt_hold_change){.tag = "case", .holds = true};
-	RUN(tt_hold_change_submit, &hold);
+	run_task(&g_tt_hold_change, &hold.task);
 	rest(3 * TT_SEC);
 }
 
@@ -216,11 +209,11 @@ make_specimen(void)
 	store->checkpoint.work = UINT32_MAX;
 	rest(TT_SEC);
 	use_everything(1);
-	RUN(tt_lock_change_submit, &lock);
-	RUN(tt_hold_change_submit, &release);
+	run_task(&g_tt_lock_change, &lock.task);
+	run_task(&g_tt_hold_change, &release.task);
 	rest(TT_SEC / 10);
 	assert(store->checkpoint.written == TT_CHECKPOINT_SLOTS + 1 && store->contents.packs > 0 &&
-	       g_specimen.history->horizon.seq > 0 && first_volume()->purged_versions > 0);
+	       g_specimen.history->window_start.seq > 0 && first_volume()->purged_versions > 0);
 	must_succeed(tt_sim_unload(&g_specimen));
 	must_succeed(tt_superblock_choose(&g_super, (const void *[]){g_specimen.disk.visible, NULL},
 					  &g_specimen.error));
@@ -266,12 +259,13 @@ verify(void)
 {
 	struct tt_verifier verifier = {0};
 
-	must_succeed(tt_verifier_start(&verifier, g_specimen.history, false, 4, &g_specimen.error));
+	must_succeed(tt_verifier_start(&verifier, &g_specimen.engine->space, false, 4,
+				       &g_specimen.error));
 	while (tt_verifier_is_running(&verifier)) {
 		tt_verifier_poll(&verifier);
 		tt_sim_step(&g_specimen);
 	}
-	tt_verifier_close(&verifier);
+	tt_verifier_fini(&verifier);
 }
 
 /* False if a request is still waiting. */
@@ -298,7 +292,7 @@ specimen_try(uint8_t choice)
 	}
 	/* As tt_check does. It may well find a fault, but must come through. */
 	if (g_specimen.mode == TT_LOAD_SALVAGE && !g_specimen.history->store.salvaged) {
-		tt_sim_audit(g_specimen.history);
+		tt_recount(g_specimen.history);
 	}
 	verify();
 	for (uint32_t id = 0; id < TT_MAX_VOLUMES; id++) {

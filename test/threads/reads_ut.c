@@ -7,9 +7,9 @@
  */
 
 #include "../unit/suite.h"
-#include "history/rollback.h"
+#include "ops/rollback.h"
 #include "sim/machine.h"
-#include "store/posix_env.h"
+#include "util/posix_env.h"
 
 #define PAGE 4096U
 #define PAGES 600U
@@ -169,14 +169,14 @@ guest(void *port)
 }
 
 static void
-take_passed_on(struct tt_history *history)
+take_passed_on(struct tt_engine *engine)
 {
 	struct tt_io *io;
 
 	pthread_mutex_lock(&g_mutex);
 	while ((io = STAILQ_FIRST(&g_passed_on)) != NULL) {
 		STAILQ_REMOVE_HEAD(&g_passed_on, link);
-		tt_history_submit(history, io);
+		tt_io_path_submit(&engine->io, io);
 	}
 	pthread_mutex_unlock(&g_mutex);
 }
@@ -189,8 +189,9 @@ rolled_back(struct tt_task *task)
 
 /* Returns how many rollbacks it began. */
 static uint64_t
-own(struct tt_history *history)
+own(struct tt_engine *engine)
 {
+	const struct tt_history *history = &engine->history;
 	static struct tt_rollback rollback;
 	uint64_t rollbacks = 0;
 
@@ -203,12 +204,13 @@ own(struct tt_history *history)
 				.length = (uint64_t)PAGES * PAGE,
 				.to = {.kind = TT_WHEN_SEQ,
 				       .value =
-					       (int64_t)(history->horizon.seq + history->seq) / 2}};
-			tt_rollback_submit(&rollback);
+					       (int64_t)(history->window_start.seq + history->seq) /
+					       2}};
+			tt_engine_submit(engine, &g_tt_rollback, &rollback.task);
 			rollbacks++;
 		}
-		take_passed_on(history);
-		tt_history_poll(history);
+		take_passed_on(engine);
+		tt_engine_poll(engine);
 		end_one_request(&g_owners_media);
 	}
 	return rollbacks;
@@ -231,7 +233,6 @@ reads_on_another_thread_see_whole_writes(void)
 			     .free_buffer = tt_posix_free_buffer,
 			     .log = drop_message,
 			     .slice = 64};
-	struct tt_error error;
 	struct tt_port port;
 	pthread_t thread;
 	int rc;
@@ -243,20 +244,20 @@ reads_on_another_thread_see_whole_writes(void)
 	init_media(&g_owners_media, size);
 	init_media(&g_guests_media, size);
 	tt_lifecycle_create(&g_life, &env, &blueprint);
-	while ((rc = tt_lifecycle_open(&g_life, &error)) == -EINPROGRESS) {
+	while ((rc = tt_lifecycle_open(&g_life)) == -EINPROGRESS) {
 		end_one_request(&g_owners_media);
 	}
 	CU_ASSERT_EQUAL_FATAL(rc, 0);
-	CU_ASSERT_EQUAL_FATAL(tt_port_init(&port, g_life.history, &g_guests_media.media, pass_on),
-			      0);
+	CU_ASSERT_EQUAL_FATAL(
+		tt_port_init(&port, &g_life.engine->io, &g_guests_media.media, pass_on), 0);
 
 	CU_ASSERT_EQUAL_FATAL(pthread_create(&thread, NULL, guest, &port), 0);
-	CU_ASSERT(own(g_life.history) > 0);
+	CU_ASSERT(own(g_life.engine) > 0);
 	pthread_join(thread, NULL);
 	CU_ASSERT_EQUAL(g_wrong, 0);
 	CU_ASSERT(g_reads_with_data > 0);
-	CU_ASSERT(g_life.history->store.cleaner.moved_pages > 0);
-	CU_ASSERT(tt_sanitizer_counts(g_life.history).pages > 0);
+	CU_ASSERT(g_life.engine->history.store.cleaner.moved_pages > 0);
+	CU_ASSERT(tt_sanitizer_counts(&g_life.engine->sanitizer).pages > 0);
 
 	tt_port_fini(&port);
 	while (tt_lifecycle_close(&g_life) == -EINPROGRESS) {

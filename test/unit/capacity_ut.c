@@ -4,8 +4,8 @@
 
 #include "fixture.h"
 
-#include "history/provision.h"
-#include "history/stats.h"
+#include "ops/provision.h"
+#include "engine/stats.h"
 
 #define STRIDE 16U
 
@@ -45,7 +45,7 @@ a_flood_cannot_shorten_the_window(void)
 {
 	struct tt_blueprint blueprint = small_store();
 	uint64_t good, bad;
-	struct tt_stats stats;
+	struct tt_usage_stats stats;
 
 	set_up(&blueprint);
 	good = fill_volume(1);
@@ -57,7 +57,7 @@ a_flood_cannot_shorten_the_window(void)
 	let_pass(10 * TT_MSEC);
 	CU_ASSERT_EQUAL(g_machine.logged, 2);
 	ASSERT_MENTIONS(g_machine.last_log, "store_filling");
-	tt_stats_get(volume(), &stats);
+	stats = tt_usage_stats(&g_machine.engine->space);
 	CU_ASSERT_EQUAL(stats.protected_bytes, stats.total_bytes);
 	trim_until_refused();
 	bad = newest();
@@ -69,14 +69,14 @@ a_flood_cannot_shorten_the_window(void)
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL(flood(1), blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
 	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
-	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
 
 	/* Time alone cures it. */
 	flood(1);
-	tt_stats_get(volume(), &stats);
+	stats = tt_usage_stats(&g_machine.engine->space);
 	CU_ASSERT_TRUE(stats.full);
 	let_pass(3 * DAY + TT_SEC);
-	tt_stats_get(volume(), &stats);
+	stats = tt_usage_stats(&g_machine.engine->space);
 	CU_ASSERT_FALSE(stats.full);
 	fill_volume(3);
 	tear_down();
@@ -116,7 +116,7 @@ the_memory_budget_keeps_a_rollback_and_its_undo(void)
 	CU_ASSERT(flood(1) >= 256);
 	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
 	CU_ASSERT(flood(1) >= 256);
-	CU_ASSERT(tt_capacity_memory_used(g_machine.history) <= TT_MIB);
+	CU_ASSERT(tt_capacity_memory_used(&g_machine.engine->space) <= TT_MIB);
 
 	while (roll_back_all(good) == 0 && roll_back_all(bad) == 0) {
 	}
@@ -131,17 +131,17 @@ static void
 without_a_floor_history_makes_way_only_as_needed(void)
 {
 	struct tt_blueprint blueprint = small_store();
-	struct tt_stats stats;
+	struct tt_usage_stats stats;
 
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
 	set_up(&blueprint);
 	fill_volume(1);
 	fill_volume(2);
-	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
 	for (uint32_t value = 3; value < 20; value++) {
 		fill_volume(value);
 	}
-	tt_stats_get(volume(), &stats);
+	stats = tt_usage_stats(&g_machine.engine->space);
 	CU_ASSERT(stats.free_bytes < stats.total_bytes / 10);
 	CU_ASSERT_EQUAL(stats.protected_bytes, stats.live_bytes);
 	tear_down();
@@ -156,7 +156,7 @@ a_thin_volume_that_fills_its_store_can_be_trimmed(void)
 	blueprint.volume.size = TT_MIB << 26;
 	set_up(&blueprint);
 	CU_ASSERT_EQUAL(write_pages(tt_volume_pages(volume()) - 1, 1, 5), 0);
-	CU_ASSERT(tt_capacity_memory_used(g_machine.history) < 100 * TT_KIB);
+	CU_ASSERT(tt_capacity_memory_used(&g_machine.engine->space) < 100 * TT_KIB);
 	flood(1);
 	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
 	CU_ASSERT_EQUAL(read_page(tt_volume_pages(volume()) - 1, TT_LIVE), 5);
@@ -218,22 +218,24 @@ page_tables_count_against_the_budget_whoever_makes_them(void)
 	for (uint64_t i = 1; i < 1000; i++) {
 		CU_ASSERT_EQUAL(copy_bytes(0, i * stride, PAGE), 0);
 	}
-	CU_ASSERT_EQUAL(tt_capacity_memory_used(g_machine.history), 0);
+	CU_ASSERT_EQUAL(tt_capacity_memory_used(&g_machine.engine->space), 0);
 	for (uint64_t i = 0; i < 300; i++) {
 		CU_ASSERT_EQUAL(write_pages(i * TT_CHUNK_ENTRIES, 1, 1), 0);
 	}
-	CU_ASSERT_EQUAL(RUN_TASK(tt_new_volume_submit, &clone), -ENOSPC);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_range_change_submit, &ranges), -ENOSPC);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_new_volume, &clone), -ENOSPC);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_range_change, &ranges), -ENOSPC);
 	ASSERT_MENTIONS(g_error.message, "max_memory_mib");
 	CU_ASSERT_EQUAL(roll_back_all(0), 0);
 	tear_down();
 }
 
 static int
-hold_expiry(struct tt_task *task)
+hold_expiry(void *task)
 {
 	return -EINPROGRESS;
 }
+
+static const struct tt_task_type g_endless = {.steps = TT_STEPS(TT_STEP(hold_expiry))};
 
 static void
 a_full_store_fails_writes_while_expiry_is_held(void)
@@ -246,11 +248,10 @@ a_full_store_fails_writes_while_expiry_is_held(void)
 	write_pages(0, 1, 1);
 	let_pass(DAY);
 	flood(1);
-	prepare_task(&task);
-	tt_task_submit(&task, hold_expiry);
+	start_task(&g_endless, &task);
 	let_pass(TT_SEC);
 	let_pass(2 * DAY);
-	CU_ASSERT(tt_retention_can_reclaim(g_machine.history));
+	CU_ASSERT(tt_retention_can_reclaim(&g_machine.engine->space));
 	start = g_machine.now;
 	CU_ASSERT_EQUAL(write_pages(0, 1, 1), -ENOSPC);
 	CU_ASSERT(g_machine.now - start < TT_SEC);
@@ -268,14 +269,14 @@ a_closed_view_gives_its_space_back(void)
 	blueprint.policy.values[TT_BACKGROUND_MIB_PER_SEC] = 1;
 	set_up(&blueprint);
 	fill_volume(1);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_pin_submit, &view), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_pin, &view), 0);
 	fill_volume(2);
 	fill_volume(3);
 	let_pass(TT_SEC);
 	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 2048);
 	CU_ASSERT_EQUAL(read_page(77, view.pin.point.seq), 1);
 
-	CU_ASSERT_EQUAL(RUN_TASK(tt_unpin_submit, &view), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_unpin, &view), 0);
 	let_pass(TT_SEC / 2);
 	CU_ASSERT(g_machine.history->store.contents.kept > 1024);
 	for (int second = 0; second < 5; second++) {

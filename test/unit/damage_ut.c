@@ -198,7 +198,7 @@ a_failing_base_turns_the_store_read_only(void)
 		ASSERT_MENTIONS(g_machine.last_log, "read-only");
 		CU_ASSERT_EQUAL(write_pages(0, 1, 7), -EIO);
 		CU_ASSERT_EQUAL(roll_back_all(1), -EROFS);
-		CU_ASSERT_EQUAL(RUN_TASK(tt_pin_submit, &view), 0);
+		CU_ASSERT_EQUAL(RUN_TASK(&g_tt_pin, &view), 0);
 		CU_ASSERT_EQUAL(read_page(0, view.pin.point.seq), 1);
 		CU_ASSERT_EQUAL(tt_sim_unload(&g_machine), -EIO);
 		CU_ASSERT_EQUAL_FATAL(tt_sim_load(&g_machine), 0);

@@ -81,11 +81,11 @@ random_data_is_read_once_and_left_alone(void)
 		write_noise(i % PAGES, i);
 	}
 	live_for(4);
-	reads = g_machine.history->packer.jobs.reads;
+	reads = g_machine.engine->packer.jobs.reads;
 	CU_ASSERT_EQUAL(reads, 2 * PAGES);
-	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.bins.pages_written, 0);
+	CU_ASSERT_EQUAL(g_machine.engine->packer.jobs.bins.pages_written, 0);
 	live_for(4);
-	CU_ASSERT_EQUAL(g_machine.history->packer.jobs.reads, reads);
+	CU_ASSERT_EQUAL(g_machine.engine->packer.jobs.reads, reads);
 	tear_down();
 }
 
@@ -173,7 +173,7 @@ packing_waits_for_a_gap_and_stops_for_a_request(void)
 	uint64_t reads;
 
 	set_up_packing();
-	jobs = &g_machine.history->packer.jobs;
+	jobs = &g_machine.engine->packer.jobs;
 	write_edits(1000, 0);
 	write_edits(1000, 1);
 	CU_ASSERT_EQUAL(jobs->reads, 0);
@@ -187,7 +187,7 @@ packing_waits_for_a_gap_and_stops_for_a_request(void)
 	while (jobs->reads == reads) {
 		tt_sim_step(&g_machine);
 	}
-	CU_ASSERT(g_machine.history->now - g_machine.history->packer.idle.last_request <
+	CU_ASSERT(g_machine.history->now - g_machine.engine->io.idle.last_request <
 		  TT_MIN_IDLE_GAP);
 	live_for(4);
 	CU_ASSERT_EQUAL(contents()->packed, 1000);

@@ -5,8 +5,8 @@
 #include "suite.h"
 
 #include "guard/detector.h"
-#include "guard/marks.h"
-#include "sim/random.h"
+#include "guard/block_set.h"
+#include "util/random.h"
 
 #define BLOCK (4 * TT_KIB)
 #define REQUEST (64 * TT_KIB)
@@ -252,17 +252,17 @@ copies_written_back_after_the_trim_are_found(void)
 }
 
 static void
-a_copy_larger_than_the_marks_is_traced_to_its_start(void)
+a_copy_larger_than_the_read_set_is_traced_to_its_start(void)
 {
-	const uint64_t size = 3 * DISK_SIZE, piece = 4 * TT_MIB;
+	const uint64_t size = 3 * DISK_SIZE, stride = 4 * TT_MIB;
 	uint64_t clean;
 
 	new_guest();
 	clean = make_files(FILES_SIZE);
 	pass(100 * TT_SEC);
-	for (uint64_t done = 0; done < size; done += piece) {
-		tt_detector_note_read(g_guest.detector, DISK_SIZE + done, piece, g_guest.now);
-		write_range(FREE_AT, piece, RANDOM);
+	for (uint64_t done = 0; done < size; done += stride) {
+		tt_detector_note_read(g_guest.detector, DISK_SIZE + done, stride, g_guest.now);
+		write_range(FREE_AT, stride, RANDOM);
 		commit_journal();
 	}
 	tt_detector_note_trim(g_guest.detector, DISK_SIZE, size, size, point_at(NULL, g_guest.now),
@@ -393,16 +393,16 @@ a_plain_start_does_not_hide_a_payload(void)
 }
 
 static void
-marks_are_found_in_a_huge_range(void)
+blocks_are_found_in_a_huge_range(void)
 {
 	const uint64_t far = UINT64_C(200) << 40;
-	struct tt_marks *marks = tt_must_alloc(sizeof(*marks));
+	struct tt_block_set *set = tt_must_alloc(sizeof(*set));
 
-	tt_marks_add(marks, far - 3 * BLOCK, 40 * BLOCK, 0);
-	CU_ASSERT_EQUAL(tt_marks_take(marks, far + 2 * far / 200, far / 200, 0, NULL, NULL), 0);
-	CU_ASSERT_EQUAL(tt_marks_take(marks, far + BLOCK, far / 200, 0, NULL, NULL), 36 * BLOCK);
-	CU_ASSERT_EQUAL(tt_marks_take(marks, 0, UINT64_MAX, 0, NULL, NULL), 4 * BLOCK);
-	free(marks);
+	tt_block_set_add(set, far - 3 * BLOCK, 40 * BLOCK, 0);
+	CU_ASSERT_EQUAL(tt_block_set_take(set, far + 2 * far / 200, far / 200, 0, NULL, NULL), 0);
+	CU_ASSERT_EQUAL(tt_block_set_take(set, far + BLOCK, far / 200, 0, NULL, NULL), 36 * BLOCK);
+	CU_ASSERT_EQUAL(tt_block_set_take(set, 0, UINT64_MAX, 0, NULL, NULL), 4 * BLOCK);
+	free(set);
 }
 
 static void
@@ -459,14 +459,14 @@ main(void)
 		TEST(the_clean_point_precedes_a_slow_start),
 		TEST(a_late_trim_points_before_the_copying),
 		TEST(copies_written_back_after_the_trim_are_found),
-		TEST(a_copy_larger_than_the_marks_is_traced_to_its_start),
+		TEST(a_copy_larger_than_the_read_set_is_traced_to_its_start),
 		TEST(a_flood_over_plain_data_is_found),
 		TEST(an_episode_is_reported_once),
 		TEST(housekeeping_raises_nothing),
 		TEST(fast_random_io_raises_nothing),
 		TEST(an_encrypted_volume_is_judged_by_pattern),
 		TEST(a_plain_start_does_not_hide_a_payload),
-		TEST(marks_are_found_in_a_huge_range),
+		TEST(blocks_are_found_in_a_huge_range),
 		TEST(the_timeline_counts_each_signal),
 		TEST(steps_of_the_timeline_add_up_over_days),
 		CU_TEST_INFO_NULL,

@@ -2,7 +2,7 @@
 
 #include "fixture.h"
 
-#include "sim/audit.h"
+#include "tt_check/recount.h"
 
 struct tt_sim_machine g_machine;
 struct tt_error g_error;
@@ -32,7 +32,7 @@ void
 tear_down(void)
 {
 	if (g_machine.history != NULL) {
-		CU_ASSERT_PTR_NULL(tt_sim_audit(g_machine.history));
+		CU_ASSERT_PTR_NULL(tt_recount(g_machine.history));
 	}
 	tt_sim_machine_fini(&g_machine);
 }
@@ -185,11 +185,12 @@ task_done(struct tt_task *task)
 }
 
 void
-prepare_task(struct tt_task *task)
+start_task(const struct tt_task_type *type, struct tt_task *task)
 {
 	task->volume = task->volume != NULL ? task->volume : volume();
 	task->done = task_done;
 	g_status = -EINPROGRESS;
+	tt_sim_submit(&g_machine, type, task);
 }
 
 int
@@ -217,9 +218,9 @@ int64_t
 resolve(const char *text)
 {
 	struct tt_query query = {.kind = TT_QUERY_READ, .until = when(text)};
-	int rc = RUN_TASK(tt_query_submit, &query);
+	int rc = RUN_TASK(&g_tt_query, &query);
 
-	return rc != 0 ? rc : (int64_t)query.cursor.until;
+	return rc != 0 ? rc : (int64_t)query.position.until;
 }
 
 int
@@ -227,7 +228,7 @@ roll_back_all(uint64_t seq)
 {
 	struct tt_rollback rollback = {.length = volume()->size, .to = when_seq(seq)};
 
-	return RUN_TASK(tt_rollback_submit, &rollback);
+	return RUN_TASK(&g_tt_rollback, &rollback);
 }
 
 int
@@ -236,7 +237,7 @@ snapshot(const char *name, bool create)
 	struct tt_pinning pinning = {0};
 
 	snprintf(pinning.pin.name, TT_NAME_SIZE, "%s", name);
-	return RUN_TASK(create ? tt_pin_submit : tt_unpin_submit, &pinning);
+	return RUN_TASK(create ? &g_tt_pin : &g_tt_unpin, &pinning);
 }
 
 int
@@ -246,5 +247,5 @@ set_policy(enum tt_setting setting, uint64_t value)
 
 	request.change.given[setting] = true;
 	request.change.values[setting] = value;
-	return RUN_TASK(tt_set_policy_submit, &request);
+	return RUN_TASK(&g_tt_set_policy, &request);
 }

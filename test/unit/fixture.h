@@ -5,9 +5,10 @@
 #ifndef TT_UNIT_FIXTURE_H
 #define TT_UNIT_FIXTURE_H
 
-#include "history/admin.h"
-#include "history/query.h"
-#include "history/rollback.h"
+#include "ops/admin.h"
+#include "ops/protect.h"
+#include "ops/query.h"
+#include "ops/rollback.h"
 #include "sim/machine.h"
 #include "suite.h"
 
@@ -48,9 +49,9 @@ int copy_bytes(uint64_t source, uint64_t offset, uint64_t length);
 int flush(void);
 int64_t read_page(uint64_t page, uint64_t seq);
 
-/* Gives the task its volume, submits it with the caller's function, and waits for it. */
-#define RUN_TASK(submit, request) (prepare_task(&(request)->task), (submit)(request), await_task())
-void prepare_task(struct tt_task *task);
+/* Gives the task its volume, and submits it. The second also waits for it. */
+void start_task(const struct tt_task_type *type, struct tt_task *task);
+#define RUN_TASK(type, request) (start_task((type), &(request)->task), await_task())
 int await_task(void);
 
 struct tt_when when(const char *text);

@@ -4,7 +4,7 @@
 
 #include "edits.h"
 
-#include "history/purge.h"
+#include "ops/purge.h"
 
 #define HOUR (3600 * TT_SEC)
 #define MISSING (-2)
@@ -40,7 +40,7 @@ recover_page(uint64_t page, struct tt_when at)
 				 .missing = &missing};
 
 	missing = (struct tt_missing){0};
-	if (RUN_TASK(tt_query_submit, &query) != 0) {
+	if (RUN_TASK(&g_tt_query, &query) != 0) {
 		return UNREADABLE;
 	}
 	return missing.pages > 0 ? MISSING : (int64_t)words[0];
@@ -62,7 +62,7 @@ attack(void)
 	write_pages(2, 1, 2);
 	write_pages(0, 1, 3);
 	flood(5000);
-	CU_ASSERT(g_machine.history->horizon.seq > clean + 4);
+	CU_ASSERT(g_machine.history->window_start.seq > clean + 4);
 	return clean;
 }
 
@@ -90,7 +90,7 @@ start_write(struct tt_io *io, uint64_t page, uint32_t value)
 			     .length = PAGE,
 			     .done = write_ended};
 	tt_port_submit(&g_machine.port, io);
-	tt_history_poll(g_machine.history);
+	tt_engine_poll(g_machine.engine);
 	CU_ASSERT(io->seq > newest());
 }
 
@@ -111,7 +111,7 @@ a_read_that_races_writes_returns_what_is_kept(void)
 		seen = read_page(0, TT_LIVE);
 		write_pages(0, 1, 9);
 		flood(5000);
-		CU_ASSERT(g_machine.history->horizon.seq > first + 3);
+		CU_ASSERT(g_machine.history->window_start.seq > first + 3);
 		CU_ASSERT_EQUAL(recover_page(0, when_seq(first + seen - 1)), seen);
 		tear_down();
 	}
@@ -135,8 +135,8 @@ what_was_read_outlasts_a_flood(void)
 	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean + 1)), MISSING);
 
 	rollback.to = when_seq(clean);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_rollback_submit, &rollback), 0);
-	CU_ASSERT(missing.is_partial && missing.pages == 1 && missing.runs[0].page == 2);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_rollback, &rollback), 0);
+	CU_ASSERT(missing.is_partial && missing.pages == 1 && missing.ranges[0].page == 2);
 	for (uint64_t page = 0; page < 4; page++) {
 		CU_ASSERT_EQUAL(read_page(page, TT_LIVE), page == 2 ? 2 : 1);
 	}
@@ -197,7 +197,7 @@ hold(const char *tag, bool holds)
 	struct tt_hold_change change = {.holds = holds};
 
 	snprintf(change.tag, sizeof(change.tag), "%s", tag);
-	return RUN_TASK(tt_hold_change_submit, &change);
+	return RUN_TASK(&g_tt_hold_change, &change);
 }
 
 static int
@@ -205,14 +205,14 @@ lock(uint64_t seconds)
 {
 	struct tt_lock_change change = {.duration_sec = seconds};
 
-	return RUN_TASK(tt_lock_change_submit, &change);
+	return RUN_TASK(&g_tt_lock_change, &change);
 }
 
 static int
 purge(void)
 {
 	struct tt_purge request = {.length = PAGE};
-	int rc = RUN_TASK(tt_purge_submit, &request);
+	int rc = RUN_TASK(&g_tt_purge, &request);
 
 	free(request.snapshots);
 	return rc;
@@ -232,7 +232,7 @@ a_hold_stops_expiry_even_if_writes_fail(void)
 	CU_ASSERT_EQUAL(hold("one", false), 0);
 	CU_ASSERT_EQUAL(hold("one", false), -ENOENT);
 	let_pass(HOUR);
-	CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
 	CU_ASSERT_EQUAL(hold("two", false), 0);
 	CU_ASSERT_EQUAL(write_pages(0, 32, 1), 0);
 	tear_down();
@@ -254,7 +254,7 @@ a_lock_ignores_clock_steps_and_downtime(void)
 	g_machine.now += DAY;
 	CU_ASSERT_EQUAL_FATAL(tt_sim_load(&g_machine), 0);
 
-	CU_ASSERT(g_machine.head.super.locked);
+	CU_ASSERT(g_machine.label.super.locked);
 	CU_ASSERT_EQUAL(lock(60), -EPERM);
 	CU_ASSERT_EQUAL(purge(), -EPERM);
 	CU_ASSERT_EQUAL(snapshot("kept", false), -EPERM);
@@ -267,7 +267,7 @@ a_lock_ignores_clock_steps_and_downtime(void)
 	let_pass(HOUR + 60 * TT_SEC);
 	CU_ASSERT_EQUAL(snapshot("kept", false), 0);
 	CU_ASSERT_EQUAL(restart(true), 0);
-	CU_ASSERT(!g_machine.head.super.locked);
+	CU_ASSERT(!g_machine.label.super.locked);
 	tear_down();
 }
 
@@ -281,10 +281,10 @@ a_guest_cannot_flush_the_audit_log(void)
 	for (uint32_t i = 0; i < 300; i++) {
 		struct tt_rollback rollback = {.task.by_guest = true, .length = PAGE};
 
-		CU_ASSERT_EQUAL(RUN_TASK(tt_rollback_submit, &rollback), 0);
+		CU_ASSERT_EQUAL(RUN_TASK(&g_tt_rollback, &rollback), 0);
 	}
 	CU_ASSERT_EQUAL(restart(true), 0);
-	log = &g_machine.history->audit_log;
+	log = &g_machine.engine->tasks.audit_log;
 	CU_ASSERT_EQUAL(log->count, 1 + TT_GUEST_AUDIT_ENTRIES);
 	CU_ASSERT_STRING_EQUAL(log->entries[0].text, "max_retention_sec 0 -> 600");
 	for (uint32_t i = 0; i < 300; i++) {
@@ -318,8 +318,8 @@ an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 	}
 	let_pass(2 * TT_SEC);
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
-	CU_ASSERT_EQUAL_FATAL(g_machine.history->alerts.count, 1);
-	alert = &g_machine.history->alerts.entries[0];
+	CU_ASSERT_EQUAL_FATAL(g_machine.engine->guard.alerts.count, 1);
+	alert = &g_machine.engine->guard.alerts.entries[0];
 	CU_ASSERT(alert->kind == TT_ALERT_RANSOMWARE && alert->has_snapshot);
 	CU_ASSERT_EQUAL(resolve("snap:alert-1"), (int64_t)clean);
 
@@ -333,7 +333,7 @@ an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 	g_machine.wall_offset -= (int64_t)HOUR;
 	let_pass(TT_SEC);
 	CU_ASSERT_EQUAL(alert[2].kind, TT_ALERT_CLOCK_STEP);
-	CU_ASSERT_EQUAL(g_machine.history->alerts.count, 3);
+	CU_ASSERT_EQUAL(g_machine.engine->guard.alerts.count, 3);
 	tear_down();
 }
 

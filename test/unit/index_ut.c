@@ -38,9 +38,9 @@ changes_are_found_by_seq_and_by_time(void)
 }
 
 static uint32_t
-steps_from_signpost(uint64_t seq)
+steps_from_skip_index(uint64_t seq)
 {
-	uint32_t id = tt_signposts_find(volume(), 0, seq), steps = 0;
+	uint32_t id = tt_skip_index_find(volume(), 0, seq), steps = 0;
 
 	id = id != 0 ? id : tt_versions_oldest(volume(), 0);
 	for (; tt_version_seq(tt_version(g_machine.history, id)) < seq; steps++) {
@@ -64,14 +64,14 @@ a_page_written_a_million_times_is_searched_quickly(void)
 		uint32_t id = tt_versions_find(volume(), 0, seq);
 
 		CU_ASSERT_EQUAL(tt_version_seq(tt_version(g_machine.history, id)), seq);
-		steps += steps_from_signpost(seq);
+		steps += steps_from_skip_index(seq);
 	}
-	CU_ASSERT(steps / 1000 < UINT64_C(2) * TT_SIGNPOST_SPACING);
+	CU_ASSERT(steps / 1000 < UINT64_C(2) * TT_SKIP_SPACING);
 	for (uint64_t seq = 1; seq <= count; seq++) {
-		g_machine.history->horizon.seq = seq;
+		g_machine.history->window_start.seq = seq;
 		tt_versions_expire(volume(), 0, seq);
 	}
-	CU_ASSERT_EQUAL(g_machine.history->versions.used + g_machine.history->signposts.used, 0);
+	CU_ASSERT_EQUAL(g_machine.history->versions.used + g_machine.history->skip_nodes.used, 0);
 	tear_down();
 }
 

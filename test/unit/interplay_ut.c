@@ -4,7 +4,7 @@
 
 #include "edits.h"
 
-#include "history/purge.h"
+#include "ops/purge.h"
 #include "store/pack.h"
 
 static int g_io_status, g_task_status;
@@ -44,7 +44,7 @@ a_rollback_does_not_hang_a_flooded_store(void)
 		write_page(page, bytes);
 	}
 	let_pass(2 * TT_SEC);
-	CU_ASSERT_FATAL(g_machine.history->alerts.entries[0].has_snapshot);
+	CU_ASSERT_FATAL(g_machine.engine->guard.alerts.entries[0].has_snapshot);
 
 	/* The operator's rollback arrives while one of the flood's writes waits for room. */
 	rollback.to = when("snap:alert-1");
@@ -63,8 +63,8 @@ a_rollback_does_not_hang_a_flooded_store(void)
 		tt_port_submit(&g_machine.port, &io);
 		while (g_io_status == -EINPROGRESS && !submitted) {
 			tt_sim_step(&g_machine);
-			if (g_machine.history->capacity.starved) {
-				tt_rollback_submit(&rollback);
+			if (g_machine.engine->space.capacity.starved) {
+				tt_sim_submit(&g_machine, &g_tt_rollback, &rollback.task);
 				submitted = true;
 			}
 		}
@@ -99,7 +99,7 @@ scrubbed_means_scrubbed_while_history_expires(void)
 	struct tt_blueprint blueprint = small_store();
 	struct tt_purge purge = {.offset = 300 * (uint64_t)PAGE, .length = PAGE};
 	const struct tt_contents *contents;
-	const struct tt_mender *mender;
+	const struct tt_repacker *repacker;
 	uint32_t purged, neighbour, location;
 	uint64_t seqs[3];
 	bool expired = false;
@@ -111,7 +111,7 @@ scrubbed_means_scrubbed_while_history_expires(void)
 	}
 	live_for(3);
 	contents = &g_machine.history->store.contents;
-	mender = &g_machine.history->packer.mender;
+	repacker = &g_machine.engine->packer.repacker;
 	purged = tt_versions_get(volume(), 300, seqs[1]).content;
 	neighbour = tt_versions_get(volume(), 301, seqs[1]).content;
 	CU_ASSERT_FATAL(tt_content(contents, purged)->pack ==
@@ -122,19 +122,19 @@ scrubbed_means_scrubbed_while_history_expires(void)
 	purge.since = when("seq:600");
 	purge.task = (struct tt_task){.volume = volume(), .done = task_done};
 	g_task_status = -EINPROGRESS;
-	tt_purge_submit(&purge);
+	tt_sim_submit(&g_machine, &g_tt_purge, &purge.task);
 	while (g_task_status == -EINPROGRESS) {
 		tt_sim_step(&g_machine);
 		/* Stands in for the expiry of a version whose predecessor is guarded or pinned. */
-		if (!expired && mender->whole_passes == 1 && mender->cursor > 302 &&
-		    mender->cursor < neighbour) {
+		if (!expired && repacker->whole_passes == 1 && repacker->cursor > 302 &&
+		    repacker->cursor < neighbour) {
 			struct tt_version version = tt_versions_get(volume(), 301, seqs[1]);
 
 			expired = tt_versions_purge(volume(), 301, tt_version_seq(&version));
 		}
 	}
 	free(purge.snapshots);
-	CU_ASSERT(expired && g_task_status == 0 && purge.task.is_over(&purge.task));
+	CU_ASSERT(expired && g_task_status == 0 && purge.is_scrubbed);
 	CU_ASSERT(!has_slot(location, purged));
 	live_for(5);
 	CU_ASSERT(!has_slot(location, purged));

@@ -49,7 +49,7 @@ submit_watched(struct tt_media *media, struct tt_media_io *io)
 static void
 set_up_hosts(uint64_t seed)
 {
-	tt_sim_machine_init(&g_machine, seed, TT_HEAD_SIZE);
+	tt_sim_machine_init(&g_machine, seed, TT_LABEL_SIZE);
 	g_owner = NULL;
 	g_writes = g_trespasses = 0;
 	for (uint32_t i = 0; i < HOSTS; i++) {

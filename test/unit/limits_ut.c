@@ -4,7 +4,7 @@
 
 #include "fixture.h"
 
-#include "history/provision.h"
+#include "ops/provision.h"
 
 static void
 set_up_roomy(void)
@@ -21,7 +21,7 @@ add_volume(uint32_t number)
 	struct tt_new_volume request = {.info = {.block_size = PAGE, .size = PAGE}};
 
 	snprintf(request.info.name, TT_NAME_SIZE, "%063u", number);
-	return RUN_TASK(tt_new_volume_submit, &request);
+	return RUN_TASK(&g_tt_new_volume, &request);
 }
 
 static void
@@ -52,7 +52,7 @@ snapshots_of_a_volume(void)
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL(snapshot("one more", true), -ENOSPC);
 	ASSERT_MENTIONS(g_error.message, "4096 snapshots");
-	CU_ASSERT_EQUAL(RUN_TASK(tt_new_volume_submit, &clone), -ENOSPC);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_new_volume, &clone), -ENOSPC);
 	CU_ASSERT_EQUAL(snapshot(name, false), 0);
 	CU_ASSERT_EQUAL(snapshot("one more", true), 0);
 	tear_down();
@@ -63,7 +63,7 @@ resize(uint64_t pages)
 {
 	struct tt_resize request = {.size = pages * PAGE};
 
-	return RUN_TASK(tt_resize_submit, &request);
+	return RUN_TASK(&g_tt_resize, &request);
 }
 
 static void
@@ -85,7 +85,7 @@ make_transient(uint64_t page)
 {
 	struct tt_set_attributes request = {.change = {page, 1, .set = TT_TRANSIENT}};
 
-	return RUN_TASK(tt_set_attributes_submit, &request);
+	return RUN_TASK(&g_tt_set_attributes, &request);
 }
 
 static void
@@ -112,7 +112,7 @@ hold(uint32_t number, bool holds)
 	struct tt_hold_change request = {.holds = holds};
 
 	snprintf(request.tag, TT_NAME_SIZE, "%063u", number);
-	return RUN_TASK(tt_hold_change_submit, &request);
+	return RUN_TASK(&g_tt_hold_change, &request);
 }
 
 static void

@@ -4,7 +4,7 @@
 
 #include "edits.h"
 
-#include "history/provision.h"
+#include "ops/provision.h"
 
 #define PAGES 2048U
 /* One in each segment of the first fill. */
@@ -51,8 +51,8 @@ count_alerts(const char *words)
 {
 	uint32_t count = 0;
 
-	for (uint32_t i = 0; i < g_machine.history->alerts.count; i++) {
-		count += strstr(g_machine.history->alerts.entries[i].reason, words) != NULL;
+	for (uint32_t i = 0; i < g_machine.engine->guard.alerts.count; i++) {
+		count += strstr(g_machine.engine->guard.alerts.entries[i].reason, words) != NULL;
 	}
 	return count;
 }
@@ -79,7 +79,7 @@ an_outage_costs_nothing(void)
 		churn(MANY_WRITES / 2);
 		live_for(10);
 
-		CU_ASSERT_EQUAL(g_machine.history->guard_horizon.seq, 0);
+		CU_ASSERT_EQUAL(g_machine.history->guard_start.seq, 0);
 		CU_ASSERT(g_machine.history->store.suspects.read_errors > 100);
 		CU_ASSERT(g_machine.logged - logged <= 5);
 		for (uint32_t page = DAMAGED_EVERY; page < PAGES; page += DAMAGED_EVERY) {
@@ -149,7 +149,7 @@ add_clones(uint32_t count)
 		struct tt_new_volume clone = {.is_clone = true, .info.uuid.u.raw = {3, count}};
 
 		snprintf(clone.info.name, TT_NAME_SIZE, "clone%u", count);
-		CU_ASSERT_EQUAL_FATAL(RUN_TASK(tt_new_volume_submit, &clone), 0);
+		CU_ASSERT_EQUAL_FATAL(RUN_TASK(&g_tt_new_volume, &clone), 0);
 	}
 }
 
@@ -190,7 +190,7 @@ damage_alerts_push_no_other_alert_out(void)
 		read_page(page, TT_LIVE);
 		live_for(20);
 	}
-	CU_ASSERT_EQUAL(g_machine.history->alerts.count, TT_MAX_ALERTS);
+	CU_ASSERT_EQUAL(g_machine.engine->guard.alerts.count, TT_MAX_ALERTS);
 	CU_ASSERT_EQUAL(count_alerts("the wall clock stepped"), 1);
 	CU_ASSERT_EQUAL(count_alerts("tt0 has 3 live pages"), 1);
 	tear_down();

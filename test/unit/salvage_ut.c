@@ -123,14 +123,14 @@ seqs_that_would_overflow_refuse_the_load(void)
 	struct tt_frame_header header;
 
 	CU_ASSERT_FATAL(tt_frame_parse(frame, &store()->super,
-				       (middle - TT_HEAD_SIZE) / TT_BLOCK_SIZE, &header));
+				       (middle - TT_LABEL_SIZE) / TT_BLOCK_SIZE, &header));
 	record = tt_record_begin(&out);
-	tt_encode_span(
-		&out,
-		&(struct tt_span){.time = tt_point_of_seq(g_machine.history, WRITES / 2).time,
-				  .lost_before = TT_MAX_SEQ},
-		false);
-	tt_record_end(&out, record, TT_RECORD_SPAN);
+	tt_encode_period(&out,
+			 &(struct tt_clock_period){
+				 .time = tt_point_of_seq(g_machine.history, WRITES / 2).time,
+				 .lost_before = TT_MAX_SEQ},
+			 false);
+	tt_record_end(&out, record, TT_RECORD_CLOCK_PERIOD);
 	header.size = out.next - frame;
 	tt_frame_seal(frame, &store()->super, &header);
 	CU_ASSERT_EQUAL(restart_as(TT_LOAD_WRITABLE), -EILSEQ);

@@ -4,8 +4,8 @@
 
 #include "edits.h"
 
-#include "history/provision.h"
-#include "history/purge.h"
+#include "ops/provision.h"
+#include "ops/purge.h"
 #include "sim/world.h"
 
 #define PAGES 100U
@@ -60,7 +60,7 @@ each_policy_scrubs_in_its_own_time(void)
 		}
 		let_pass(100 * TT_MSEC);
 		CU_ASSERT_EQUAL(copies_on_disk(5, 0), policy == TT_SANITIZE_OFF);
-		CU_ASSERT_EQUAL(tt_sanitizer_pending_pages(g_machine.history), 0);
+		CU_ASSERT_EQUAL(tt_sanitizer_pending_pages(&g_machine.engine->sanitizer), 0);
 		tear_down();
 	}
 }
@@ -72,11 +72,11 @@ the_deadline_holds_with_no_requests(void)
 	set_policy(TT_SANITIZE_DEADLINE_SEC, 6);
 	overwrite_one(5);
 	live_for(1);
-	CU_ASSERT_EQUAL(tt_sanitizer_pending_pages(g_machine.history), 1);
+	CU_ASSERT_EQUAL(tt_sanitizer_pending_pages(&g_machine.engine->sanitizer), 1);
 	live_for(5);
 	CU_ASSERT_EQUAL(copies_on_disk(5, 0), 0);
-	CU_ASSERT(tt_sanitizer_counts(g_machine.history).worst_unsafe_time > TT_SEC);
-	CU_ASSERT(tt_sanitizer_counts(g_machine.history).worst_unsafe_time < 6 * TT_SEC);
+	CU_ASSERT(tt_sanitizer_counts(&g_machine.engine->sanitizer).worst_unsafe_time > TT_SEC);
+	CU_ASSERT(tt_sanitizer_counts(&g_machine.engine->sanitizer).worst_unsafe_time < 6 * TT_SEC);
 	tear_down();
 }
 
@@ -86,7 +86,7 @@ neighbours_leave_a_unit_before_it_is_scrubbed(void)
 	set_up_sanitizer(TT_SANITIZE_IMMEDIATE, 3);
 	overwrite_one(4);
 	live_for(1);
-	CU_ASSERT_EQUAL(tt_sanitizer_counts(g_machine.history).moves, 2);
+	CU_ASSERT_EQUAL(tt_sanitizer_counts(&g_machine.engine->sanitizer).moves, 2);
 	CU_ASSERT_EQUAL(restart(true), 0);
 	for (uint32_t page = 3; page < 6; page++) {
 		CU_ASSERT_EQUAL(copies_on_disk(page, 0), page != 4);
@@ -159,12 +159,12 @@ a_purge_takes_a_version_out_of_its_chain(void)
 	live_for(2);
 	purge.since = when("snap:zero");
 	purge.until = when("snap:one");
-	CU_ASSERT_EQUAL(RUN_TASK(tt_purge_submit, &purge), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_purge, &purge), 0);
 	CU_ASSERT_EQUAL(purge.versions, PAGES);
 	CU_ASSERT_EQUAL_FATAL(purge.snapshot_count, 1);
 	CU_ASSERT_STRING_EQUAL(purge.snapshots[0], "one");
 	free(purge.snapshots);
-	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine, true));
+	CU_ASSERT_PTR_NULL(tt_sim_find_expired_data(&g_machine, true));
 	CU_ASSERT_EQUAL(copies_on_disk(5, 1), 0);
 
 	CU_ASSERT_EQUAL(restart(true), 0);
@@ -174,7 +174,7 @@ a_purge_takes_a_version_out_of_its_chain(void)
 	ASSERT_MENTIONS(g_error.message, "purged");
 	rollback.to = when_seq(seqs[1]);
 	rollback.zeroes_purged = true;
-	CU_ASSERT_EQUAL(RUN_TASK(tt_rollback_submit, &rollback), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_rollback, &rollback), 0);
 	CU_ASSERT_EQUAL(read_page(0, TT_LIVE), 0);
 	tear_down();
 }
@@ -191,7 +191,7 @@ a_purge_frees_a_flooded_store(void)
 	snapshot("clean", true);
 	while (write_pages(0, 32, 9) == 0) {
 	}
-	CU_ASSERT_EQUAL(RUN_TASK(tt_purge_submit, &purge), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_purge, &purge), 0);
 	free(purge.snapshots);
 	write_edits(1000, 1);
 	CU_ASSERT(has_edits(PAGES, clean, 0));
@@ -218,8 +218,8 @@ a_lock_does_not_wait_for_a_purges_scrub(void)
 	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
 	purge.task.volume = volume();
 	g_purge_status = -EINPROGRESS;
-	tt_purge_submit(&purge);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_lock_change_submit, &lock), 0);
+	tt_sim_submit(&g_machine, &g_tt_purge, &purge.task);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_lock_change, &lock), 0);
 	CU_ASSERT_EQUAL(g_purge_status, -EINPROGRESS);
 	CU_ASSERT_EQUAL(tt_sim_await(&g_machine, &g_purge_status, 3 * PATIENCE), 0);
 	free(purge.snapshots);
@@ -250,7 +250,7 @@ a_store_over_its_limit_erases_deltas_or_says_why_not(void)
 	CU_ASSERT_EQUAL(set_policy(TT_RECOVERY_MIB, 4), 0);
 	purge.task.volume = volume();
 	g_purge_status = -EINPROGRESS;
-	tt_purge_submit(&purge);
+	tt_sim_submit(&g_machine, &g_tt_purge, &purge.task);
 	live_for(2);
 	CU_ASSERT_EQUAL(g_purge_status, -EINPROGRESS);
 	ASSERT_MENTIONS(g_machine.last_log, "no room to rewrite their packs");
@@ -258,7 +258,7 @@ a_store_over_its_limit_erases_deltas_or_says_why_not(void)
 	CU_ASSERT_EQUAL(set_policy(TT_RECOVERY_MIB, 2), 0);
 	CU_ASSERT_EQUAL_FATAL(tt_sim_await(&g_machine, &g_purge_status, PATIENCE), 0);
 	free(purge.snapshots);
-	CU_ASSERT_PTR_NULL(tt_sim_find_residue(&g_machine, true));
+	CU_ASSERT_PTR_NULL(tt_sim_find_expired_data(&g_machine, true));
 	CU_ASSERT_EQUAL(read_page(0, first), UNREADABLE);
 	CU_ASSERT_EQUAL(read_bytes(1, first, noise), 0);
 	tear_down();

@@ -4,8 +4,8 @@
 
 #include "fixture.h"
 
-#include "history/provision.h"
-#include "history/tree.h"
+#include "ops/provision.h"
+#include "ops/snapshot_list.h"
 
 static void
 set_up_without_history(void)
@@ -23,7 +23,7 @@ clone_of(struct tt_volume *source, uint32_t number)
 	struct tt_new_volume request = {.task.volume = source, .is_clone = true};
 
 	snprintf(request.info.name, sizeof(request.info.name), "clone%u", number);
-	CU_ASSERT_EQUAL_FATAL(RUN_TASK(tt_new_volume_submit, &request), 0);
+	CU_ASSERT_EQUAL_FATAL(RUN_TASK(&g_tt_new_volume, &request), 0);
 	return g_machine.history->volume_by_id[request.id];
 }
 
@@ -31,7 +31,7 @@ static void
 the_list_says_what_deleting_a_snapshot_frees(void)
 {
 	static const uint64_t frees[] = {3, 0, 0, 7};
-	struct tt_tree tree = {.with_space = true};
+	struct tt_snapshot_list tree = {.with_space = true};
 
 	set_up_without_history();
 	write_pages(0, 10, 1);
@@ -44,7 +44,7 @@ the_list_says_what_deleting_a_snapshot_frees(void)
 	CU_ASSERT_EQUAL(snapshot("last", true), -EEXIST);
 	trim_pages(0, 7);
 
-	CU_ASSERT_EQUAL(RUN_TASK(tt_tree_submit, &tree), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_snapshot_list, &tree), 0);
 	CU_ASSERT_EQUAL_FATAL(tree.snapshot_count, SPDK_COUNTOF(frees));
 	for (size_t i = 0; i < SPDK_COUNTOF(frees); i++) {
 		struct tt_pinning request = {0};
@@ -53,7 +53,7 @@ the_list_says_what_deleting_a_snapshot_frees(void)
 		CU_ASSERT_EQUAL(tree.snapshots[i].frees_pages, frees[i]);
 		if (frees[i] > 0) {
 			memcpy(request.pin.name, tree.snapshots[i].name, TT_NAME_SIZE);
-			CU_ASSERT_EQUAL(RUN_TASK(tt_unpin_submit, &request), 0);
+			CU_ASSERT_EQUAL(RUN_TASK(&g_tt_unpin, &request), 0);
 			let_pass(TT_SEC);
 			CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, kept - frees[i]);
 		}
@@ -73,8 +73,7 @@ generations_outlive_their_ancestors_and_leave_nothing(void)
 
 		CU_ASSERT_EQUAL(write_pages(generation % 100, 1, generation), 0);
 		g_volume = clone_of(volume(), generation);
-		prepare_task(&deletion);
-		tt_delete_volume_submit(&deletion);
+		start_task(&g_tt_delete_volume, &deletion);
 		CU_ASSERT_EQUAL(await_task(), 0);
 	}
 	let_pass(TT_SEC);
@@ -97,7 +96,7 @@ merge(uint64_t base, enum tt_on_conflict on_conflict)
 		.on_conflict = on_conflict,
 	};
 
-	return RUN_TASK(tt_range_change_submit, &change);
+	return RUN_TASK(&g_tt_range_change, &change);
 }
 
 static void
@@ -165,12 +164,11 @@ cleaning_may_move_the_edge_of_a_rollback(void)
 	store = &g_machine.history->store;
 	write_pages(1023, 1, 1);
 	g_machine.env.slice = 4;
-	prepare_task(&rollback.task);
-	tt_rollback_submit(&rollback);
-	while (g_machine.history->bulk.volume == NULL) {
+	start_task(&g_tt_rollback, &rollback.task);
+	while (g_machine.engine->records.bulk.volume == NULL) {
 		tt_sim_step(&g_machine);
 	}
-	moved.content = g_machine.history->bulk.edge_contents[TT_TAIL];
+	moved.content = g_machine.engine->records.bulk.edge_contents[TT_LAST_EDGE];
 	moved.crc = tt_content(&store->contents, moved.content)->crc;
 	moved.location = tt_segments_allocate(store, TT_STREAM_PAST, 0);
 	tt_placement_put(&out, moved);

@@ -5,7 +5,7 @@
 #ifndef TT_UNIT_SUITE_H
 #define TT_UNIT_SUITE_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 #include <CUnit/Basic.h>
 

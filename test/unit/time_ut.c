@@ -106,11 +106,11 @@ a_period_may_start_before_a_history_that_is_whole(void)
 	struct tt_query cut = whole;
 
 	set_up_two_writes();
-	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &whole), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &whole), 0);
 	CU_ASSERT_EQUAL(whole.count, 2);
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_MAX_RETENTION_SEC, 300);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &cut), -ERANGE);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &cut), -ERANGE);
 	tear_down();
 }
 
@@ -125,7 +125,7 @@ ages_and_the_floor_ignore_clock_steps(void)
 		CU_ASSERT_EQUAL(resolve(wall_text(0)), 2);
 		CU_ASSERT_EQUAL(restart(true), 0);
 		CU_ASSERT_EQUAL(resolve("-10m"), 1);
-		CU_ASSERT_EQUAL(g_machine.history->horizon.seq, 0);
+		CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
 	}
 	tear_down();
 }
@@ -203,14 +203,14 @@ an_old_version_keeps_its_time_to_the_second(void)
 	set_up_two_writes();
 	let_pass(DAY);
 	write_pages(0, 1, 3);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &before), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &before), 0);
 	let_pass(DAY);
 	write_pages(1, 1, 4);
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_KEEP_HISTORY, false);
 	let_pass(TT_SEC);
 	CU_ASSERT_EQUAL(g_machine.history->change_count, 0);
-	CU_ASSERT_EQUAL(RUN_TASK(tt_query_submit, &after), 0);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &after), 0);
 	CU_ASSERT_EQUAL(entries[1].seq, 3);
 	CU_ASSERT((uint64_t)(entries[0].wall - entries[1].wall) < TT_SEC);
 	tear_down();

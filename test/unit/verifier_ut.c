@@ -4,7 +4,7 @@
 
 #include "edits.h"
 
-#include "history/verifier.h"
+#include "ops/verifier.h"
 
 #define PAGE_BLOCKS (PAGE / TT_SIM_SECTOR)
 
@@ -13,8 +13,8 @@ static struct tt_verifier g_verifier;
 static void
 start(uint32_t max_findings)
 {
-	CU_ASSERT_EQUAL_FATAL(tt_verifier_start(&g_verifier, g_machine.history, TT_VERIFY_PACED,
-						max_findings, &g_error),
+	CU_ASSERT_EQUAL_FATAL(tt_verifier_start(&g_verifier, &g_machine.engine->space,
+						TT_VERIFY_PACED, max_findings, &g_error),
 			      0);
 }
 
@@ -30,9 +30,12 @@ finish(void)
 static void
 close_all(void)
 {
-	while (!tt_verifier_close(&g_verifier)) {
+	tt_verifier_stop(&g_verifier);
+	while (tt_verifier_is_running(&g_verifier)) {
+		tt_verifier_poll(&g_verifier);
 		tt_sim_step(&g_machine);
 	}
+	tt_verifier_fini(&g_verifier);
 	tear_down();
 }
 
@@ -43,7 +46,7 @@ damage(uint64_t page, uint64_t seq)
 	const struct tt_contents *contents = &g_machine.history->store.contents;
 	uint32_t id = tt_versions_get(volume(), page, seq).content;
 
-	id = tt_standing(contents, id).form == TT_PACKED ? tt_content(contents, id)->pack : id;
+	id = tt_refcounts(contents, id).form == TT_PACKED ? tt_content(contents, id)->pack : id;
 	tt_sim_disk_damage(&g_machine.disk,
 			   (uint64_t)tt_content(contents, id)->location * PAGE + 99);
 }
@@ -143,14 +146,15 @@ it_keeps_its_pace_and_holds_nothing_up(void)
 		CU_ASSERT_EQUAL_FATAL(snapshot("passing", i % 2 == 0), 0);
 	}
 	/* More than the store holds was written, so expiry and cleaning went on. */
-	CU_ASSERT(g_machine.history->writer.host_bytes > 20 * TT_MIB);
+	CU_ASSERT(g_machine.engine->io.writer.host_bytes > 20 * TT_MIB);
 	CU_ASSERT(g_verifier.stage == TT_VERIFIER_DONE && g_verifier.findings.count == 0);
 	CU_ASSERT(g_verifier.checked > 900);
 	CU_ASSERT(g_machine.now - started >= (g_verifier.checked - 32) * PAGE * TT_SEC / TT_MIB);
 
 	start(100);
 	tt_verifier_poll(&g_verifier);
-	CU_ASSERT_FALSE(tt_verifier_close(&g_verifier));
+	tt_verifier_stop(&g_verifier);
+	CU_ASSERT(tt_verifier_is_running(&g_verifier));
 	close_all();
 }
 

@@ -5,7 +5,7 @@
 #include "bdev/lock.h"
 #include "bdev/module.h"
 #include "store/geometry.h"
-#include "store/posix_env.h"
+#include "util/posix_env.h"
 
 #include "spdk/env.h"
 #include "spdk/notify.h"
@@ -14,8 +14,7 @@
 
 #include <sys/random.h>
 
-/* A tenth of a millisecond or two of cache misses, so that a poll in which every part works stays
- * short. */
+/* About 0.1 to 0.2 ms of cache misses, so that a poll stays short even if every part has work. */
 #define SLICE 512U
 
 static void *
@@ -114,9 +113,7 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 	if (rc != 0) {
 		return rc;
 	}
-	if (tt_bdev_media_open(&base->media, base->desc) != 0) {
-		return tt_fail(error, -ENOMEM, "it gave no I/O channel. See the target's log");
-	}
+
 	base->env = (struct tt_env){
 		.media = &base->media.media,
 		.monotonic_clock = tt_posix_monotonic_clock,
@@ -128,12 +125,28 @@ tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		.host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
 		.slice = SLICE,
 	};
-	base->media.is_timed = true;
+
 	tt_name_host(base->env.host);
 	if (getrandom(&base->env.salt, sizeof(base->env.salt), GRND_NONBLOCK) < 0) {
 		base->env.salt = spdk_get_ticks();
 	}
 	return 0;
+}
+
+int
+tt_base_attach(struct tt_base *base, struct tt_error *error)
+{
+	if (tt_bdev_media_open(&base->media, base->desc) != 0) {
+		return tt_fail(error, -ENOMEM, "it gave no I/O channel. See the target's log");
+	}
+	base->media.is_timed = true;
+	return 0;
+}
+
+void
+tt_base_detach(struct tt_base *base)
+{
+	tt_bdev_media_close(&base->media);
 }
 
 int
@@ -160,7 +173,6 @@ tt_base_close(struct tt_base *base)
 	if (base->buffers != 0) {
 		tt_log(&base->env, SPDK_LOG_ERROR, "%u I/O buffers were not freed", base->buffers);
 	}
-	tt_bdev_media_close(&base->media);
 	if (base->desc != NULL) {
 		spdk_bdev_close(base->desc);
 		base->desc = NULL;
@@ -177,7 +189,8 @@ tt_base_power_safe(const struct tt_base *base)
 		spdk_bdev_nvme_get_opts(&nvme, sizeof(nvme));
 		return nvme.enable_flush || !spdk_bdev_has_write_cache(base->bdev) ? "yes" : "no";
 	}
-	if (!base->media.can_flush || strcmp(module, "malloc") == 0) {
+	if (!spdk_bdev_io_type_supported(base->bdev, SPDK_BDEV_IO_TYPE_FLUSH) ||
+	    strcmp(module, "malloc") == 0) {
 		return "no";
 	}
 	/* A virtual bdev passes a flush on to something that may drop it. */

@@ -20,6 +20,10 @@ struct tt_base {
 int tt_base_open(struct tt_base *base, const char *name, spdk_bdev_event_cb_t event,
 		 void *event_arg, struct tt_error *error);
 
+/* Makes its media work on the calling thread, until that thread detaches it. */
+int tt_base_attach(struct tt_base *base, struct tt_error *error);
+void tt_base_detach(struct tt_base *base);
+
 /* Keeps other writers out. -EAGAIN while someone else only has it open for writing. */
 int tt_base_claim(struct tt_base *base, bool writable, struct tt_error *error);
 

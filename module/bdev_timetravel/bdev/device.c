@@ -2,8 +2,10 @@
 
 #include "bdev/device.h"
 
-#include "bdev/channel.h"
 #include "bdev/disk.h"
+#include "bdev/owner.h"
+#include "bdev/submission.h"
+#include "bdev/threads.h"
 
 #include "spdk/env.h"
 
@@ -51,17 +53,16 @@ wake_waiters(struct tt_device *device, struct tt_device *running)
 	}
 }
 
-/* Most bdevs that are examined are just not ours, which is no news. */
+/* Whether the error is worth logging. Most bdevs that are examined simply hold no store. */
 static bool
 is_news(const struct tt_device *device)
 {
 	return device->intent.kind != TT_INTENT_EXAMINE ||
-	       (device->head.task == TT_HEAD_PROBE && device->head.offset > 0 &&
-		device->error.code != -ENODATA);
+	       (device->label.offset > 0 && device->error.code != -ENODATA);
 }
 
 static void
-release(struct tt_device *device)
+free_device(struct tt_device *device)
 {
 	if (device->error.code != 0) {
 		struct tt_error cause = device->error;
@@ -74,8 +75,6 @@ release(struct tt_device *device)
 	}
 	spdk_poller_unregister(&device->poller);
 	tt_base_close(&device->base);
-	tt_lock_release(&device->lock);
-	tt_lock_release(&device->new_lock);
 	TAILQ_REMOVE(&g_devices, device, link);
 	wake_waiters(device, NULL);
 	free(device);
@@ -88,23 +87,93 @@ now(struct tt_device *device)
 	return device->base.env.monotonic_clock(&device->base.env);
 }
 
-static int
-probe(struct tt_device *device)
+static bool
+is_new(const struct tt_device *device)
 {
-	int head_rc = tt_head_poll(&device->head, &device->error), rc = head_rc;
+	return device->intent.kind == TT_INTENT_CREATE;
+}
 
-	if (head_rc == -EINPROGRESS) {
-		return head_rc;
+static void
+stop_soon(void *arg)
+{
+	struct tt_device *device = arg;
+
+	device->must_stop = true;
+	if (device->stage == TT_DEVICE_RUNNING) {
+		tt_device_stop(device, false, NULL);
 	}
-	if (device->intent.kind == TT_INTENT_CREATE) {
-		rc = tt_intent_check_create(&device->intent, &device->head, head_rc,
+}
+
+static void
+answer(void *arg)
+{
+	((struct tt_device *)arg)->is_answered = true;
+}
+
+/*
+ * For a step that waits for a callback. It sends its request once, with answer() as the callback.
+ */
+static int
+ask(struct tt_device *device, void (*send)(struct tt_device *device))
+{
+	if (!device->has_asked) {
+		device->has_asked = true;
+		send(device);
+	}
+	if (!device->is_answered) {
+		return -EAGAIN;
+	}
+	device->has_asked = device->is_answered = false;
+	return 0;
+}
+
+static int
+plan(void *arg)
+{
+	struct tt_device *device = arg;
+	int rc = tt_base_attach(&device->base, &device->error);
+
+	if (rc == 0 && is_new(device)) {
+		rc = tt_intent_plan(&device->intent, &device->base, &device->blueprint,
+				    &device->error);
+	}
+	if (rc == 0 && device->base.env.media->size < TT_LABEL_SIZE) {
+		return tt_fail(&device->error, -ENODATA,
+			       "it is too small to hold a time-travel store");
+	}
+	if (rc == 0) {
+		tt_label_start(&device->label, &device->base.env,
+			       is_new(device) ? TT_LABEL_INSPECT : TT_LABEL_PROBE);
+	}
+	return rc;
+}
+
+static int
+detach_base(void *arg)
+{
+	tt_base_detach(&((struct tt_device *)arg)->base);
+	return 0;
+}
+
+static int
+probe_and_lock(void *arg)
+{
+	struct tt_device *device = arg;
+	int label_rc = tt_label_poll(&device->label, &device->error), rc = label_rc;
+
+	if (label_rc == -EINPROGRESS) {
+		return label_rc;
+	}
+	tt_base_detach(&device->base);
+	if (is_new(device)) {
+		rc = tt_intent_check_create(&device->intent, &device->label, label_rc,
 					    &device->error);
 	}
 	/* Not even force may format over a store that a target is using. */
-	if (rc == 0 && head_rc == 0) {
-		rc = tt_lock_take(&device->lock, &device->head.super.uuid, &device->error);
+	if (rc == 0 && label_rc == 0) {
+		rc = tt_lock_take(&device->lock, &device->label.super.uuid, &device->error);
 	}
-	if (rc == 0 && device->intent.kind == TT_INTENT_CREATE) {
+	if (rc == 0 && is_new(device)) {
 		rc = tt_lock_take(&device->new_lock, &device->blueprint.uuid, &device->error);
 	}
 	if (device->intent.kind == TT_INTENT_EXAMINE) {
@@ -114,270 +183,231 @@ probe(struct tt_device *device)
 }
 
 static int
-claim(struct tt_device *device)
+release_locks(void *arg)
 {
+	struct tt_device *device = arg;
+
+	tt_lock_release(&device->lock);
+	tt_lock_release(&device->new_lock);
+	return 0;
+}
+
+static int
+claim(void *arg)
+{
+	struct tt_device *device = arg;
 	int rc;
 
 	if (now(device) < device->next_claim) {
 		return -EINPROGRESS;
 	}
 	rc = tt_base_claim(&device->base, tt_device_may_write(device), &device->error);
-	if (rc == -EAGAIN && now(device) < device->claim_deadline && !device->base_removed) {
+	if (rc == -EAGAIN && now(device) < device->claim_deadline && !device->must_stop) {
 		device->next_claim = now(device) + CLAIM_PERIOD;
 		return -EINPROGRESS;
 	}
-	if (rc == 0) {
-		/* A create gets this far over a store only with force, which says as much as
-		 * takeover. */
-		struct tt_lease_terms terms = {
-			.writable = tt_device_may_write(device),
-			.takeover =
-				device->intent.takeover || device->intent.kind == TT_INTENT_CREATE,
-			.last_owner = device->head.super.owner,
-			.found_lock = device->lock.id,
-			.own_lock = device->new_lock.held ? device->new_lock.id : device->lock.id,
-		};
-
-		tt_lease_start(&device->lease, &device->base.env, terms);
-	}
-	return rc;
+	/* device->error keeps its code. Returning -EAGAIN would make the step runner wait. */
+	return rc == 0 ? 0 : -EBUSY;
 }
 
 static int
-take_lease(struct tt_device *device)
+get_thread(void *arg)
 {
-	int rc = tt_lease_poll(&device->lease);
+	struct tt_device *device = arg;
 
-	device->error = device->lease.error;
-	if (rc == 0 && device->intent.kind != TT_INTENT_CREATE) {
-		device->blueprint.uuid = device->head.super.uuid;
-		tt_head_start(&device->head, &device->base.env, TT_HEAD_PROBE);
-	}
-	return rc;
-}
-
-static int
-reread(struct tt_device *device)
-{
-	const struct tt_superblock *super = &device->head.super;
-	int rc;
-
-	if (device->intent.kind == TT_INTENT_CREATE) {
-		tt_lock_release(&device->lock);
-		tt_lifecycle_create(&device->life, &device->base.env, &device->blueprint);
-		return 0;
-	}
-	rc = tt_head_poll(&device->head, &device->error);
-	if (rc == 0 && spdk_uuid_compare(&super->uuid, &device->blueprint.uuid) != 0) {
-		return tt_fail(&device->error, -EBUSY,
-			       "its store has just been replaced. Try again");
-	}
-	if (rc == 0) {
-		tt_lifecycle_load(&device->life, &device->base.env, super, device->intent.mode);
-	}
-	return rc;
-}
-
-static int
-check_names(struct tt_device *device)
-{
-	const struct tt_volume *volume;
-
-	TAILQ_FOREACH(volume, &tt_device_history(device)->volumes, link) {
-		if (!volume->deleted && spdk_bdev_get_by_name(volume->name) != NULL) {
-			return tt_fail(
-				&device->error, -EEXIST,
-				"its store has a volume '%s', and another bdev has that name. "
-				"Remove that bdev, then use bdev_tt_load",
-				volume->name);
-		}
+	device->thread = tt_thread_get();
+	if (device->thread == NULL) {
+		return tt_fail(&device->error, -ENOMEM,
+			       "SPDK could not make a thread for its store. See the target's log");
 	}
 	return 0;
 }
 
 static void
-go_online(struct tt_device *device)
+send_put_thread(struct tt_device *device)
 {
-	struct tt_history *history = tt_device_history(device);
-	struct tt_volume *volume;
+	tt_thread_put(device->thread, answer, device);
+}
 
-	device->stage = TT_DEVICE_RUNNING;
-	device->error.code = 0;
-	tt_channels_register(device);
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (!volume->deleted && tt_disk_add_volume(device, volume, &device->error) != 0) {
-			tt_device_stop(device, false, NULL);
-			return;
+static int
+put_thread(void *arg)
+{
+	struct tt_device *device = arg;
+
+	return device->thread != NULL ? ask(device, send_put_thread) : 0;
+}
+
+static void
+send_start(struct tt_device *device)
+{
+	struct tt_owner *owner = tt_must_alloc(sizeof(*owner));
+
+	owner->thread = device->thread;
+	owner->base = &device->base;
+	owner->intent = device->intent;
+	owner->blueprint = device->blueprint;
+	if (!is_new(device)) {
+		owner->blueprint.uuid = device->label.super.uuid;
+	}
+	owner->terms = (struct tt_lease_terms){
+		.writable = tt_device_may_write(device),
+		/* A create gets this far over a store only with force, which implies takeover. */
+		.takeover = device->intent.takeover || is_new(device),
+		.last_owner = device->label.super.owner,
+		.found_lock = device->lock.id,
+		.own_lock = device->new_lock.held ? device->new_lock.id : device->lock.id,
+	};
+	owner->opened = owner->closed = answer;
+	owner->lost_lease = stop_soon;
+	owner->arg = device;
+	device->owner = owner;
+	tt_owner_start(owner);
+}
+
+static int
+start_owner(void *arg)
+{
+	struct tt_device *device = arg;
+
+	if (ask(device, send_start) != 0) {
+		return -EAGAIN;
+	}
+	if (is_new(device)) {
+		tt_lock_release(&device->lock);
+	}
+	device->error = device->owner->error;
+	return device->error.code;
+}
+
+static void
+send_stop(struct tt_device *device)
+{
+	tt_owner_stop(device->owner, device->destroy);
+}
+
+static int
+stop_owner(void *arg)
+{
+	struct tt_device *device = arg;
+
+	if (ask(device, send_stop) != 0) {
+		return -EAGAIN;
+	}
+	if (device->error.code == 0) {
+		device->error = device->owner->error;
+	}
+	free(device->owner);
+	device->owner = NULL;
+	return 0;
+}
+
+static int
+check_names(void *arg)
+{
+	struct tt_device *device = arg;
+
+	for (uint32_t i = 0; i < device->owner->volume_count; i++) {
+		const char *name = device->owner->volumes[i].info.name;
+
+		if (spdk_bdev_get_by_name(name) != NULL) {
+			return tt_fail(
+				&device->error, -EEXIST,
+				"its store has a volume '%s', and another bdev has that name. Remove that bdev, then use bdev_tt_load",
+				name);
 		}
 	}
-	if (device->intent.kind == TT_INTENT_CREATE) {
-		tt_intent_log_sustainable_rate(TAILQ_FIRST(&history->volumes));
-	}
+	return 0;
+}
+
+static int
+register_ports(void *arg)
+{
+	tt_thread_ports_register(arg);
+	return 0;
+}
+
+static void
+send_unregister(struct tt_device *device)
+{
+	spdk_io_device_unregister(device, answer);
+}
+
+static int
+unregister_ports(void *arg)
+{
+	return ask(arg, send_unregister);
+}
+
+static const struct tt_step *const g_steps =
+	TT_STEPS(TT_STEP_WITH_CLEAN_UP(plan, detach_base),
+		 TT_STEP_WITH_CLEAN_UP(probe_and_lock, release_locks), TT_STEP(claim),
+		 TT_STEP_WITH_CLEAN_UP(get_thread, put_thread),
+		 TT_STEP_WITH_CLEAN_UP(start_owner, stop_owner), TT_STEP(check_names),
+		 TT_STEP_WITH_CLEAN_UP(register_ports, unregister_ports));
+
+static void
+warn_of_base(struct tt_device *device)
+{
 	if (tt_device_may_write(device) && strcmp(tt_base_power_safe(&device->base), "no") == 0) {
 		tt_log(&device->base.env, SPDK_LOG_WARN,
 		       "this base does not flush to stable storage, so a power cut can lose or damage "
 		       "the store. For NVMe, use bdev_nvme_set_options --enable-flush before attaching");
 	}
-	if (device->intent.kind != TT_INTENT_CREATE && device->head.super.owner[0] != '\0' &&
+	if (device->owner->was_left_open &&
 	    strcmp(spdk_bdev_get_module_name(device->base.bdev), "raid") == 0) {
 		tt_log(&device->base.env, SPDK_LOG_WARN,
 		       "the store was not closed cleanly. If this base is a mirror, its legs may now "
 		       "differ: rebuild one, as docs/mirroring.md says");
 	}
+}
+
+static void
+go_online(struct tt_device *device)
+{
+	device->stage = TT_DEVICE_RUNNING;
+	spdk_poller_pause(device->poller);
+	for (uint32_t i = 0; i < device->owner->volume_count; i++) {
+		if (tt_disk_add_volume(device, &device->owner->volumes[i], &device->error) != 0) {
+			tt_device_stop(device, false, NULL);
+			return;
+		}
+	}
+	warn_of_base(device);
 	wake_waiters(device, device);
-	if (device->base_removed) {
-		tt_device_stop(device, false, NULL);
+	if (device->must_stop) {
+		stop_soon(device);
 	}
 	check_settled();
 }
 
-static void
-add_advice(struct tt_device *device)
-{
-	const char *advice = tt_lifecycle_advice(&device->life, &device->error);
-	struct tt_error cause = device->error;
-
-	if (device->lease.error.code != 0) {
-		device->error = device->lease.error;
-	} else if (advice != NULL) {
-		tt_fail(&device->error, cause.code, "%s. %s", cause.message, advice);
-	}
-}
-
-static void
-open_store(struct tt_device *device)
-{
-	int rc = tt_lifecycle_open(&device->life, &device->error);
-
-	if (rc == 0) {
-		rc = check_names(device);
-	}
-	if (rc == 0) {
-		go_online(device);
-	} else if (rc != -EINPROGRESS) {
-		add_advice(device);
-		device->stage = TT_DEVICE_CLOSING;
-	}
-}
-
-/* A clock that stands still in the base's driver. */
-static uint64_t
-own_ticks(const struct tt_device *device)
-{
-	return spdk_get_ticks() - device->base.media.driver_ticks;
-}
-
-static int
-run(struct tt_device *device)
-{
-	uint64_t start = own_ticks(device);
-	bool progress = tt_history_poll(tt_device_history(device));
-
-	progress |= tt_verifier_poll(&device->verifier);
-	if (!progress && SLIST_EMPTY(&device->returning)) {
-		return SPDK_POLLER_IDLE;
-	}
-	tt_channels_return(device);
-	device->longest_poll_ticks =
-		spdk_max(device->longest_poll_ticks, own_ticks(device) - start);
-	return SPDK_POLLER_BUSY;
-}
-
-/* A store that had failed has said so, and closing it is still what was asked for. */
-static int
-close_store(struct tt_device *device)
-{
-	int rc = tt_verifier_close(&device->verifier) ? tt_lifecycle_close(&device->life) :
-							-EINPROGRESS;
-
-	if (rc == -EINPROGRESS) {
-		return rc;
-	}
-	if (rc != 0 && !device->had_failed && !device->destroy && device->error.code == 0) {
-		return tt_fail(
-			&device->error, rc,
-			"its store is unloaded, but the base failed the last flush, so a power cut can still lose recent writes. Check the device");
-	}
-	if (device->destroy) {
-		tt_head_start(&device->head, &device->base.env, TT_HEAD_ERASE);
-	}
-	return 0;
-}
-
-static int
-erase(struct tt_device *device)
-{
-	return device->destroy ? tt_head_poll(&device->head, &device->error) : 0;
-}
-
-static int
-release_lease(struct tt_device *device)
-{
-	return tt_lease_release(&device->lease) ? 0 : -EINPROGRESS;
-}
-
-/* Its bdevs go, since what they would read is no longer the present. */
-static void
-keep_lease(struct tt_device *device)
-{
-	if (tt_lease_poll(&device->lease) != 0 && device->stage == TT_DEVICE_RUNNING) {
-		tt_log(&device->base.env, SPDK_LOG_ERROR, "%s, so it is being unloaded here",
-		       device->lease.error.message);
-		tt_device_stop(device, false, NULL);
-	}
-}
-
+/* This poller is paused while the store runs. */
 static int
 poll_device(void *arg)
 {
-	static int (*const steps[])(struct tt_device * device) = {
-		[TT_DEVICE_PROBING] = probe,	       [TT_DEVICE_CLAIMING] = claim,
-		[TT_DEVICE_LEASING] = take_lease,      [TT_DEVICE_REREADING] = reread,
-		[TT_DEVICE_CLOSING] = close_store,     [TT_DEVICE_ERASING] = erase,
-		[TT_DEVICE_RELEASING] = release_lease,
-	};
 	struct tt_device *device = arg;
 	int rc;
 
-	if (device->stage > TT_DEVICE_LEASING && device->stage < TT_DEVICE_RELEASING) {
-		keep_lease(device);
-	}
-	switch (device->stage) {
-	case TT_DEVICE_OPENING:
-		open_store(device);
-		break;
-	case TT_DEVICE_RUNNING:
-	case TT_DEVICE_STOPPING:
-	case TT_DEVICE_DRAINING:
-		return run(device);
-	case TT_DEVICE_DONE:
-		release(device);
-		break;
-	default:
-		rc = steps[device->stage](device);
-		if (rc != -EINPROGRESS) {
-			device->stage = rc == 0 ? device->stage + 1 : TT_DEVICE_RELEASING;
+	if (device->stage == TT_DEVICE_CLOSING) {
+		if (tt_steps_unwind(&device->steps)) {
+			free_device(device);
 		}
+		return SPDK_POLLER_BUSY;
 	}
-	return SPDK_POLLER_BUSY;
+	rc = tt_steps_run(&device->steps);
+	if (rc == 0) {
+		go_online(device);
+	} else if (!tt_is_pending(rc)) {
+		device->stage = TT_DEVICE_CLOSING;
+	}
+	return rc == -EAGAIN ? SPDK_POLLER_IDLE : SPDK_POLLER_BUSY;
 }
 
+/* If the base still takes I/O the store closes cleanly; if not, that I/O just fails. */
 static void
 base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *arg)
 {
-	struct tt_device *device = arg;
-
-	if (type == SPDK_BDEV_EVENT_RESIZE) {
-		device->base.media.media.size =
-			spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev);
-	}
-	if (type != SPDK_BDEV_EVENT_REMOVE) {
-		return;
-	}
-	/* If the base still takes I/O the store closes cleanly; if not, that I/O just fails. */
-	device->base_removed = true;
-	if (device->stage == TT_DEVICE_RUNNING) {
-		tt_device_stop(device, false, NULL);
+	if (type == SPDK_BDEV_EVENT_REMOVE) {
+		stop_soon(arg);
 	}
 }
 
@@ -389,7 +419,7 @@ is_as_wanted(const struct tt_device *device, const struct tt_intent *intent)
 		return true;
 	}
 	return intent->mode != TT_LOAD_WRITABLE && !tt_device_may_write(device) &&
-	       device->stage == TT_DEVICE_RUNNING && !tt_device_history(device)->store.salvaged;
+	       device->stage == TT_DEVICE_RUNNING && !device->owner->is_salvaged;
 }
 
 /* Returns whether the base already has a device, which then answers for it. */
@@ -401,7 +431,7 @@ join(const char *base_name, const struct tt_intent *intent, struct tt_waiter *wa
 	struct tt_device *device;
 
 	TAILQ_FOREACH(device, &g_devices, link) {
-		if (bdev != NULL && device->base.bdev == bdev && device->stage != TT_DEVICE_DONE) {
+		if (bdev != NULL && device->base.bdev == bdev) {
 			break;
 		}
 	}
@@ -424,7 +454,7 @@ join(const char *base_name, const struct tt_intent *intent, struct tt_waiter *wa
 			tt_device_may_write(device)	       ? "for writing" :
 			device->intent.mode == TT_LOAD_SALVAGE ? "with salvage" :
 								 "with read_only");
-	} else if (device->stage < TT_DEVICE_RUNNING) {
+	} else if (device->stage == TT_DEVICE_STARTING) {
 		STAILQ_INSERT_TAIL(&device->waiters, waiter, link);
 		return true;
 	}
@@ -433,31 +463,21 @@ join(const char *base_name, const struct tt_intent *intent, struct tt_waiter *wa
 }
 
 static int
-prepare(struct tt_device *device, const char *base_name)
+open_base(struct tt_device *device, const char *base_name)
 {
-	bool is_new = device->intent.kind == TT_INTENT_CREATE;
-	struct tt_error *error = &device->error;
 	int rc;
 
 	if (g_shutting_down) {
-		return tt_fail(error, -ESHUTDOWN, "the target is shutting down");
+		return tt_fail(&device->error, -ESHUTDOWN, "the target is shutting down");
 	}
-	rc = tt_base_open(&device->base, base_name, base_event, device, error);
-	if (rc == 0 && is_new) {
-		rc = tt_intent_plan(&device->intent, &device->base, &device->blueprint, error);
-	}
+	rc = tt_base_open(&device->base, base_name, base_event, device, &device->error);
 	if (rc != 0) {
 		return rc;
 	}
-	if (device->base.env.media->size < TT_HEAD_SIZE) {
-		return tt_fail(error, -ENODATA, "it is too small to hold a time-travel store");
-	}
 	device->poller = SPDK_POLLER_REGISTER(poll_device, device, 0);
-	if (device->poller == NULL) {
-		return tt_fail(error, -ENOMEM, "the target is out of memory");
-	}
-	tt_head_start(&device->head, &device->base.env, is_new ? TT_HEAD_INSPECT : TT_HEAD_PROBE);
-	return 0;
+	return device->poller != NULL ?
+		       0 :
+		       tt_fail(&device->error, -ENOMEM, "the target is out of memory");
 }
 
 void
@@ -475,17 +495,10 @@ tt_device_start(const char *base_name, const struct tt_intent *intent, struct tt
 	STAILQ_INSERT_TAIL(&device->waiters, waiter, link);
 	TAILQ_INIT(&device->disks);
 	TAILQ_INSERT_TAIL(&g_devices, device, link);
-	if (prepare(device, base_name) != 0) {
-		release(device);
+	device->steps = tt_steps(g_steps, device);
+	if (open_base(device, base_name) != 0) {
+		free_device(device);
 	}
-}
-
-static void
-channels_gone(void *arg)
-{
-	struct tt_device *device = arg;
-
-	device->stage = TT_DEVICE_CLOSING;
 }
 
 void
@@ -494,9 +507,8 @@ tt_device_close(struct tt_device *device, struct tt_waiter *waiter)
 	if (waiter != NULL) {
 		STAILQ_INSERT_HEAD(&device->waiters, waiter, link);
 	}
-	device->stage = TT_DEVICE_DRAINING;
-	device->had_failed = tt_device_history(device)->store.failed;
-	spdk_io_device_unregister(device, channels_gone);
+	device->stage = TT_DEVICE_CLOSING;
+	spdk_poller_resume(device->poller);
 }
 
 void
@@ -516,4 +528,11 @@ tt_device_stop(struct tt_device *device, bool destroy, struct tt_waiter *waiter)
 	TAILQ_FOREACH_SAFE(disk, &device->disks, link, next) {
 		tt_disk_remove(disk, NULL, NULL);
 	}
+}
+
+uint64_t
+tt_device_longest_poll_us(const struct tt_device *device)
+{
+	return __atomic_load_n(&device->owner->longest_poll_ticks, __ATOMIC_RELAXED) * TT_SEC /
+	       spdk_get_ticks_hz();
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A store in a target, from the first look at its base until the base is released. The application
- * thread owns every store, so RPCs and bdev registration call the engine directly.
+ * A store as the application thread sees it, from the first look at its base until the base is
+ * released. This side probes, locks and claims the base, and keeps the bdevs. The store itself runs
+ * on another thread (owner.h), and is reached with tt_call().
  */
 
 #ifndef TT_BDEV_DEVICE_H
@@ -10,14 +11,13 @@
 
 #include "bdev/intent.h"
 #include "bdev/lock.h"
-#include "history/verifier.h"
-#include "store/lease.h"
+#include "util/steps.h"
 
 #include "spdk/thread.h"
 
 struct tt_device;
 struct tt_disk;
-struct tt_store_channel;
+struct tt_owner;
 
 /* Waits for a store to start or to stop. The device is NULL unless the store is running. */
 struct tt_waiter {
@@ -27,21 +27,12 @@ struct tt_waiter {
 };
 
 enum tt_device_stage {
-	TT_DEVICE_PROBING,
-	TT_DEVICE_CLAIMING,
-	TT_DEVICE_LEASING,
-	/* Until the lock and the lease were taken, another target could still change the
-	 * superblock. */
-	TT_DEVICE_REREADING,
-	TT_DEVICE_OPENING,
+	TT_DEVICE_STARTING,
 	TT_DEVICE_RUNNING,
-	/* Its bdevs are being removed; then its channels. */
+	/* Its bdevs are being removed. */
 	TT_DEVICE_STOPPING,
-	TT_DEVICE_DRAINING,
+	/* It has none, and its steps are being unwound. */
 	TT_DEVICE_CLOSING,
-	TT_DEVICE_ERASING,
-	TT_DEVICE_RELEASING,
-	TT_DEVICE_DONE,
 };
 
 struct tt_device {
@@ -52,26 +43,27 @@ struct tt_device {
 	/* Of the store that the base holds; and during a create, of the one that it is to hold. */
 	struct tt_lock lock;
 	struct tt_lock new_lock;
-	struct tt_lease lease;
-	struct tt_head head;
+	struct tt_label label;
 	struct tt_blueprint blueprint;
-	struct tt_lifecycle life;
-	struct tt_verifier verifier;
+	struct spdk_thread *thread;
+	struct tt_owner *owner;
+
 	struct spdk_poller *poller;
+	struct tt_steps steps;
+	/* A step has sent a message; and the answer has come. */
+	bool has_asked;
+	bool is_answered;
 	uint64_t claim_deadline;
 	uint64_t next_claim;
-	uint64_t longest_poll_ticks;
 
-	bool base_removed;
+	/* Its base is being removed, or its lease is lost. */
+	bool must_stop;
 	bool destroy;
-	bool had_failed;
 	struct tt_error error;
 	STAILQ_HEAD(, tt_waiter) waiters;
 	TAILQ_HEAD(, tt_disk) disks;
-	/* By volume id: the views, clones and other volumes that are being made from it. */
+	/* By volume id: how many views, clones and other volumes are being made from it. */
 	uint32_t in_the_making[TT_MAX_VOLUMES];
-	/* Channels with finished requests to hand back at the end of this poll. */
-	SLIST_HEAD(, tt_store_channel) returning;
 	TAILQ_ENTRY(tt_device) link;
 };
 
@@ -88,16 +80,13 @@ void tt_device_close(struct tt_device *device, struct tt_waiter *waiter);
 /* Calls back once every store is either running or gone, and starts no more. */
 void tt_devices_settle(void (*settled)(void));
 
+/* Not counting the time in the base's driver. */
+uint64_t tt_device_longest_poll_us(const struct tt_device *device);
+
 static inline bool
 tt_device_may_write(const struct tt_device *device)
 {
 	return device->intent.mode == TT_LOAD_WRITABLE;
-}
-
-static inline struct tt_history *
-tt_device_history(const struct tt_device *device)
-{
-	return device->life.history;
 }
 
 #endif

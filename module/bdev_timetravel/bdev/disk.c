@@ -2,9 +2,9 @@
 
 #include "bdev/disk.h"
 
-#include "bdev/channel.h"
 #include "bdev/module.h"
-#include "history/provision.h"
+#include "bdev/submission.h"
+#include "ops/provision.h"
 
 #include "spdk/json.h"
 #include "spdk/string.h"
@@ -42,7 +42,7 @@ tt_disk_find_volume(const char *parameter, const char *name, struct tt_error *er
 	if (disk != NULL && tt_disk_is_view(disk)) {
 		tt_fail(error, -EINVAL,
 			"%s '%s' is a view, of seq:%" PRIu64 ". Give its volume, %s", parameter,
-			disk->name, disk->at, disk->volume->name);
+			disk->name, disk->at, disk->volume.info.name);
 		return NULL;
 	}
 	return disk;
@@ -58,46 +58,64 @@ tt_disk_check_new_name(const char *name, struct tt_error *error)
 	return 0;
 }
 
+int
+tt_disk_check_range(const struct tt_disk *disk, const char *parameter, uint64_t lba, uint64_t count,
+		    struct tt_error *error)
+{
+	uint64_t blocks = disk->bdev.blockcnt;
+
+	if (count == 0) {
+		return tt_fail(error, -EINVAL, "count 0 is an empty range. Give 1 or more blocks");
+	}
+	if (lba >= blocks || count > blocks - lba) {
+		return tt_fail(error, -EINVAL,
+			       "%s %" PRIu64 " with count %" PRIu64 " is past the end of %s, which "
+			       "has %" PRIu64 " blocks of %u bytes. Keep lba + count within that",
+			       parameter, lba, count, disk->name, blocks, disk->bdev.blocklen);
+	}
+	return 0;
+}
+
 const char *
 tt_disk_user(const struct tt_disk *disk)
 {
 	if (tt_bdev_claimant(&disk->bdev) != NULL) {
 		return tt_bdev_claimant(&disk->bdev);
 	}
-	return __atomic_load_n(&disk->channels, __ATOMIC_RELAXED) > 0 ? "an I/O channel" : NULL;
+	return __atomic_load_n(&disk->io_channels, __ATOMIC_RELAXED) > 0 ? "an I/O channel" : NULL;
 }
 
 static int
-create_channel(void *arg, void *context)
+create_io_channel(void *arg, void *context)
 {
-	struct tt_disk_channel *channel = context;
-	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+	struct tt_disk_io_channel *io_channel = context;
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, io_channels);
 
-	channel->store_channel = spdk_get_io_channel(disk->device);
-	if (channel->store_channel == NULL) {
+	io_channel->store_io_channel = spdk_get_io_channel(disk->device);
+	if (io_channel->store_io_channel == NULL) {
 		return -ENOMEM;
 	}
-	__atomic_fetch_add(&disk->channels, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&disk->io_channels, 1, __ATOMIC_RELAXED);
 	return 0;
 }
 
 static void
-destroy_channel(void *arg, void *context)
+destroy_io_channel(void *arg, void *context)
 {
-	struct tt_disk_channel *channel = context;
-	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+	struct tt_disk_io_channel *io_channel = context;
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, io_channels);
 
-	spdk_put_io_channel(channel->store_channel);
-	__atomic_fetch_sub(&disk->channels, 1, __ATOMIC_RELAXED);
+	spdk_put_io_channel(io_channel->store_io_channel);
+	__atomic_fetch_sub(&disk->io_channels, 1, __ATOMIC_RELAXED);
 }
 
-/* SPDK has io_devices of its own at the start of the bdev, so this one is the channel count. */
+/* SPDK uses the bdev's address as an io_device of its own, so ours is the address of the count. */
 static struct spdk_io_channel *
 get_io_channel(void *arg)
 {
 	struct tt_disk *disk = arg;
 
-	return spdk_get_io_channel(&disk->channels);
+	return spdk_get_io_channel(&disk->io_channels);
 }
 
 static void
@@ -113,9 +131,9 @@ free_disk(struct tt_waiter *waiter, struct tt_device *device, const struct tt_er
 
 /* The last bdev lasts until the base is released, since at shutdown SPDK removes that next. */
 static void
-leave_device(struct tt_task *task)
+leave_device(struct tt_task *task, void *arg)
 {
-	struct tt_disk *disk = SPDK_CONTAINEROF(task, struct tt_disk, pinning.task);
+	struct tt_disk *disk = arg;
 
 	TAILQ_REMOVE(&disk->device->disks, disk, link);
 	disk->waiter.done = free_disk;
@@ -127,26 +145,27 @@ leave_device(struct tt_task *task)
 }
 
 static void
-channels_gone(void *arg)
+io_channels_gone(void *arg)
 {
-	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, channels);
+	struct tt_disk *disk = SPDK_CONTAINEROF(arg, struct tt_disk, io_channels);
+	struct tt_task *task = &disk->pinning.task;
 
-	disk->pinning.task = (struct tt_task){.volume = disk->volume, .done = leave_device};
 	if (tt_disk_is_view(disk) && !disk->expired) {
-		tt_unpin_submit(&disk->pinning);
+		tt_call(disk->device, disk->volume.id, &g_tt_unpin, task, leave_device, disk);
 	} else if (disk->destroy) {
-		tt_delete_volume_submit(&disk->pinning.task);
+		tt_call(disk->device, disk->volume.id, &g_tt_delete_volume, task, leave_device,
+			disk);
 	} else {
-		leave_device(&disk->pinning.task);
+		leave_device(task, disk);
 	}
 }
 
 static void
-unregister_channels(void *arg)
+unregister_io_channels(void *arg)
 {
 	struct tt_disk *disk = arg;
 
-	spdk_io_device_unregister(&disk->channels, channels_gone);
+	spdk_io_device_unregister(&disk->io_channels, io_channels_gone);
 }
 
 static int
@@ -155,7 +174,7 @@ destruct(void *arg)
 	struct tt_disk *disk = arg;
 
 	disk->removing = true;
-	spdk_thread_send_msg(spdk_thread_get_app_thread(), unregister_channels, disk);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), unregister_io_channels, disk);
 	return 1;
 }
 
@@ -176,7 +195,7 @@ dump_info_json(void *arg, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_object_begin(w, "timetravel");
 	spdk_json_write_named_string(w, "base_bdev_name", disk->device->base_name);
 	if (tt_disk_is_view(disk)) {
-		spdk_json_write_named_string(w, "source", disk->volume->name);
+		spdk_json_write_named_string(w, "source", disk->volume.info.name);
 		spdk_json_write_named_uint64(w, "seq", disk->at);
 		spdk_json_write_named_bool(w, "expired", disk->expired);
 	}
@@ -202,7 +221,7 @@ write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_object_begin(w, "params");
 	if (tt_disk_is_view(disk)) {
 		spdk_json_write_named_string(w, "name", disk->name);
-		spdk_json_write_named_string(w, "source", disk->volume->name);
+		spdk_json_write_named_string(w, "source", disk->volume.info.name);
 		spdk_json_write_named_string_fmt(w, "at", "seq:%" PRIu64, disk->at);
 		spdk_json_write_named_uuid(w, "uuid", &bdev->uuid);
 		spdk_json_write_named_bool(w, "allow_expired", true);
@@ -223,21 +242,22 @@ write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 
 static const struct spdk_bdev_fn_table g_fn_table = {
 	.destruct = destruct,
-	.submit_request = tt_channel_submit,
-	.io_type_supported = tt_channel_supports,
+	.submit_request = tt_submit_bdev_io,
+	.io_type_supported = tt_supports_io_type,
 	.get_io_channel = get_io_channel,
 	.dump_info_json = dump_info_json,
 	.write_config_json = write_config_json,
 };
 
 static struct tt_disk *
-new_disk(struct tt_device *device, struct tt_volume *volume, const char *name, uint64_t at)
+new_disk(struct tt_device *device, const struct tt_volume_ref *volume, const char *name,
+	 uint64_t at)
 {
 	struct tt_disk *disk = tt_must_alloc(sizeof(*disk));
 
 	snprintf(disk->name, sizeof(disk->name), "%s", name);
 	disk->device = device;
-	disk->volume = volume;
+	disk->volume = *volume;
 	disk->at = at;
 	return disk;
 }
@@ -246,8 +266,8 @@ new_disk(struct tt_device *device, struct tt_volume *volume, const char *name, u
 static int
 register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_error *error)
 {
-	const struct tt_volume *volume = disk->volume;
-	uint32_t page_blocks = volume->history->page_size / volume->block_size;
+	const struct tt_volume_info *volume = &disk->volume.info;
+	uint32_t page_blocks = disk->volume.page_size / volume->block_size;
 	int rc;
 
 	disk->bdev = (struct spdk_bdev){
@@ -256,8 +276,8 @@ register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_erro
 		.product_name = tt_disk_is_view(disk) ? "Time-travel view" : "Time-travel volume",
 		.write_cache = 1,
 		.blocklen = volume->block_size,
-		.phys_blocklen = volume->history->page_size,
-		.blockcnt = tt_volume_size_at(volume, disk->at) / volume->block_size,
+		.phys_blocklen = disk->volume.page_size,
+		.blockcnt = volume->size / volume->block_size,
 		.required_alignment = disk->device->base.bdev->required_alignment,
 		.preferred_write_alignment = page_blocks,
 		.preferred_write_granularity = page_blocks,
@@ -271,8 +291,8 @@ register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_erro
 		.fn_table = &g_fn_table,
 	};
 	TAILQ_INSERT_TAIL(&disk->device->disks, disk, link);
-	spdk_io_device_register(&disk->channels, create_channel, destroy_channel,
-				sizeof(struct tt_disk_channel), disk->name);
+	spdk_io_device_register(&disk->io_channels, create_io_channel, destroy_io_channel,
+				sizeof(struct tt_disk_io_channel), disk->name);
 	rc = spdk_bdev_register(&disk->bdev);
 	if (rc != 0) {
 		disk->bdev.ctxt = NULL;
@@ -286,24 +306,23 @@ register_disk(struct tt_disk *disk, const struct spdk_uuid *uuid, struct tt_erro
 }
 
 int
-tt_disk_add_volume(struct tt_device *device, struct tt_volume *volume, struct tt_error *error)
+tt_disk_add_volume(struct tt_device *device, const struct tt_volume_ref *volume,
+		   struct tt_error *error)
 {
-	return register_disk(new_disk(device, volume, volume->name, TT_LIVE), &volume->uuid, error);
+	return register_disk(new_disk(device, volume, volume->info.name, TT_LIVE),
+			     &volume->info.uuid, error);
 }
 
 static void
-view_pinned(struct tt_task *task)
+view_pinned(struct tt_task *task, void *arg)
 {
-	struct tt_view_request *request =
-		SPDK_CONTAINEROF(task, struct tt_view_request, pinning.task);
+	struct tt_view_request *request = arg;
 	const struct tt_pinning *pinning = &request->pinning;
-	bool expired = task->error.code == -ERANGE && request->allow_expired &&
-		       pinning->at.kind == TT_WHEN_SEQ &&
-		       (uint64_t)pinning->at.value <= task->volume->history->seq;
-
+	bool expired =
+		task->error.code == -ERANGE && request->allow_expired && pinning->is_past_seq;
 	struct tt_disk *disk;
 
-	request->device->in_the_making[task->volume->id]--;
+	request->device->in_the_making[request->volume.id]--;
 	if (request->device->stage != TT_DEVICE_RUNNING) {
 		/* The next load drops its pin. */
 		tt_fail(&task->error, -ENODEV, "the source of '%s' is being removed",
@@ -313,7 +332,8 @@ view_pinned(struct tt_task *task)
 			SPDK_WARNLOG("View %s will fail reads: %s.\n", request->name,
 				     task->error.message);
 		}
-		disk = new_disk(request->device, task->volume, request->name,
+		request->volume.info.size = pinning->size;
+		disk = new_disk(request->device, &request->volume, request->name,
 				expired ? (uint64_t)pinning->at.value : pinning->pin.point.seq);
 		disk->expired = expired;
 		disk->pinning.at = pinning->at;
@@ -330,7 +350,8 @@ tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request)
 		spdk_uuid_generate(&request->uuid);
 	}
 	request->device = source->device;
-	source->device->in_the_making[source->volume->id]++;
-	request->pinning.task = (struct tt_task){.volume = source->volume, .done = view_pinned};
-	tt_pin_submit(&request->pinning);
+	request->volume = source->volume;
+	source->device->in_the_making[source->volume.id]++;
+	tt_call(source->device, source->volume.id, &g_tt_pin, &request->pinning.task, view_pinned,
+		request);
 }

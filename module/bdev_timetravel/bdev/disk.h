@@ -5,8 +5,8 @@
 #ifndef TT_BDEV_DISK_H
 #define TT_BDEV_DISK_H
 
-#include "bdev/device.h"
-#include "history/admin.h"
+#include "bdev/call.h"
+#include "ops/admin.h"
 
 #include "spdk/bdev_module.h"
 
@@ -14,7 +14,8 @@ struct tt_disk {
 	struct spdk_bdev bdev;
 	char name[TT_NAME_SIZE];
 	struct tt_device *device;
-	struct tt_volume *volume;
+	/* The size in it is that of the bdev when it was added. */
+	struct tt_volume_ref volume;
 	/* TT_LIVE for a volume. */
 	uint64_t at;
 	/* A restored view whose point is gone. It has no pin, and fails reads. */
@@ -25,7 +26,7 @@ struct tt_disk {
 	/* For a volume: delete it from the store once its bdev is gone. */
 	bool destroy;
 	/* Changed by any thread. */
-	uint32_t channels;
+	uint32_t io_channels;
 	struct tt_waiter waiter;
 	TAILQ_ENTRY(tt_disk) link;
 };
@@ -36,13 +37,22 @@ tt_disk_is_view(const struct tt_disk *disk)
 	return disk->at != TT_LIVE;
 }
 
+static inline uint32_t
+tt_disk_page_blocks(const struct tt_disk *disk)
+{
+	return disk->volume.page_size / disk->bdev.blocklen;
+}
+
 /* These fail with a message that names the parameter. */
 struct tt_disk *tt_disk_find(const char *parameter, const char *name, struct tt_error *error);
 struct tt_disk *tt_disk_find_volume(const char *parameter, const char *name,
 				    struct tt_error *error);
 int tt_disk_check_new_name(const char *name, struct tt_error *error);
+int tt_disk_check_range(const struct tt_disk *disk, const char *parameter, uint64_t lba,
+			uint64_t count, struct tt_error *error);
 
-int tt_disk_add_volume(struct tt_device *device, struct tt_volume *volume, struct tt_error *error);
+int tt_disk_add_volume(struct tt_device *device, const struct tt_volume_ref *volume,
+		       struct tt_error *error);
 
 struct tt_view_request {
 	struct tt_pinning pinning;
@@ -55,6 +65,7 @@ struct tt_view_request {
 	void (*done)(struct tt_view_request *request);
 
 	struct tt_device *device;
+	struct tt_volume_ref volume;
 };
 
 void tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request);

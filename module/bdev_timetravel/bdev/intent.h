@@ -6,7 +6,8 @@
 #define TT_BDEV_INTENT_H
 
 #include "bdev/base.h"
-#include "history/lifecycle.h"
+#include "engine/blueprint.h"
+#include "store/label.h"
 
 enum tt_intent_kind {
 	/* Load a store if there is one. */
@@ -33,11 +34,8 @@ struct tt_intent {
 int tt_intent_plan(const struct tt_intent *intent, const struct tt_base *base,
 		   struct tt_blueprint *blueprint, struct tt_error *error);
 
-/* Given how reading the base's head ended. */
-int tt_intent_check_create(const struct tt_intent *intent, const struct tt_head *head, int head_rc,
-			   struct tt_error *error);
-
-/* Tells the operator of a new store what its floor means in practice. */
-void tt_intent_log_sustainable_rate(struct tt_volume *volume);
+/* Given how reading the base's label ended. */
+int tt_intent_check_create(const struct tt_intent *intent, const struct tt_label *label,
+			   int label_rc, struct tt_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "bdev/lock.h"
 
-#include "store/codec.h"
+#include "util/codec.h"
 
 #include "spdk/string.h"
 
@@ -12,7 +12,7 @@
 /* Beside SPDK's own locks, where every user can look. */
 #define PATH_FORMAT "/var/tmp/spdk_timetravel_%s.lock"
 
-/* Its last owner may have removed the file between the open and the lock. */
+/* The lock's last holder may have removed the file between the open and the flock. */
 static bool
 is_current(const struct tt_lock *lock)
 {

@@ -6,7 +6,7 @@
  * It has two parts. The file is seen from every network namespace, but can be deleted. The socket
  * has an abstract name, which nobody can take away, but is seen only in its own network namespace.
  * Whoever has the socket therefore knows that all who had the same one before have let go, and the
- * lease relies on that.
+ * lease (store/lease.h) relies on that.
  */
 
 #ifndef TT_BDEV_LOCK_H

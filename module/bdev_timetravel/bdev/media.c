@@ -45,17 +45,17 @@ try_submit(struct tt_bdev_media *media, struct tt_media_io *io)
 	int rc;
 
 	if (io->op == TT_MEDIA_READ) {
-		rc = spdk_bdev_readv(media->desc, media->channel, io->iov, io->iovcnt, io->offset,
-				     io->length, base_done, io);
+		rc = spdk_bdev_readv(media->desc, media->io_channel, io->iov, io->iovcnt,
+				     io->offset, io->length, base_done, io);
 	} else if (io->op == TT_MEDIA_UNMAP) {
-		rc = spdk_bdev_unmap(media->desc, media->channel, io->offset, io->length, base_done,
-				     io);
+		rc = spdk_bdev_unmap(media->desc, media->io_channel, io->offset, io->length,
+				     base_done, io);
 	} else if (io->op != TT_MEDIA_FLUSH) {
-		rc = spdk_bdev_writev(media->desc, media->channel, io->iov, io->iovcnt, io->offset,
-				      io->length, base_done, io);
+		rc = spdk_bdev_writev(media->desc, media->io_channel, io->iov, io->iovcnt,
+				      io->offset, io->length, base_done, io);
 	} else if (media->can_flush) {
-		rc = spdk_bdev_flush(media->desc, media->channel, 0, media->media.size, base_done,
-				     io);
+		rc = spdk_bdev_flush(media->desc, media->io_channel, 0, media->media.size,
+				     base_done, io);
 	} else {
 		/* The operator was warned at load, and power_safe says no. */
 		spdk_thread_send_msg(spdk_get_thread(), succeed_later, io);
@@ -74,7 +74,7 @@ try_submit(struct tt_bdev_media *media, struct tt_media_io *io)
 static void
 wait_for_bdev_io(struct tt_bdev_media *media)
 {
-	int rc = spdk_bdev_queue_io_wait(media->wait.bdev, media->channel, &media->wait);
+	int rc = spdk_bdev_queue_io_wait(media->wait.bdev, media->io_channel, &media->wait);
 
 	/* It refuses only when one is free, which the caller has just seen not to be so. */
 	assert(rc == 0);
@@ -114,6 +114,14 @@ submit(struct tt_media *engine_media, struct tt_media_io *io)
 	STAILQ_INSERT_TAIL(&media->waiting, io, link);
 }
 
+void
+tt_bdev_media_measure(struct tt_bdev_media *media)
+{
+	const struct spdk_bdev *bdev = media->wait.bdev;
+
+	media->media.size = spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev);
+}
+
 int
 tt_bdev_media_open(struct tt_bdev_media *media, struct spdk_bdev_desc *desc)
 {
@@ -121,26 +129,27 @@ tt_bdev_media_open(struct tt_bdev_media *media, struct spdk_bdev_desc *desc)
 
 	*media = (struct tt_bdev_media){
 		.media.submit = submit,
-		.media.size = spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev),
+
 		/* NVMe transfers start on a dword, whatever the bdev says. */
 		.media.alignment = spdk_max(spdk_bdev_get_buf_align(bdev), 4U),
 		.media.can_unmap = spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_UNMAP),
 		.media.scrub_unit = spdk_bdev_get_preferred_unmap_granularity(bdev) *
 				    spdk_bdev_get_block_size(bdev),
 		.desc = desc,
-		.channel = spdk_bdev_get_io_channel(desc),
+		.io_channel = spdk_bdev_get_io_channel(desc),
 		.can_flush = spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH),
 		.wait = {.bdev = bdev, .cb_fn = resume, .cb_arg = media},
 	};
 	STAILQ_INIT(&media->waiting);
-	return media->channel == NULL ? -ENOMEM : 0;
+	tt_bdev_media_measure(media);
+	return media->io_channel == NULL ? -ENOMEM : 0;
 }
 
 void
 tt_bdev_media_close(struct tt_bdev_media *media)
 {
-	if (media->channel != NULL) {
-		spdk_put_io_channel(media->channel);
-		media->channel = NULL;
+	if (media->io_channel != NULL) {
+		spdk_put_io_channel(media->io_channel);
+		media->io_channel = NULL;
 	}
 }

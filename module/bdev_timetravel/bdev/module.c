@@ -2,7 +2,7 @@
 
 #include "bdev/module.h"
 
-#include "bdev/channel.h"
+#include "bdev/submission.h"
 #include "bdev/device.h"
 
 #include "spdk/notify.h"

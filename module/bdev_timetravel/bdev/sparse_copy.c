@@ -13,7 +13,7 @@
 #define MIN_GRAIN 4096U
 
 static void next_chunk(struct tt_sparse_copy_lane *lane);
-static void next_run(struct tt_sparse_copy_lane *lane);
+static void next_extent(struct tt_sparse_copy_lane *lane);
 
 static uint64_t
 end_of(struct tt_byte_range range)
@@ -31,8 +31,8 @@ next_boundary(uint64_t offset, uint64_t step, uint64_t limit)
 static void
 close_end(struct tt_sparse_copy_end *end)
 {
-	if (end->channel != NULL) {
-		spdk_put_io_channel(end->channel);
+	if (end->io_channel != NULL) {
+		spdk_put_io_channel(end->io_channel);
 	}
 	if (end->desc != NULL) {
 		spdk_bdev_close(end->desc);
@@ -93,7 +93,7 @@ submitted(struct tt_sparse_copy_lane *lane, const struct tt_sparse_copy_end *end
 	if (rc == -ENOMEM) {
 		lane->wait = (struct spdk_bdev_io_wait_entry){
 			.bdev = end->bdev, .cb_fn = retry, .cb_arg = lane};
-		rc = spdk_bdev_queue_io_wait(end->bdev, end->channel, &lane->wait);
+		rc = spdk_bdev_queue_io_wait(end->bdev, end->io_channel, &lane->wait);
 	}
 	if (rc != 0) {
 		fail_lane(lane, end, rc);
@@ -107,7 +107,7 @@ data_at(const struct tt_sparse_copy_lane *lane, uint64_t offset)
 }
 
 static void
-run_written(struct spdk_bdev_io *io, bool success, void *arg)
+extent_written(struct spdk_bdev_io *io, bool success, void *arg)
 {
 	struct tt_sparse_copy_lane *lane = arg;
 	int rc = outcome(io, success);
@@ -116,19 +116,20 @@ run_written(struct spdk_bdev_io *io, bool success, void *arg)
 		fail_lane(lane, &lane->copy->target, rc);
 		return;
 	}
-	lane->copy->written += lane->run.length;
-	next_run(lane);
+	lane->copy->written += lane->extent.length;
+	next_extent(lane);
 }
 
 static void
-write_run(void *arg)
+write_extent(void *arg)
 {
 	struct tt_sparse_copy_lane *lane = arg;
 	const struct tt_sparse_copy_end *target = &lane->copy->target;
-	int rc = spdk_bdev_write(target->desc, target->channel, data_at(lane, lane->run.offset),
-				 lane->run.offset, lane->run.length, run_written, lane);
+	int rc = spdk_bdev_write(target->desc, target->io_channel,
+				 data_at(lane, lane->extent.offset), lane->extent.offset,
+				 lane->extent.length, extent_written, lane);
 
-	submitted(lane, target, rc, write_run);
+	submitted(lane, target, rc, write_extent);
 }
 
 /* Passes over the grains that are zero, or over those that are not. */
@@ -148,13 +149,13 @@ skip_grains(const struct tt_sparse_copy_lane *lane, uint64_t offset, bool zero)
 }
 
 static void
-next_run(struct tt_sparse_copy_lane *lane)
+next_extent(struct tt_sparse_copy_lane *lane)
 {
-	uint64_t start = skip_grains(lane, end_of(lane->run), true);
+	uint64_t start = skip_grains(lane, end_of(lane->extent), true);
 
-	lane->run = (struct tt_byte_range){start, skip_grains(lane, start, false) - start};
-	if (lane->run.length > 0 && lane->copy->error.code == 0) {
-		write_run(lane);
+	lane->extent = (struct tt_byte_range){start, skip_grains(lane, start, false) - start};
+	if (lane->extent.length > 0 && lane->copy->error.code == 0) {
+		write_extent(lane);
 	} else {
 		next_chunk(lane);
 	}
@@ -170,8 +171,8 @@ chunk_read(struct spdk_bdev_io *io, bool success, void *arg)
 		fail_lane(lane, &lane->copy->source, rc);
 		return;
 	}
-	lane->run = (struct tt_byte_range){lane->chunk.offset, 0};
-	next_run(lane);
+	lane->extent = (struct tt_byte_range){lane->chunk.offset, 0};
+	next_extent(lane);
 }
 
 static void
@@ -183,8 +184,8 @@ read_chunk(void *arg)
 	int rc;
 
 	memset(lane->buffer + length, 0, lane->chunk.length - length);
-	rc = spdk_bdev_read(source->desc, source->channel, lane->buffer, lane->chunk.offset, length,
-			    chunk_read, lane);
+	rc = spdk_bdev_read(source->desc, source->io_channel, lane->buffer, lane->chunk.offset,
+			    length, chunk_read, lane);
 	submitted(lane, source, rc, read_chunk);
 }
 
@@ -246,8 +247,8 @@ open_end(struct tt_sparse_copy *copy, struct tt_sparse_copy_end *end, const char
 			       end->parameter, end->name);
 	}
 	end->size = spdk_bdev_get_num_blocks(end->bdev) * spdk_bdev_get_block_size(end->bdev);
-	end->channel = spdk_bdev_get_io_channel(end->desc);
-	if (end->channel == NULL) {
+	end->io_channel = spdk_bdev_get_io_channel(end->desc);
+	if (end->io_channel == NULL) {
 		return tt_fail(&copy->error, -ENOMEM, "%s '%s' has no I/O channel to spare",
 			       end->parameter, end->name);
 	}

@@ -8,7 +8,7 @@
 #ifndef TT_BDEV_SPARSE_COPY_H
 #define TT_BDEV_SPARSE_COPY_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 #include "spdk/bdev.h"
 
@@ -27,17 +27,17 @@ struct tt_sparse_copy_end {
 	char name[TT_PRINTABLE_SIZE];
 	struct spdk_bdev_desc *desc;
 	struct spdk_bdev *bdev;
-	struct spdk_io_channel *channel;
+	struct spdk_io_channel *io_channel;
 	uint64_t size;
 };
 
-/* Takes one chunk at a time: reads it, then writes each run of it that is not zero. */
+/* Takes one chunk at a time: reads it, then writes each extent of it that is not zero. */
 struct tt_sparse_copy_lane {
 	struct tt_sparse_copy *copy;
 	uint8_t *buffer;
 	struct tt_byte_range chunk;
 	/* The part of the chunk that is being written. */
-	struct tt_byte_range run;
+	struct tt_byte_range extent;
 	struct spdk_bdev_io_wait_entry wait;
 };
 
@@ -52,7 +52,7 @@ struct tt_sparse_copy {
 
 	struct tt_sparse_copy_end source;
 	struct tt_sparse_copy_end target;
-	/* Zeroes are left out in aligned pieces of this size. */
+	/* Zeroes are left out in aligned units of this size. */
 	uint32_t grain;
 	uint32_t next_range;
 	uint32_t busy;

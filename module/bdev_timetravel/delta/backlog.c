@@ -1,50 +1,58 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "delta/backlog.h"
-
-#include "history/history.h"
+#include "delta/packer.h"
+#include "index/totals.h"
 
 /* In random memory accesses. */
 #define PAGE_WORK 4U
 
-static void
-keep_up(struct tt_volume *volume)
+static bool
+has_unlisted_changes(const struct tt_backlog *backlog, const struct tt_volume *volume)
 {
-	struct tt_backlog *backlog = &volume->backlog;
-	/* Without history, a change is gone before its version could be read. */
-	uint64_t first = volume->history->policy.values[TT_KEEP_HISTORY] ? volume->changes.first :
-									   volume->changes.end;
+	return backlog->listed.caught_up_to < tt_last_change_seq(volume);
+}
 
-	if (backlog->listed.change < first) {
-		backlog->listed.change = first;
+/* Expiry may have overtaken the listing. Without history, it always does. */
+static void
+keep_up(const struct tt_packer *packer, struct tt_backlog *backlog, const struct tt_volume *volume)
+{
+	struct tt_backlog_place *listed = &backlog->listed;
+	uint64_t gone = packer->space->policy.values[TT_KEEP_HISTORY] ?
+				volume->last_expired_seq :
+				spdk_max(volume->last_expired_seq, tt_last_change_seq(volume));
+
+	if (listed->caught_up_to < gone) {
+		listed->caught_up_to = gone;
+		listed->change_page = 0;
 		backlog->survey_again = true;
 	}
-	if (backlog->survey_again && backlog->listed.page == UINT64_MAX) {
+	if (backlog->survey_again && listed->page == UINT64_MAX) {
 		backlog->survey_again = false;
-		backlog->done.page = backlog->listed.page = 0;
+		backlog->done.page = listed->page = 0;
 	}
 }
 
 static bool
-needs_survey(const struct tt_volume *volume)
+needs_survey(const struct tt_backlog *backlog, const struct tt_volume *volume)
 {
-	return volume->backlog.listed.page != UINT64_MAX && tt_volume_outlives_window(volume);
+	return backlog->listed.page != UINT64_MAX && tt_volume_outlives_window(volume);
 }
 
-/* The one with the oldest change, else one to survey, else NULL. */
-static struct tt_volume *
-next_volume(struct tt_history *history, bool surveys)
+/* The one that is furthest behind with its changes, else one to survey, else NULL. */
+static const struct tt_volume *
+next_volume(struct tt_packer *packer, bool surveys)
 {
-	struct tt_volume *volume, *chosen = NULL;
+	const struct tt_volume *volume, *chosen = NULL;
 	uint64_t oldest = UINT64_MAX;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		struct tt_backlog *backlog = &packer->backlogs[volume->id];
 		uint64_t seq = UINT64_MAX;
 
-		keep_up(volume);
-		if (volume->backlog.listed.change < volume->changes.end) {
-			seq = tt_changes_get(&volume->changes, volume->backlog.listed.change).seq;
-		} else if (surveys && needs_survey(volume)) {
+		keep_up(packer, backlog, volume);
+		if (has_unlisted_changes(backlog, volume)) {
+			seq = backlog->listed.caught_up_to;
+		} else if (surveys && needs_survey(backlog, volume)) {
 			seq = TT_MAX_SEQ;
 		}
 		if (seq < oldest && !volume->deleted) {
@@ -56,25 +64,27 @@ next_volume(struct tt_history *history, bool surveys)
 }
 
 bool
-tt_backlog_any(struct tt_history *history, bool surveys)
+tt_backlog_any(struct tt_packer *packer, bool surveys)
 {
-	return next_volume(history, surveys) != NULL;
+	return next_volume(packer, surveys) != NULL;
 }
 
 /* If the next version is a delta already, as after a rollback, what ends its chain is as good. */
 static void
-consider(const struct tt_volume *volume, struct tt_jobs *jobs, const struct tt_version *version)
+consider(const struct tt_volume *volume, struct tt_jobs *jobs,
+	 const struct tt_version_info *version)
 {
 	const struct tt_contents *contents = &volume->history->store.contents;
-	uint32_t reference = tt_version(volume->history, version->next)->content;
-	union tt_standing standing;
+	uint32_t reference = version->next_content;
+	union tt_refcounts counts;
 
-	if (!tt_content_has_data(version->content)) {
+	if (!tt_content_has_data(version->content) || version->next_seq == 0 ||
+	    version->is_inherited) {
 		return;
 	}
 	reference = tt_content_has_data(reference) ? reference : TT_ZERO_CONTENT;
-	standing = tt_standing(contents, version->content);
-	if (standing.form != TT_RAW || standing.present != 0) {
+	counts = tt_refcounts(contents, version->content);
+	if (counts.form != TT_RAW || counts.present != 0) {
 		return;
 	}
 	while (reference != TT_ZERO_CONTENT && tt_content_reference(contents, reference) != 0) {
@@ -85,71 +95,100 @@ consider(const struct tt_volume *volume, struct tt_jobs *jobs, const struct tt_v
 				    .reference = reference != version->content ? reference : 0});
 }
 
-static uint32_t
-list_change(struct tt_volume *volume, struct tt_jobs *jobs)
+/* Returns the work done, or -EINPROGRESS if the index cannot answer yet. So does the next. */
+static int
+list_change(struct tt_backlog_place *place, struct tt_cursor *changes, struct tt_jobs *jobs)
 {
-	struct tt_change change = tt_changes_get(&volume->changes, volume->backlog.listed.change++);
+	struct tt_change change;
 
-	for (uint64_t page = change.page; page < change.page + change.count; page++) {
-		uint32_t id = tt_versions_find(volume, page, change.seq - 1);
-
-		if (id != 0 && tt_versions_next(volume, page, id) != 0) {
-			consider(volume, jobs, tt_version(volume->history, id));
-		}
+	changes->seq = place->caught_up_to + 1;
+	changes->page = place->change_page;
+	if (tt_cursor_next_change(changes, &change) != 0) {
+		return -EINPROGRESS;
 	}
-	return change.count * PAGE_WORK;
+	if (change.count == 0) {
+		place->caught_up_to = tt_last_change_seq(changes->volume);
+		place->change_page = 0;
+		return 1;
+	}
+	place->caught_up_to = change.seq - 1;
+	for (place->change_page = change.page; place->change_page < change.page + change.count;
+	     place->change_page++) {
+		struct tt_cursor before = {changes->volume, place->change_page,
+					   .seq = change.seq - 1};
+		struct tt_version_info version;
+
+		if (tt_cursor_version(&before, &version) != 0) {
+			return -EINPROGRESS;
+		}
+		consider(changes->volume, jobs, &version);
+	}
+	return (int)(change.count * PAGE_WORK);
 }
 
-static uint32_t
-survey_version(struct tt_volume *volume, struct tt_jobs *jobs)
+static int
+survey_version(struct tt_backlog_place *place, const struct tt_volume *volume, struct tt_jobs *jobs)
 {
-	struct tt_backlog_place *place = &volume->backlog.listed;
-	uint32_t id = tt_versions_after(volume, place->page, place->seq);
-	uint32_t next = id != 0 ? tt_versions_next(volume, place->page, id) : 0;
-	const struct tt_history *history = volume->history;
+	struct tt_cursor cursor = {volume, place->page, .seq = place->seq};
+	struct tt_version_info version;
 
-	if (next != 0 && tt_version_seq(tt_version(history, next)) <= history->horizon.seq) {
-		consider(volume, jobs, tt_version(history, id));
-		place->seq = tt_version_seq(tt_version(history, id));
-		return PAGE_WORK;
+	if (tt_cursor_next_version(&cursor, &version) != 0) {
+		return -EINPROGRESS;
 	}
-	place->seq = 0;
-	place->page = tt_table_next(&volume->pages, place->page);
-	if (place->page >= tt_volume_pages(volume)) {
-		place->page = UINT64_MAX;
+	if (version.next_seq != 0 && version.next_seq <= volume->history->window_start.seq) {
+		consider(volume, jobs, &version);
+	} else if (version.seq != 0) {
+		cursor.page++;
+		cursor.seq = 0;
 	}
-	return id != 0 ? PAGE_WORK : 1;
+	place->page = cursor.page < tt_volume_pages(volume) ? cursor.page : UINT64_MAX;
+	place->seq = cursor.seq;
+	return version.seq != 0 ? PAGE_WORK : 1;
 }
 
 uint32_t
-tt_backlog_list(struct tt_history *history, struct tt_jobs *jobs, bool surveys)
+tt_backlog_list(struct tt_packer *packer, struct tt_jobs *jobs, bool surveys)
 {
-	struct tt_volume *volume = next_volume(history, surveys);
+	const struct tt_volume *volume = next_volume(packer, surveys);
+	struct tt_cursor changes = {.volume = volume};
 	uint32_t work = 0;
 
-	while (volume != NULL && work < history->store.env->slice &&
+	while (volume != NULL && work < packer->history->store.env->slice &&
 	       !tt_jobs_are_nearly_full(jobs)) {
-		if (volume->backlog.listed.change < volume->changes.end) {
-			work += list_change(volume, jobs);
-		} else if (surveys && needs_survey(volume)) {
-			work += survey_version(volume, jobs);
+		struct tt_backlog *backlog = &packer->backlogs[volume->id];
+		int rc;
+
+		/* A bulk change is listed once it is whole. */
+		if (tt_volume_is_changing(volume)) {
+			return work + 1;
+		}
+		if (has_unlisted_changes(backlog, volume)) {
+			rc = list_change(&backlog->listed, &changes, jobs);
+		} else if (surveys && needs_survey(backlog, volume)) {
+			rc = survey_version(&backlog->listed, volume, jobs);
 		} else {
 			break;
 		}
+		if (rc < 0) {
+			return work + 1;
+		}
+		work += rc;
 	}
 	return work;
 }
 
 void
-tt_backlog_settle(struct tt_history *history, bool done)
+tt_backlog_settle(struct tt_packer *packer, bool done)
 {
-	struct tt_volume *volume;
+	const struct tt_volume *volume;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		struct tt_backlog *backlog = &packer->backlogs[volume->id];
+
 		if (done) {
-			volume->backlog.done = volume->backlog.listed;
+			backlog->done = backlog->listed;
 		} else {
-			volume->backlog.listed = volume->backlog.done;
+			backlog->listed = backlog->done;
 		}
 	}
 }

@@ -9,16 +9,19 @@
 #ifndef TT_DELTA_BACKLOG_H
 #define TT_DELTA_BACKLOG_H
 
-#include "store/env.h"
+#include "util/env.h"
 
-struct tt_history;
+struct tt_packer;
 struct tt_jobs;
-struct tt_volume;
 
 struct tt_backlog_place {
-	uint64_t change;
-	/* The survey's next page, UINT64_MAX once it is over, and the seq that it has reached
-	 * there. */
+	/* The changes up to this seq are done, and the next one up to this page. */
+	uint64_t caught_up_to;
+	uint64_t change_page;
+	/*
+	 * The survey's next page, UINT64_MAX once it is over, and the seq that it has reached
+	 * there.
+	 */
 	uint64_t page;
 	uint64_t seq;
 };
@@ -32,12 +35,12 @@ struct tt_backlog {
 };
 
 /* Whether anything has not been looked at. */
-bool tt_backlog_any(struct tt_history *history, bool surveys);
+bool tt_backlog_any(struct tt_packer *packer, bool surveys);
 
 /* Lists a slice of jobs. Returns the work done, which is 0 if there is nothing more. */
-uint32_t tt_backlog_list(struct tt_history *history, struct tt_jobs *jobs, bool surveys);
+uint32_t tt_backlog_list(struct tt_packer *packer, struct tt_jobs *jobs, bool surveys);
 
 /* What was listed has been done; or else is to be listed again. */
-void tt_backlog_settle(struct tt_history *history, bool done);
+void tt_backlog_settle(struct tt_packer *packer, bool done);
 
 #endif

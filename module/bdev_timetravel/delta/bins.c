@@ -82,7 +82,10 @@ tt_bins_add_raw(struct tt_bins *bins, struct tt_store *store, uint32_t content, 
 static void
 commit_done(struct tt_commit *commit, int status)
 {
-	SPDK_CONTAINEROF(commit, struct tt_bins_commit, commit)->pending = false;
+	struct tt_bins_commit *record = SPDK_CONTAINEROF(commit, struct tt_bins_commit, commit);
+
+	record->pending = false;
+	tt_resume(record->pauses, TT_PAUSE_PACKS_IN_FLIGHT);
 }
 
 /* A pack that would save nothing is not written. */
@@ -135,7 +138,8 @@ send_record(struct tt_bins *bins, struct tt_store *store, struct tt_bins_commit 
 		.done = commit_done,
 	};
 	if (count > 0) {
-		if (tt_segments_spare(store) <= 0 || tt_checkpoint_holds_packing(store) ||
+		if (tt_segments_spare(store) <= 0 ||
+		    tt_is_paused(&store->pauses, TT_WORK_PACKING) ||
 		    !tt_journal_has_room(store, &record->commit)) {
 			return false;
 		}
@@ -144,6 +148,8 @@ send_record(struct tt_bins *bins, struct tt_store *store, struct tt_bins_commit 
 		}
 		tt_journal_append(store, &record->commit);
 		record->pending = true;
+		record->pauses = &store->pauses;
+		tt_pause(record->pauses, TT_PAUSE_PACKS_IN_FLIGHT);
 		bins->pages_written += count;
 		bins->slots_written += slots;
 	}

@@ -10,6 +10,7 @@
 
 #include "store/journal.h"
 #include "store/pack.h"
+#include "store/pauses.h"
 
 #define TT_BINS 16U
 #define TT_MAX_JOBS 320U
@@ -31,6 +32,7 @@ struct tt_bin_member {
 
 struct tt_bins_commit {
 	struct tt_commit commit;
+	struct tt_pauses *pauses;
 	bool sent;
 	bool pending;
 };

@@ -2,7 +2,7 @@
 
 #include "delta/encode.h"
 
-#include "store/entropy.h"
+#include "util/entropy.h"
 
 #include <lzf.h>
 

@@ -79,39 +79,39 @@ static bool
 encode(struct tt_jobs *jobs, struct tt_store *store, const struct tt_job *job, const uint8_t *page)
 {
 	struct tt_contents *contents = &store->contents;
-	union tt_standing standing = tt_standing(contents, job->content);
+	union tt_refcounts counts = tt_refcounts(contents, job->content);
 	uint32_t page_size = store->super.geometry.page_size;
 	struct tt_slot slot = {.content = job->content, .reference = job->reference};
 	uint64_t start = tt_store_clock(store);
 	bool packs;
 
-	if (!tt_standing_is_kept(standing)) {
+	if (!tt_is_referenced(counts)) {
 		return true;
 	}
-	if (standing.height == TT_MAX_CHAIN) {
+	if (counts.height == TT_MAX_CHAIN) {
 		slot.reference = TT_ZERO_CONTENT;
 	}
 	packs = !job->unpacks &&
 		tt_delta_encode(&slot, page, page + page_size, jobs->scratch, page_size);
-	if (!packs && standing.form == TT_PACKED) {
+	if (!packs && counts.form == TT_PACKED) {
 		return tt_bins_add_raw(&jobs->bins, store, job->content, page);
 	}
 	tt_costs_note(&store->costs, TT_COST_DELTA, tt_store_clock(store) - start, 1);
 	jobs->encodings++;
 	/* A slot over half a page may find no companion. Either way it is not read again. */
-	if (standing.form == TT_RAW && (!packs || slot.size > page_size / 2)) {
-		standing.form = TT_LEFT_RAW;
-		tt_content_set_standing(contents, job->content, standing);
+	if (counts.form == TT_RAW && (!packs || slot.size > page_size / 2)) {
+		counts.form = TT_LEFT_RAW;
+		tt_content_set_refcounts(contents, job->content, counts);
 	}
 	if (!packs) {
 		return true;
 	}
 	/* Now, as the reference's own turn may come before this is applied. */
 	if (slot.reference != TT_ZERO_CONTENT) {
-		tt_content_raise(contents, slot.reference, standing.height + 1U);
+		tt_content_raise(contents, slot.reference, counts.height + 1U);
 	}
 	slot.crc = tt_crc(page, page_size);
-	return tt_bins_add_slot(&jobs->bins, store, &slot, standing.form == TT_PACKED);
+	return tt_bins_add_slot(&jobs->bins, store, &slot, counts.form == TT_PACKED);
 }
 
 static bool

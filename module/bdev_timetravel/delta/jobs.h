@@ -9,7 +9,7 @@
 #define TT_DELTA_JOBS_H
 
 #include "delta/bins.h"
-#include "history/changes.h"
+#include "index/changes.h"
 #include "store/unpacker.h"
 
 #define TT_LANES 16U

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "delta/packer.h"
 
 /* The estimate is made each time guests have written this share of the store. */
 #define PERIOD_SHARE 256U
@@ -33,16 +33,17 @@ cost_of(const struct tt_store *store, uint64_t reads, uint64_t writes, uint64_t 
 }
 
 static void
-charge_packing(struct tt_history *history)
+charge_packing(struct tt_packer *packer)
 {
-	struct tt_overhead *overhead = &history->overhead;
-	const struct tt_jobs *jobs = &history->packer.jobs;
+	struct tt_overhead *overhead = &packer->overhead;
+	const struct tt_jobs *jobs = &packer->jobs;
 	uint64_t reads = advance(&overhead->packer_reads, jobs->reads);
 	uint64_t writes = advance(&overhead->packer_writes, jobs->bins.pages_written);
 	uint64_t deltas = advance(&overhead->encodings, jobs->encodings);
 
-	if (reads + writes + deltas > 0 && !tt_idle_is_now(&history->packer.idle, history->now)) {
-		uint64_t cost = cost_of(&history->store, reads, writes, deltas);
+	if (reads + writes + deltas > 0 &&
+	    !tt_idle_is_now(&packer->io->idle, packer->history->now)) {
+		uint64_t cost = cost_of(&packer->history->store, reads, writes, deltas);
 
 		overhead->packing += cost;
 		overhead->credit -= (int64_t)cost;
@@ -57,51 +58,50 @@ smooth(uint64_t *average, uint64_t sample)
 
 /* What the store would keep if the history past the floor were no more than harmless. */
 static uint64_t
-least_target(const struct tt_history *history)
+least_target(const struct tt_packer *packer)
 {
-	const struct tt_contents *contents = &history->store.contents;
+	const struct tt_contents *contents = &packer->history->store.contents;
 	uint64_t pages = tt_contents_pages(contents), past = contents->kept - contents->present;
-	uint64_t optional = spdk_min(tt_retention_pages_past_floor(history), past);
+	uint64_t optional = spdk_min(tt_retention_pages_past_floor(packer->space), past);
 	uint64_t needed =
 		pages - (past == 0 ? 0 : optional * tt_contents_past_pages(contents) / past);
 
-	return needed +
-	       tt_sub_or_zero(tt_segments_capacity(&history->store), needed) / HARMLESS_SHARE;
+	return needed + tt_sub_or_zero(tt_segments_capacity(&packer->history->store), needed) /
+				HARMLESS_SHARE;
 }
 
 static void
-adapt(struct tt_history *history, uint64_t period)
+adapt(struct tt_packer *packer, uint64_t period)
 {
-	struct tt_overhead *overhead = &history->overhead;
-	uint64_t limit = history->policy.values[TT_GC_OVERHEAD_PCT] * 10,
+	struct tt_overhead *overhead = &packer->overhead;
+	uint64_t limit = packer->space->policy.values[TT_GC_OVERHEAD_PCT] * 10,
 		 cost = overhead->cleaning_per_mille;
-	uint64_t pages = tt_contents_pages(&history->store.contents);
+	uint64_t pages = tt_contents_pages(&packer->history->store.contents);
 
 	if (cost > limit) {
 		uint64_t step =
 			spdk_min(period * (cost - limit) / limit + period / 4, period * MAX_STEP);
 
-		overhead->page_target =
-			spdk_max(tt_sub_or_zero(pages, step), least_target(history));
+		overhead->page_target = spdk_max(tt_sub_or_zero(pages, step), least_target(packer));
 	} else if (overhead->page_target != 0) {
 		overhead->page_target += period * (limit - cost) / limit / 2;
 	}
 }
 
 void
-tt_overhead_poll(struct tt_history *history)
+tt_overhead_poll(struct tt_packer *packer)
 {
-	struct tt_overhead *overhead = &history->overhead;
-	const struct tt_store *store = &history->store;
+	struct tt_overhead *overhead = &packer->overhead;
+	const struct tt_store *store = &packer->history->store;
 	uint64_t period = spdk_max(tt_segments_capacity(store) / PERIOD_SHARE, MIN_PERIOD);
 	uint64_t writing, cleaning;
 	int64_t allowance;
 
-	charge_packing(history);
-	if (history->writer.host_pages - overhead->host_pages < period) {
+	charge_packing(packer);
+	if (packer->io->writer.host_pages - overhead->host_pages < period) {
 		return;
 	}
-	writing = advance(&overhead->host_pages, history->writer.host_pages) *
+	writing = advance(&overhead->host_pages, packer->io->writer.host_pages) *
 			  store->costs.each[TT_COST_WRITE] +
 		  1;
 	cleaning = cost_of(store, advance(&overhead->cleaner_reads, store->cleaner.read_pages),
@@ -111,17 +111,18 @@ tt_overhead_poll(struct tt_history *history)
 	overhead->packing = 0;
 
 	/* Only a debt is carried over. */
-	allowance = (int64_t)(writing * history->policy.values[TT_GC_OVERHEAD_PCT] / 100);
+	allowance = (int64_t)(writing * packer->space->policy.values[TT_GC_OVERHEAD_PCT] / 100);
 	overhead->credit = spdk_max(spdk_min(overhead->credit, 0), -(int64_t)(writing * MAX_DEBT)) +
 			   (int64_t)tt_sub_or_zero(allowance, cleaning);
-	adapt(history, period);
+	adapt(packer, period);
 }
 
 uint64_t
-tt_overhead_excess(const struct tt_history *history)
+tt_overhead_excess(const struct tt_packer *packer)
 {
-	uint64_t target = history->overhead.page_target;
+	uint64_t target = packer->overhead.page_target;
 
-	return target == 0 ? 0 :
-			     tt_sub_or_zero(tt_contents_pages(&history->store.contents), target);
+	return target == 0 ?
+		       0 :
+		       tt_sub_or_zero(tt_contents_pages(&packer->history->store.contents), target);
 }

@@ -11,7 +11,7 @@
 
 #include "store/costs.h"
 
-struct tt_history;
+struct tt_packer;
 
 struct tt_overhead {
 	/* The counters as they stood when last charged. */
@@ -32,9 +32,9 @@ struct tt_overhead {
 	uint64_t page_target;
 };
 
-void tt_overhead_poll(struct tt_history *history);
+void tt_overhead_poll(struct tt_packer *packer);
 
 /* How many pages of history past the floor cost too much. */
-uint64_t tt_overhead_excess(const struct tt_history *history);
+uint64_t tt_overhead_excess(const struct tt_packer *packer);
 
 #endif

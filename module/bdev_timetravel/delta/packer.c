@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "delta/packer.h"
 
 /* Fewer jobs than this leave most of a pack empty, and cost a write for little. */
 #define MIN_JOBS 64U
@@ -16,112 +16,103 @@
 #define OUTAGE_TRIES 16U
 
 static bool
-is_left_alone(const struct tt_history *history)
+is_left_alone(const struct tt_packer *packer)
 {
-	return history->now - history->packer.idle.last_request >= LEFT_ALONE;
+	return packer->history->now - packer->io->idle.last_request >= LEFT_ALONE;
 }
 
 static bool
-is_urgent(const struct tt_history *history)
+is_urgent(const struct tt_packer *packer)
 {
-	return tt_capacity_space_excess(history) > 0 && !tt_retention_can_reclaim(history);
+	return tt_capacity_space_excess(packer->space) > 0 &&
+	       !tt_retention_can_reclaim(packer->space);
 }
 
 static bool
-is_affordable(const struct tt_history *history)
+is_affordable(const struct tt_packer *packer)
 {
-	return history->overhead.credit > 0 &&
-	       (tt_cleaner_is_needed(&history->store) || tt_capacity_space_excess(history) > 0);
+	return packer->overhead.credit > 0 && (tt_cleaner_is_needed(&packer->history->store) ||
+					       tt_capacity_space_excess(packer->space) > 0);
 }
 
 static bool
-may_pack(const struct tt_history *history)
+may_pack(const struct tt_packer *packer)
 {
-	return history->policy.values[TT_DELTA] &&
-	       (tt_idle_is_now(&history->packer.idle, history->now) || is_affordable(history) ||
-		is_urgent(history));
+	return packer->space->policy.values[TT_DELTA] &&
+	       (tt_idle_is_now(&packer->io->idle, packer->history->now) || is_affordable(packer) ||
+		is_urgent(packer));
 }
 
 static bool
-is_thorough(const struct tt_history *history)
+is_thorough(const struct tt_packer *packer)
 {
-	return is_left_alone(history) || is_urgent(history);
+	return is_left_alone(packer) || is_urgent(packer);
 }
 
 static bool
-may_be_short(const struct tt_history *history)
+may_be_short(const struct tt_packer *packer)
 {
-	return is_urgent(history) ||
-	       (is_left_alone(history) &&
-		history->packer.short_debt <
-			history->writer.host_pages +
-				(uint64_t)SHORT_BATCHES_SAVED * SHORT_BATCH_PAGES);
+	return is_urgent(packer) ||
+	       (is_left_alone(packer) &&
+		packer->short_debt < packer->io->writer.host_pages +
+					     (uint64_t)SHORT_BATCHES_SAVED * SHORT_BATCH_PAGES);
 }
 
 /* Packing one version gains nothing, so it waits for the next change. */
 static bool
-is_spent(const struct tt_history *history)
+is_spent(const struct tt_packer *packer)
 {
-	return history->packer.short_at_seq == history->seq && history->packer.was_lone;
-}
-
-bool
-tt_packer_will_free(const struct tt_history *history)
-{
-	const struct tt_packer *packer = &history->packer;
-
-	return history->policy.values[TT_DELTA] && !packer->is_stuck && !history->store.failed &&
-	       ((packer->has_backlog && !is_spent(history)) || packer->stage != TT_PACKER_RESTING);
-}
-
-bool
-tt_packer_will_free_cheaply(const struct tt_history *history)
-{
-	return history->overhead.credit > 0 && history->packer.short_at_seq != history->seq &&
-	       tt_packer_will_free(history);
+	return packer->short_at_seq == packer->history->seq && packer->was_lone;
 }
 
 static bool
-look(struct tt_history *history)
+will_free(const struct tt_packer *packer)
 {
-	struct tt_packer *packer = &history->packer;
+	return packer->space->policy.values[TT_DELTA] && !packer->is_stuck &&
+	       !packer->history->store.failed &&
+	       ((packer->has_backlog && !is_spent(packer)) || packer->stage != TT_PACKER_RESTING);
+}
 
-	if (history->now < packer->next_look || history->closing || history->store.failed) {
+static bool
+look(struct tt_packer *packer)
+{
+	struct tt_history *history = packer->history;
+
+	if (history->now < packer->next_look ||
+	    tt_is_paused(&history->store.pauses, TT_WORK_BACKGROUND) || history->store.failed) {
 		return false;
 	}
 	packer->next_look = history->now + TT_IDLE_GRAIN;
-	tt_mender_check_room(history);
-	packer->has_backlog = tt_backlog_any(history, is_thorough(history));
+	tt_repacker_check_room(packer);
+	packer->has_backlog = tt_backlog_any(packer, is_thorough(packer));
 	/* The two take turns. */
-	if (packer->has_backlog && (packer->mends || !tt_mender_is_due(history)) &&
-	    may_pack(history) && !is_spent(history) &&
-	    (packer->short_at_seq != history->seq || may_be_short(history))) {
-		packer->mends = false;
-	} else if (tt_mender_is_due(history)) {
-		packer->mends = true;
+	if (packer->has_backlog && (packer->repacks || !tt_repacker_is_due(packer)) &&
+	    may_pack(packer) && !is_spent(packer) &&
+	    (packer->short_at_seq != history->seq || may_be_short(packer))) {
+		packer->repacks = false;
+	} else if (tt_repacker_is_due(packer)) {
+		packer->repacks = true;
 	} else {
 		return false;
 	}
 	packer->stage = TT_PACKER_LISTING;
-	packer->needs_idle = !packer->mends && tt_idle_is_now(&packer->idle, history->now);
+	packer->needs_idle = !packer->repacks && tt_idle_is_now(&packer->io->idle, history->now);
 	packer->work = 0;
-	packer->jobs.bins.stream = packer->mends ? TT_STREAM_PAST : TT_STREAM_PACKED;
+	packer->jobs.bins.stream = packer->repacks ? TT_STREAM_PAST : TT_STREAM_PACKED;
 	tt_contents_watch(&history->store.contents, true);
 	return true;
 }
 
 static void
-end_batch(struct tt_history *history, bool done)
+end_batch(struct tt_packer *packer, bool done)
 {
-	struct tt_packer *packer = &history->packer;
-
-	if (packer->mends) {
-		tt_mender_settle(history, done && packer->jobs.unreadable == 0);
+	if (packer->repacks) {
+		tt_repacker_settle(packer, done && packer->jobs.unreadable == 0);
 	} else {
-		tt_backlog_settle(history, done);
+		tt_backlog_settle(packer, done);
 	}
 	packer->jobs.unreadable = 0;
-	tt_contents_watch(&history->store.contents, false);
+	tt_contents_watch(&packer->history->store.contents, false);
 	packer->stage = TT_PACKER_RESTING;
 	if (done) {
 		packer->next_look = 0;
@@ -131,66 +122,62 @@ end_batch(struct tt_history *history, bool done)
 
 /* False if the list is too short to be worth a write. */
 static bool
-is_worth_doing(struct tt_history *history)
+is_worth_doing(struct tt_packer *packer)
 {
-	struct tt_packer *packer = &history->packer;
 	uint32_t count = packer->jobs.count;
 
-	if (packer->mends || count >= MIN_JOBS || packer->work >= MAX_LISTING_WORK) {
+	if (packer->repacks || count >= MIN_JOBS || packer->work >= MAX_LISTING_WORK) {
 		return true;
 	}
-	if (count > 1 && may_be_short(history)) {
-		packer->short_debt = spdk_max(packer->short_debt, history->writer.host_pages) +
+	if (count > 1 && may_be_short(packer)) {
+		packer->short_debt = spdk_max(packer->short_debt, packer->io->writer.host_pages) +
 				     SHORT_BATCH_PAGES;
 		return true;
 	}
-	packer->short_at_seq = history->seq;
-	packer->was_lone = count == 1 && is_thorough(history);
+	packer->short_at_seq = packer->history->seq;
+	packer->was_lone = count == 1 && is_thorough(packer);
 	return false;
 }
 
 static void
-list(struct tt_history *history)
+list(struct tt_packer *packer)
 {
-	struct tt_packer *packer = &history->packer;
 	struct tt_jobs *jobs = &packer->jobs;
-	uint32_t work = packer->mends ? tt_mender_list(history, jobs) :
-					tt_backlog_list(history, jobs, is_thorough(history));
+	uint32_t work = packer->repacks ? tt_repacker_list(packer, jobs) :
+					  tt_backlog_list(packer, jobs, is_thorough(packer));
 
 	packer->work += work;
-	packer->last_progress = history->now;
+	packer->last_progress = packer->history->now;
 	if (jobs->count == 0) {
-		end_batch(history, true);
+		end_batch(packer, true);
 	} else if (work == 0 || tt_jobs_are_nearly_full(jobs) || packer->work >= MAX_LISTING_WORK) {
-		packer->stage = is_worth_doing(history) ? TT_PACKER_WORKING : TT_PACKER_DROPPING;
+		packer->stage = is_worth_doing(packer) ? TT_PACKER_WORKING : TT_PACKER_DROPPING;
 	}
 }
 
 /* The backlog is gone through only once, so a passing fault would leave it all unpacked. */
 static void
-finish_batch(struct tt_history *history, uint32_t count)
+finish_batch(struct tt_packer *packer, uint32_t count)
 {
-	struct tt_packer *packer = &history->packer;
-
 	packer->outages = packer->jobs.unreadable > count / 2 ? packer->outages + 1 : 0;
 	if (packer->outages == 0 || packer->outages > OUTAGE_TRIES) {
-		end_batch(history, true);
+		end_batch(packer, true);
 	} else {
-		end_batch(history, false);
-		packer->next_look = history->now + OUTAGE_PAUSE;
+		end_batch(packer, false);
+		packer->next_look = packer->history->now + OUTAGE_PAUSE;
 	}
 }
 
 static bool
-work(struct tt_history *history)
+work(struct tt_packer *packer)
 {
-	struct tt_packer *packer = &history->packer;
+	struct tt_history *history = packer->history;
 	uint32_t count = packer->jobs.count;
 
 	if (tt_jobs_poll(&packer->jobs, &history->store)) {
 		packer->last_progress = history->now;
 		if (packer->jobs.count == 0) {
-			finish_batch(history, count);
+			finish_batch(packer, count);
 		}
 		return true;
 	}
@@ -204,36 +191,128 @@ work(struct tt_history *history)
 
 /* A batch that the budget began is finished, or a small budget would never get anywhere. */
 static bool
-must_stop(const struct tt_history *history)
+must_stop(const struct tt_packer *packer)
 {
-	const struct tt_packer *packer = &history->packer;
-
-	return history->closing || history->store.failed ||
-	       (packer->needs_idle && !may_pack(history));
+	return tt_is_paused(&packer->history->store.pauses, TT_WORK_BACKGROUND) ||
+	       packer->history->store.failed || (packer->needs_idle && !may_pack(packer));
 }
 
-bool
-tt_packer_poll(struct tt_history *history)
+static bool
+advance(struct tt_packer *packer)
 {
-	struct tt_packer *packer = &history->packer;
-
-	tt_idle_update(&packer->idle, history->now, !TAILQ_EMPTY(&history->writer.claims));
-	if (packer->stage != TT_PACKER_RESTING && must_stop(history)) {
+	if (packer->stage != TT_PACKER_RESTING && must_stop(packer)) {
 		packer->stage = TT_PACKER_DROPPING;
 	}
 	switch (packer->stage) {
 	case TT_PACKER_RESTING:
-		return look(history);
+		return look(packer);
 	case TT_PACKER_LISTING:
-		list(history);
+		list(packer);
 		return true;
 	case TT_PACKER_WORKING:
-		return work(history);
+		return work(packer);
 	default:
 		if (!tt_jobs_drop(&packer->jobs)) {
 			return false;
 		}
-		end_batch(history, false);
+		end_batch(packer, false);
 		return true;
 	}
 }
+
+/*
+ * One pass encodes the dependants of what was purged again, and one rewrites the packs that this
+ * leaves.
+ */
+static void
+follow_purge(struct tt_packer *packer)
+{
+	const struct tt_contents *contents = &packer->history->store.contents;
+
+	if (packer->space->erasure == TT_ERASURE_REPACKING &&
+	    ((contents->orphans + contents->holed_packs == 0 &&
+	      packer->stage == TT_PACKER_RESTING) ||
+	     packer->repacker.whole_passes >= 2)) {
+		packer->space->erasure = TT_ERASURE_REPACKED;
+	}
+}
+
+static bool
+poll_packer(void *state)
+{
+	struct tt_packer *packer = state;
+	bool progress = advance(packer);
+
+	follow_purge(packer);
+	tt_overhead_poll(packer);
+	return progress;
+}
+
+uint64_t
+tt_packer_unpacking_excess(const struct tt_packer *packer)
+{
+	uint64_t pages = spdk_min(packer->history->store.contents.present_packed, TT_MAX_JOBS);
+
+	return pages == 0 ? 0 : tt_capacity_excess_with(packer->space, pages);
+}
+
+static void
+add_offer(const void *state, struct tt_offer *offer)
+{
+	const struct tt_packer *packer = state;
+
+	offer->will_compress = will_free(packer);
+	offer->will_compress_cheaply = offer->will_compress && packer->overhead.credit > 0 &&
+				       packer->short_at_seq != packer->history->seq;
+	offer->wants_expired =
+		spdk_max(tt_overhead_excess(packer), tt_packer_unpacking_excess(packer));
+}
+
+static void
+on_event(void *state, const struct tt_event *event)
+{
+	struct tt_packer *packer = state;
+
+	if (event->kind == TT_EVENT_VOLUME_ADDED) {
+		packer->backlogs[event->volume->id] = (struct tt_backlog){0};
+	} else if (event->kind == TT_EVENT_PURGED) {
+		tt_repacker_hurry(&packer->repacker);
+	} else if (event->kind == TT_EVENT_POLICY_CHANGED) {
+		packer->overhead.page_target = 0;
+		packer->repacker.next_pass = 0;
+	}
+}
+
+static int
+init(void *state, struct tt_tasks *tasks)
+{
+	struct tt_packer *packer = state;
+
+	packer->history = tasks->history;
+	packer->space = tasks->space;
+	packer->io = tasks->io;
+	return tt_jobs_init(&packer->jobs, &tasks->history->store);
+}
+
+static bool
+is_drained(const void *state)
+{
+	return ((const struct tt_packer *)state)->stage == TT_PACKER_RESTING;
+}
+
+static void
+fini(void *state)
+{
+	struct tt_packer *packer = state;
+
+	tt_jobs_fini(&packer->jobs, &packer->history->store);
+}
+
+const struct tt_plugin g_tt_delta_plugin = {
+	.init = init,
+	.poll = poll_packer,
+	.is_drained = is_drained,
+	.fini = fini,
+	.offer = add_offer,
+	.on_event = on_event,
+};

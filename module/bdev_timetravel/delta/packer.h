@@ -2,16 +2,17 @@
 
 /*
  * Decides when to pack: in idle time, during cleaning as far as gc_overhead_pct allows, and at any
- * cost when the store would otherwise refuse writes. Mending does not wait for any of these.
+ * cost when the store would otherwise refuse writes. Repacking does not wait for any of these.
  */
 
 #ifndef TT_DELTA_PACKER_H
 #define TT_DELTA_PACKER_H
 
 #include "delta/backlog.h"
-#include "delta/idle.h"
 #include "delta/jobs.h"
-#include "delta/mender.h"
+#include "delta/overhead.h"
+#include "delta/repacker.h"
+#include "ops/plugin.h"
 
 enum tt_packer_stage {
 	TT_PACKER_RESTING,
@@ -21,14 +22,20 @@ enum tt_packer_stage {
 };
 
 struct tt_packer {
+	struct tt_history *history;
+	struct tt_space *space;
+	struct tt_io_path *io;
+
 	enum tt_packer_stage stage;
-	/* Whether this batch is the mender's, and whether it ends when a request arrives. */
-	bool mends;
+	/* Whether this batch is the repacker's, and whether it ends when a request arrives. */
+	bool repacks;
 	bool needs_idle;
 
 	struct tt_jobs jobs;
-	struct tt_mender mender;
-	struct tt_idle idle;
+	struct tt_repacker repacker;
+	struct tt_overhead overhead;
+	/* By volume id. */
+	struct tt_backlog backlogs[TT_MAX_VOLUMES];
 
 	/* Spent on listing this batch. */
 	uint32_t work;
@@ -48,10 +55,9 @@ struct tt_packer {
 	bool is_stuck;
 };
 
-bool tt_packer_poll(struct tt_history *history);
+extern const struct tt_plugin g_tt_delta_plugin;
 
-/* Whether space is about to come from packing: within gc_overhead_pct, or at any cost. */
-bool tt_packer_will_free_cheaply(const struct tt_history *history);
-bool tt_packer_will_free(const struct tt_history *history);
+/* How many pages are missing for a batch of live contents to be unpacked. */
+uint64_t tt_packer_unpacking_excess(const struct tt_packer *packer);
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef TT_GUARD_ACTIVITY_H
 #define TT_GUARD_ACTIVITY_H
 
-#include "history/point.h"
+#include "index/point.h"
 
 #define TT_ACTIVITY_SECONDS 960U
 #define TT_ACTIVITY_MINUTES 1500U

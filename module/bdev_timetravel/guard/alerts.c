@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "guard/guard.h"
 
 const char *const g_tt_alert_kinds[TT_ALERT_KINDS] = {
 	[TT_ALERT_RANSOMWARE] = "ransomware",
@@ -31,9 +31,9 @@ tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert)
 }
 
 void
-tt_alerts_forget_snapshot(const struct tt_volume *volume, const char *name)
+tt_alerts_forget_snapshot(struct tt_alerts *alerts, const struct tt_volume *volume,
+			  const char *name)
 {
-	struct tt_alerts *alerts = &volume->history->alerts;
 	char own[TT_NAME_SIZE];
 
 	for (struct tt_alert *alert = alerts->entries; alert < alerts->entries + alerts->count;
@@ -80,7 +80,7 @@ decode(const struct tt_history *history, struct tt_decoder *in, struct tt_alert 
 	       alert->clean.seq <= history->seq && alert->clean.time <= history->time;
 }
 
-/* The lowest goes first. */
+/* When the list is full, the alert with the lowest worth is dropped. */
 static int
 worth(const struct tt_alert *alert)
 {
@@ -103,16 +103,16 @@ make_room(struct tt_alerts *alerts)
 
 /* In a checkpoint, the snapshot has come before, with its volume. */
 static bool
-apply_alert(struct tt_history *history, struct tt_decoder *in)
+apply_alert(struct tt_guard *guard, struct tt_decoder *in)
 {
 	struct tt_pin pin = {.kind = TT_PIN_SNAPSHOT};
 	struct tt_alert alert = {0};
 	struct tt_volume *volume;
 
-	if (!decode(history, in, &alert)) {
+	if (!decode(guard->history, in, &alert)) {
 		return false;
 	}
-	volume = tt_alert_volume(history, &alert);
+	volume = tt_alert_volume(guard->history, &alert);
 	pin.point = alert.clean;
 	tt_alert_snapshot_name(pin.name, alert.id);
 	if (alert.has_snapshot &&
@@ -122,10 +122,10 @@ apply_alert(struct tt_history *history, struct tt_decoder *in)
 		}
 		tt_volume_pin(volume, &pin);
 	}
-	if (history->alerts.count == TT_MAX_ALERTS) {
-		make_room(&history->alerts);
+	if (guard->alerts.count == TT_MAX_ALERTS) {
+		make_room(&guard->alerts);
 	}
-	history->alerts.entries[history->alerts.count++] = alert;
+	guard->alerts.entries[guard->alerts.count++] = alert;
 	return true;
 }
 
@@ -141,11 +141,12 @@ find(struct tt_alerts *alerts, uint32_t id)
 }
 
 static bool
-apply_freeing(struct tt_history *history, struct tt_decoder *in)
+apply_freeing(struct tt_guard *guard, struct tt_decoder *in)
 {
-	struct tt_alert *alert = find(&history->alerts, tt_get(in, 4));
-	struct tt_volume *volume =
-		alert != NULL && alert->has_snapshot ? tt_alert_volume(history, alert) : NULL;
+	struct tt_alert *alert = find(&guard->alerts, tt_get(in, 4));
+	struct tt_volume *volume = alert != NULL && alert->has_snapshot ?
+					   tt_alert_volume(guard->history, alert) :
+					   NULL;
 	char name[TT_NAME_SIZE];
 	const struct tt_pin *pin =
 		volume != NULL ?
@@ -163,9 +164,9 @@ apply_freeing(struct tt_history *history, struct tt_decoder *in)
 }
 
 bool
-tt_alerts_apply(struct tt_history *history, struct tt_record *record)
+tt_alerts_apply(struct tt_guard *guard, struct tt_record *record)
 {
-	return (record->type == TT_RECORD_ALERT ? apply_alert : apply_freeing)(history,
+	return (record->type == TT_RECORD_ALERT ? apply_alert : apply_freeing)(guard,
 									       &record->body);
 }
 
@@ -190,22 +191,22 @@ tt_alert_log(struct tt_task *task, const struct tt_alert *alert)
 	return tt_task_log(task, TT_RECORD_ALERT, body, &out);
 }
 
-int
-tt_alert_log_freeing(struct tt_task *task, uint32_t id, bool acknowledges)
+void
+tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges)
 {
-	uint8_t body[TT_SMALL_BODY];
-	struct tt_encoder out = tt_encoder(body, sizeof(body));
-
-	tt_put(&out, id, 4);
-	tt_put(&out, acknowledges, 1);
-	return tt_task_log(task, TT_RECORD_FREE_ALERT, body, &out);
+	tt_put(out, id, 4);
+	tt_put(out, acknowledges, 1);
 }
 
 static int
-acknowledge(struct tt_task *task)
+acknowledge(void *arg)
 {
+	struct tt_task *task = arg;
+	struct tt_guard *guard = task->plugin_state;
 	uint32_t id = SPDK_CONTAINEROF(task, struct tt_alert_ack, task)->id;
-	const struct tt_alert *alert = find(&task->history->alerts, id);
+	const struct tt_alert *alert = find(&guard->alerts, id);
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
 	if (alert == NULL) {
 		return tt_fail(
@@ -214,14 +215,33 @@ acknowledge(struct tt_task *task)
 			id, task->volume->name);
 	}
 	if (alert->has_snapshot &&
-	    tt_protection_check(task->history, "free an alert's snapshot", &task->error) != 0) {
+	    tt_protection_check(guard->space, "free an alert's snapshot", &task->error) != 0) {
 		return task->error.code;
 	}
-	return tt_alert_log_freeing(task, id, true);
+	tt_alert_encode_freeing(&out, id, true);
+	return tt_task_log(task, TT_RECORD_FREE_ALERT, body, &out);
 }
 
-void
-tt_alert_ack_submit(struct tt_alert_ack *request)
+const struct tt_task_type g_tt_alert_ack = {
+	.steps = TT_STEPS(TT_STEP(acknowledge)),
+	.plugin = &g_tt_guard_plugin,
+};
+
+static int
+copy_alerts(struct tt_task *task)
 {
-	tt_task_submit(&request->task, acknowledge);
+	struct tt_get_alerts *request = SPDK_CONTAINEROF(task, struct tt_get_alerts, task);
+	const struct tt_alerts *all = &((const struct tt_guard *)task->plugin_state)->alerts;
+
+	for (const struct tt_alert *alert = all->entries; alert < all->entries + all->count;
+	     alert++) {
+		if (tt_alert_concerns(alert, &task->volume->uuid)) {
+			request->clean_walls[request->alerts.count] =
+				tt_moment_of(task->history, alert->clean).wall;
+			request->alerts.entries[request->alerts.count++] = *alert;
+		}
+	}
+	return 0;
 }
+
+const struct tt_task_type g_tt_get_alerts = {.at_once = copy_alerts, .plugin = &g_tt_guard_plugin};

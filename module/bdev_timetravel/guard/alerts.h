@@ -6,10 +6,11 @@
 #define TT_GUARD_ALERTS_H
 
 #include "guard/evidence.h"
-#include "history/point.h"
-#include "history/task.h"
+#include "ops/task.h"
 
 #include "spdk/uuid.h"
+
+struct tt_guard;
 
 #define TT_MAX_ALERTS 128U
 #define TT_ALERT_RECORD_BYTES (TT_RECORD_HEADER_SIZE + 54 + TT_REASON_SIZE)
@@ -62,20 +63,33 @@ tt_alert_concerns(const struct tt_alert *alert, const struct spdk_uuid *volume)
 struct tt_volume *tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert);
 
 /* The volume's snapshot of this name has been deleted; or with NULL, all of them. */
-void tt_alerts_forget_snapshot(const struct tt_volume *volume, const char *name);
+void tt_alerts_forget_snapshot(struct tt_alerts *alerts, const struct tt_volume *volume,
+			       const char *name);
 
-/* These end a task with their record. Freeing drops the alert's snapshot, if it has one. */
+/* Ends a task with the alert's record. */
 int tt_alert_log(struct tt_task *task, const struct tt_alert *alert);
-int tt_alert_log_freeing(struct tt_task *task, uint32_t id, bool acknowledges);
+/* The body of the record that drops an alert's snapshot, if it has one. */
+void tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges);
 
 struct tt_alert_ack {
 	struct tt_task task;
 	uint32_t id;
 };
 
-void tt_alert_ack_submit(struct tt_alert_ack *request);
+extern const struct tt_task_type g_tt_alert_ack;
+
+struct tt_get_alerts {
+	struct tt_task task;
+	/*
+	 * The result: those that concern the task's volume, and the wall time of each clean point.
+	 */
+	struct tt_alerts alerts;
+	int64_t clean_walls[TT_MAX_ALERTS];
+};
+
+extern const struct tt_task_type g_tt_get_alerts;
 
 void tt_alerts_save(const struct tt_alerts *alerts, struct tt_encoder *out);
-bool tt_alerts_apply(struct tt_history *history, struct tt_record *record);
+bool tt_alerts_apply(struct tt_guard *guard, struct tt_record *record);
 
 #endif

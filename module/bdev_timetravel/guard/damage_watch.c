@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "guard/guard.h"
 
 #define MIN_DELAY (2 * TT_SEC)
 #define MAX_DELAY (600 * TT_SEC)
@@ -15,14 +15,16 @@ plan_pass(struct tt_damage_watch *watch, uint64_t now)
 }
 
 bool
-tt_damage_watch_poll(struct tt_history *history)
+tt_damage_watch_poll(struct tt_guard *guard)
 {
-	struct tt_damage_watch *watch = &history->damage_watch;
+	struct tt_history *history = guard->history;
+	struct tt_damage_watch *watch = &guard->damage_watch;
 	bool *has_news = &history->store.suspects.has_news;
 	struct tt_error error;
 
-	if (history->closing) {
-		return !tt_verifier_close(&watch->verifier);
+	if (tt_is_paused(&history->store.pauses, TT_WORK_BACKGROUND)) {
+		tt_verifier_stop(&watch->verifier);
+		return tt_verifier_poll(&watch->verifier);
 	}
 	if (tt_verifier_is_running(&watch->verifier)) {
 		return tt_verifier_poll(&watch->verifier);
@@ -34,7 +36,7 @@ tt_damage_watch_poll(struct tt_history *history)
 	    watch->next_finding < watch->verifier.findings.count) {
 		return false;
 	}
-	if (tt_verifier_start(&watch->verifier, history, TT_VERIFY_SUSPECTS, TT_MAX_ALERTS / 2,
+	if (tt_verifier_start(&watch->verifier, guard->space, TT_VERIFY_SUSPECTS, TT_MAX_ALERTS / 2,
 			      &error) != 0) {
 		plan_pass(watch, history->now);
 		return false;
@@ -58,14 +60,14 @@ was_told(const struct tt_alerts *alerts, const struct tt_alert *alert)
 }
 
 bool
-tt_damage_watch_next_alert(struct tt_history *history, struct tt_alert *alert)
+tt_damage_watch_next_alert(struct tt_guard *guard, struct tt_alert *alert)
 {
-	struct tt_damage_watch *watch = &history->damage_watch;
+	struct tt_damage_watch *watch = &guard->damage_watch;
 	const struct tt_findings *findings = &watch->verifier.findings;
 
 	while (!tt_verifier_is_running(&watch->verifier) && watch->next_finding < findings->count) {
 		const struct tt_damage *damage = &findings->entries[watch->next_finding++];
-		const struct tt_volume *volume = tt_volume_find(history, damage->volume);
+		const struct tt_volume *volume = tt_volume_find(guard->history, damage->volume);
 
 		snprintf(alert->reason, sizeof(alert->reason),
 			 "%s has %" PRIu64 " %s%s that cannot be read, from lba %" PRIu64
@@ -74,7 +76,7 @@ tt_damage_watch_next_alert(struct tt_history *history, struct tt_alert *alert)
 			 damage->is_live ? "live page" : "past version",
 			 damage->versions == 1 ? "" : "s", damage->lba,
 			 damage->lba + damage->count - 1);
-		if (volume != NULL && !was_told(&history->alerts, alert)) {
+		if (volume != NULL && !was_told(&guard->alerts, alert)) {
 			alert->kind = TT_ALERT_DAMAGE;
 			alert->volume = volume->uuid;
 			return true;

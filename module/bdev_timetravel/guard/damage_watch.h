@@ -9,7 +9,7 @@
 #define TT_GUARD_DAMAGE_WATCH_H
 
 #include "guard/alerts.h"
-#include "history/verifier.h"
+#include "ops/verifier.h"
 
 /* Zeroed, it is idle. */
 struct tt_damage_watch {
@@ -23,8 +23,8 @@ struct tt_damage_watch {
 	uint64_t delay;
 };
 
-bool tt_damage_watch_poll(struct tt_history *history);
+bool tt_damage_watch_poll(struct tt_guard *guard);
 /* Fills in the kind, the volume and the reason. False if there is nothing new to tell. */
-bool tt_damage_watch_next_alert(struct tt_history *history, struct tt_alert *alert);
+bool tt_damage_watch_next_alert(struct tt_guard *guard, struct tt_alert *alert);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "guard/detector.h"
 
-#include "guard/marks.h"
+#include "guard/block_set.h"
 
 #include "spdk/assert.h"
 
@@ -45,7 +45,7 @@ struct habit {
 };
 
 struct tt_detector {
-	/* Running totals. Each thread has its own, until they run out and it shares the first. */
+	/* Running totals. Each thread has its own, and any beyond these share the first. */
 	struct {
 		uint64_t bytes;
 	} __attribute__((aligned(CACHE_LINE))) read_counters[READ_COUNTERS];
@@ -70,9 +70,9 @@ struct tt_detector {
 	struct tt_activity_log log;
 	struct tt_evidence evidence;
 	/* Read, and not changed since. */
-	struct tt_marks reads __attribute__((aligned(CACHE_LINE)));
+	struct tt_block_set reads __attribute__((aligned(CACHE_LINE)));
 	/* Holds data that did not look random. */
-	struct tt_marks plain;
+	struct tt_block_set plain;
 };
 
 SPDK_STATIC_ASSERT(sizeof(struct tt_detector) <= TT_MIB, "A store may have 1,024 of these");
@@ -109,7 +109,9 @@ tt_detector_note_read(struct tt_detector *detector, uint64_t offset, uint64_t le
 		thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
 	}
 	if (thread < READ_COUNTERS) {
-		/* A locked add would wait for the cache miss of the last read's mark. */
+		/*
+		 * A locked add would wait for the cache miss of the last read's tt_block_set_add().
+		 */
 		uint64_t *bytes = &detector->read_counters[thread].bytes;
 
 		__atomic_store_n(bytes, __atomic_load_n(bytes, __ATOMIC_RELAXED) + length,
@@ -117,7 +119,7 @@ tt_detector_note_read(struct tt_detector *detector, uint64_t offset, uint64_t le
 	} else {
 		__atomic_fetch_add(&detector->read_counters[0].bytes, length, __ATOMIC_RELAXED);
 	}
-	tt_marks_add(&detector->reads, offset, length, now);
+	tt_block_set_add(&detector->reads, offset, length, now);
 }
 
 static void
@@ -196,7 +198,8 @@ file_evidence(struct tt_detector *detector)
 	second->written = open->written.all;
 	second->rewritten = open->rewritten.all;
 	second->ciphered = estimate_random(&open->rewritten);
-	/* Estimated apart, since bursts are sampled unevenly and a part must not exceed the whole.
+	/*
+	 * Estimated apart, since bursts are sampled unevenly and a part must not exceed the whole.
 	 */
 	second->random = second->ciphered + estimate_random(&others);
 	second->scrambled = estimate_random(&open->over_plain);
@@ -294,7 +297,7 @@ count_recent_read(void *ctx, uint64_t bytes, uint64_t time)
 static uint64_t
 forget_plain(struct tt_detector *detector, uint64_t offset, uint64_t length)
 {
-	uint64_t bytes = tt_marks_take(&detector->plain, offset, length, 0, NULL, NULL);
+	uint64_t bytes = tt_block_set_take(&detector->plain, offset, length, 0, NULL, NULL);
 
 	detector->plain_bytes -= (int64_t)bytes;
 	return bytes;
@@ -310,7 +313,8 @@ track_plain(struct tt_detector *detector, uint64_t offset, uint64_t length, enum
 		detector->plain_streak++;
 	}
 	if (sample == TT_SAMPLE_PLAIN || detector->plain_streak == PLAIN_STREAK) {
-		detector->plain_bytes += tt_marks_add_for_good(&detector->plain, offset, length);
+		detector->plain_bytes +=
+			tt_block_set_add_for_good(&detector->plain, offset, length);
 		return 0;
 	}
 	return forget_plain(detector, offset, length);
@@ -333,7 +337,7 @@ tt_detector_note_write(struct tt_detector *detector, uint64_t offset, uint64_t l
 	}
 	begin_change(detector, before, now);
 	held = spdk_min(held, length);
-	tt_marks_take(&detector->reads, offset, length, now, count_recent_read, &reads);
+	tt_block_set_take(&detector->reads, offset, length, now, count_recent_read, &reads);
 	rewritten = spdk_min(reads.bytes, held);
 	over_plain = track_plain(detector, offset, length, sample);
 
@@ -355,7 +359,7 @@ tt_detector_note_write(struct tt_detector *detector, uint64_t offset, uint64_t l
 
 struct trim {
 	struct tt_detector *detector;
-	/* Reads of empty blocks are marked too, so no more is charged than held data. */
+	/* The set has reads of empty blocks too, so no more is charged than held data. */
 	uint64_t uncharged;
 };
 
@@ -390,7 +394,7 @@ tt_detector_note_trim(struct tt_detector *detector, uint64_t offset, uint64_t le
 	}
 	begin_change(detector, before, now);
 	detector->unlogged.trimmed += trim.uncharged;
-	tt_marks_take(&detector->reads, offset, length, now, charge_trimmed_read, &trim);
+	tt_block_set_take(&detector->reads, offset, length, now, charge_trimmed_read, &trim);
 	forget_plain(detector, offset, length);
 }
 
@@ -425,8 +429,8 @@ tt_detector_rearm(struct tt_detector *detector, uint64_t now)
 	detector->evidence.first_second = detector->second;
 	tt_evidence_at(&detector->evidence, detector->second)->number = 0;
 	detector->in_episode = false;
-	/* Or the next clean point could precede the rollback. */
-	tt_marks_take(&detector->reads, 0, UINT64_MAX, now, NULL, NULL);
+	/* Otherwise the next clean point could precede the rollback. */
+	tt_block_set_take(&detector->reads, 0, UINT64_MAX, now, NULL, NULL);
 }
 
 struct tt_activity

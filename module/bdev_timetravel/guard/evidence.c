@@ -2,7 +2,7 @@
 
 #include "guard/evidence.h"
 
-/* docs/detection.md has the margins of these. */
+/* docs/detection.md has the rules, and docs/performance.md the margins of these thresholds. */
 #define CIPHERED_BYTES (8 * TT_MIB)
 #define PATTERN_BYTES (24 * TT_MIB)
 #define FLOOD_BYTES (32 * TT_MIB)
@@ -10,7 +10,7 @@
 #define WINDOW_SECONDS 120U
 /* A pause of up to this long does not divide an episode. */
 #define PAUSE_SECONDS 60U
-/* A copy this large may have pushed its own first reads out of the marks. */
+/* A copy this large may have pushed its own first reads out of the set of reads. */
 #define LONG_COPY_BYTES (256 * TT_MIB)
 #define COPY_STEP_SECONDS 10U
 
@@ -93,8 +93,8 @@ widen(struct tt_origin *origin, const struct tt_origin *other)
 }
 
 /*
- * A trace of damage amid ordinary writing is left out, unless it follows hard on its read: a point
- * that is too early loses the user's last work.
+ * A trace of damage amid ordinary writing is left out, unless it came within 2 s of its read: a
+ * clean point that is too early loses the user's last work.
  */
 static bool
 shows_damage(const struct tt_second *second)
@@ -107,7 +107,7 @@ shows_damage(const struct tt_second *second)
 	return damage != 0 && (damage * 8 >= second->random || damage >= TT_MIB);
 }
 
-/* Follows the damage back from the period that convicted, through its ramp-up. */
+/* Follows the damage back from the period that met a rule, to where the attack was still slow. */
 static void
 trace_back(const struct trial *trial, uint32_t oldest, bool is_flood)
 {

@@ -5,7 +5,7 @@
 #ifndef TT_GUARD_EVIDENCE_H
 #define TT_GUARD_EVIDENCE_H
 
-#include "history/point.h"
+#include "index/point.h"
 
 #define TT_EVIDENCE_SECONDS 1800U
 /* A guest's page cache may hold a write back for 35 s. */

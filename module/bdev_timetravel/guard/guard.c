@@ -1,121 +1,149 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "guard/guard.h"
 
-void
-tt_missing_add(struct tt_missing *missing, uint64_t page, uint64_t count)
+static int
+init(void *state, struct tt_tasks *tasks)
 {
-	uint32_t last = missing->count - 1;
+	struct tt_guard *guard = state;
 
-	missing->pages += count;
-	if (missing->count > 0 && missing->runs[last].page + missing->runs[last].count == page) {
-		missing->runs[last].count += count;
-	} else if (missing->count < TT_MAX_MISSING) {
-		missing->runs[missing->count].page = page;
-		missing->runs[missing->count++].count = count;
-	}
+	guard->history = tasks->history;
+	guard->space = tasks->space;
+	guard->tasks = tasks;
+	return 0;
 }
 
-bool
-tt_guard_is_on(const struct tt_history *history)
-{
-	return history->policy.values[TT_KEEP_HISTORY] &&
-	       history->policy.values[TT_GUARD_RETENTION_SEC] > 0;
-}
-
-uint32_t
-tt_guard_encode(struct tt_encoder *out, const struct tt_volume *volume,
-		const struct tt_extent *extent, uint8_t *bits)
-{
-	uint32_t with_data = 0;
-	bool any = false;
-
-	memset(bits, 0, SPDK_CEIL_DIV(extent->count, 8));
-	for (uint64_t i = 0; i < extent->count; i++) {
-		const struct tt_page *head = tt_table_find(&volume->pages, extent->page + i);
-		/* A page of zeros counts too: an earlier write in flight may be about to fill it.
-		 */
-		bool was_read = head != NULL &&
-				__atomic_load_n(&head->newest, __ATOMIC_RELAXED) & TT_PAGE_WAS_READ;
-
-		bits[i / 8] |= was_read << i % 8;
-		any |= was_read;
-		if (head != NULL && head->content != TT_ZERO_CONTENT) {
-			tt_versions_prefetch_newest(volume->history, head);
-			with_data++;
-		}
-	}
-	if (any && tt_guard_is_on(volume->history)) {
-		tt_put_bytes(out, bits, SPDK_CEIL_DIV(extent->count, 8));
-	}
-	return with_data;
-}
-
-const uint8_t *
-tt_guard_decode(struct tt_decoder *in, uint64_t pages)
-{
-	const uint8_t *bits = in->next;
-
-	if (tt_decoder_left(in) != SPDK_CEIL_DIV(pages, 8)) {
-		return NULL;
-	}
-	in->next = in->end;
-	return bits;
-}
-
-/* The store time up to which it has kept versions for long enough. False if there is none yet. */
 static bool
-overdue_time(const struct tt_history *history, uint64_t *time)
+poll_guard(void *state)
 {
-	uint64_t keep = history->policy.values[TT_GUARD_RETENTION_SEC] * TT_SEC;
-	uint64_t most = history->policy.values[TT_MAX_RETENTION_SEC] * TT_SEC;
-	bool any = most != 0 && tt_clock_ago(&history->clock, history->now, most, time);
+	bool progress = tt_damage_watch_poll(state);
 
-	if (keep <= history->now) {
-		*time = spdk_max(any ? *time : 0, history->now - keep);
-	}
-	return any || keep <= history->now;
+	return tt_alerter_poll(state) || progress;
 }
 
-struct tt_point
-tt_guard_next_horizon(const struct tt_history *history, struct tt_point window, uint32_t give_up)
+static bool
+is_drained(const void *state)
 {
-	struct tt_point sent = history->retention.guard_horizon, point = sent;
-	uint64_t time, seq = give_up > 0 ? window.seq : 0;
-	const struct tt_volume *volume;
-
-	if (!tt_guard_is_on(history)) {
-		return window;
-	}
-	if (overdue_time(history, &time) && time > sent.time) {
-		point = tt_point_guarded(history, TT_MAX_SEQ, time);
-	}
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		seq = tt_changes_seq_after_pages(&volume->guards, sent.seq, give_up, seq);
-	}
-	if (seq > spdk_max(point.seq, sent.seq)) {
-		point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME).time};
-	}
-	if (point.seq >= window.seq) {
-		return window;
-	}
-	return point.seq > sent.seq ? point : sent;
+	return !tt_verifier_is_running(&((const struct tt_guard *)state)->damage_watch.verifier);
 }
 
-bool
-tt_guard_keeps_any(const struct tt_history *history)
+static void
+fini(void *state)
 {
-	return history->guard_count > 0;
+	tt_verifier_fini(&((struct tt_guard *)state)->damage_watch.verifier);
 }
 
-uint64_t
-tt_guard_pages(const struct tt_history *history)
+static bool
+apply(void *state, struct tt_record *record)
 {
-	const struct tt_volume *volume;
-	uint64_t pages = 0;
+	return (record->type == TT_RECORD_ALERT || record->type == TT_RECORD_FREE_ALERT) &&
+	       tt_alerts_apply(state, record);
+}
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		pages += tt_changes_pages_from(&volume->guards, volume->guards.first);
+static void
+save(const void *state, struct tt_encoder *out)
+{
+	tt_alerts_save(&((const struct tt_guard *)state)->alerts, out);
+}
+
+static uint64_t
+saved_bytes(const void *state)
+{
+	return (uint64_t)((const struct tt_guard *)state)->alerts.count * TT_ALERT_RECORD_BYTES;
+}
+
+static void
+add_offer(const void *state, struct tt_offer *offer)
+{
+	offer->can_give_up |= tt_alerter_can_yield(state);
+}
+
+static struct tt_point
+point_at(void *history, uint64_t time)
+{
+	return tt_point_guarded(history, TT_MAX_SEQ, time);
+}
+
+static void
+on_event(void *state, const struct tt_event *event)
+{
+	struct tt_guard *guard = state;
+	struct tt_history *history = guard->history;
+	uint32_t id = event->volume != NULL ? event->volume->id : 0;
+
+	switch (event->kind) {
+	case TT_EVENT_VOLUME_ADDED:
+		guard->detectors[id] = tt_detector_create(point_at, history);
+		guard->samplers[id] = (struct tt_sampler){.state = history->store.env->salt + id};
+		break;
+	case TT_EVENT_VOLUME_REMOVED:
+		tt_detector_destroy(guard->detectors[id]);
+		break;
+	case TT_EVENT_SNAPSHOT_DELETED:
+		tt_alerts_forget_snapshot(&guard->alerts, event->volume, event->name);
+		break;
+	case TT_EVENT_ROLLED_BACK:
+		if (!history->store.replaying) {
+			tt_detector_rearm(guard->detectors[id], history->now);
+		}
+		break;
+	case TT_EVENT_POLICY_CHANGED:
+		__atomic_store_n(&guard->detects, guard->space->policy.values[TT_DETECT],
+				 __ATOMIC_RELAXED);
+		break;
+	default:
+		break;
 	}
-	return pages;
 }
+
+static void
+on_read(void *state, const struct tt_volume *volume, uint64_t offset, uint64_t length)
+{
+	const struct tt_guard *guard = state;
+
+	if (__atomic_load_n(&guard->detects, __ATOMIC_RELAXED)) {
+		tt_detector_note_read(
+			guard->detectors[volume->id], offset, length,
+			__atomic_load_n(&guard->history->coarse_now, __ATOMIC_RELAXED));
+	}
+}
+
+static void
+on_change(void *state, const struct tt_guest_change *change)
+{
+	struct tt_guard *guard = state;
+	const struct tt_history *history = guard->history;
+	struct tt_detector *detector = guard->detectors[change->volume->id];
+	/* An alert looks the clean point's time up again. */
+	struct tt_point before = {change->seq - 1, history->time};
+	struct iovec bytes = {change->bytes, change->length};
+
+	if (!guard->detects) {
+		return;
+	}
+	if (change->is_trim) {
+		tt_detector_note_trim(detector, change->offset, change->length, change->overwritten,
+				      before, history->now);
+		return;
+	}
+	tt_detector_note_write(detector, change->offset, change->length, change->overwritten,
+			       change->bytes == NULL ?
+				       TT_NOT_SAMPLED :
+				       tt_sample_write(&guard->samplers[change->volume->id], &bytes,
+						       1, history->now),
+			       before, history->now);
+}
+
+const struct tt_plugin g_tt_guard_plugin = {
+	.init = init,
+	.poll = poll_guard,
+	.is_drained = is_drained,
+	.fini = fini,
+	.apply = apply,
+	.save = save,
+	.saved_bytes = saved_bytes,
+	.offer = add_offer,
+	.on_event = on_event,
+	.on_read = on_read,
+	.on_change = on_change,
+};

@@ -2,7 +2,7 @@
 
 #include "guard/sampler.h"
 
-#include "store/entropy.h"
+#include "util/entropy.h"
 
 /* The nth write of a tick, which is 131 ms, is sampled with a chance of CERTAIN_WRITES / n. */
 #define TICK_SHIFT 17U

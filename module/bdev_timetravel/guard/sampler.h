@@ -8,7 +8,7 @@
 #ifndef TT_GUARD_SAMPLER_H
 #define TT_GUARD_SAMPLER_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 enum tt_sampling {
 	TT_NOT_SAMPLED,

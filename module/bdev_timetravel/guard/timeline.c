@@ -2,7 +2,8 @@
 
 #include "guard/timeline.h"
 
-#include "history/history.h"
+#include "guard/guard.h"
+#include "index/totals.h"
 
 #define DEFAULT_PERIOD (900 * TT_SEC)
 #define DEFAULT_STEPS 60U
@@ -10,18 +11,25 @@
 #define STEP_WORK 64U
 
 static int
-resolve(struct tt_timeline *timeline)
+resolve(void *arg)
 {
+	struct tt_timeline *timeline = arg;
 	struct tt_task *task = &timeline->task;
-	uint64_t since, until;
+	uint64_t since, until = 0;
+	int rc;
 
-	if (tt_when_time(task->volume, &timeline->until, &until, &task->error) != 0) {
-		return task->error.code;
+	if (timeline->end != 0) {
+		return timeline->end - 1 > task->history->now ?
+			       tt_fail(&task->error, -EDOM, "the cursor is in the future") :
+			       0;
 	}
+	rc = tt_when_time(task->volume, &timeline->until, &until, &task->error);
 	since = tt_sub_or_zero(until, DEFAULT_PERIOD);
-	if (timeline->since.label[0] != '\0' &&
-	    tt_when_time(task->volume, &timeline->since, &since, &task->error) != 0) {
-		return task->error.code;
+	if (rc == 0 && timeline->since.label[0] != '\0') {
+		rc = tt_when_time(task->volume, &timeline->since, &since, &task->error);
+	}
+	if (rc != 0) {
+		return rc;
 	}
 	if (since > until) {
 		return tt_fail(&task->error, -EINVAL, "%s is later than %s. Swap them",
@@ -37,23 +45,15 @@ resolve(struct tt_timeline *timeline)
 	return 0;
 }
 
-static uint64_t
-pages_from(const struct tt_changes *changes, uint64_t time)
-{
-	return tt_changes_pages_from(changes, time == 0 ? changes->first :
-							  tt_changes_after_time(changes, time - 1));
-}
-
 static int
-step(struct tt_task *task)
+list(void *arg)
 {
-	struct tt_timeline *timeline = SPDK_CONTAINEROF(task, struct tt_timeline, task);
-	const struct tt_volume *volume = task->volume;
-	const struct tt_history *history = task->history;
+	struct tt_timeline *timeline = arg;
+	const struct tt_volume *volume = timeline->task.volume;
+	const struct tt_history *history = volume->history;
+	struct tt_detector *detector =
+		((struct tt_guard *)timeline->task.plugin_state)->detectors[volume->id];
 
-	if (timeline->end == 0 && resolve(timeline) != 0) {
-		return task->error.code;
-	}
 	for (uint32_t work = 0; timeline->next < timeline->end && timeline->count < timeline->limit;
 	     work += STEP_WORK + history->volume_count) {
 		uint64_t from = timeline->next,
@@ -64,23 +64,22 @@ step(struct tt_task *task)
 		}
 		timeline->steps[timeline->count++] = (struct tt_timeline_step){
 			.wall = tt_clock_wall(&history->clock, from),
-			.has_seq = from > history->horizon.time ||
-				   history->horizon.seq <= volume->created.seq,
+			.has_seq = from > history->window_start.time ||
+				   history->window_start.seq <= volume->created.seq,
 			.seq = spdk_max(tt_point_of_time(history, tt_sub_or_zero(from, 1)).seq,
 					volume->created.seq),
-			.changed = (pages_from(&volume->changes, from) -
-				    pages_from(&volume->changes, to))
+			.changed = (tt_pages_changed_since(volume, from) -
+				    tt_pages_changed_since(volume, to))
 				   << history->page_shift,
-			.activity = tt_detector_activity(volume->detector, from, to),
+			.activity = tt_detector_activity(detector, from, to),
 		};
 		timeline->next = to;
 	}
-	timeline->always_random = tt_detector_is_always_random(volume->detector);
+	timeline->always_random = tt_detector_is_always_random(detector);
 	return 0;
 }
 
-void
-tt_timeline_submit(struct tt_timeline *timeline)
-{
-	tt_task_submit(&timeline->task, step);
-}
+const struct tt_task_type g_tt_timeline = {
+	.steps = TT_STEPS(TT_STEP(resolve), TT_STEP(list)),
+	.plugin = &g_tt_guard_plugin,
+};

@@ -6,7 +6,7 @@
 #define TT_GUARD_TIMELINE_H
 
 #include "guard/activity.h"
-#include "history/task.h"
+#include "ops/task.h"
 
 struct tt_timeline_step {
 	int64_t wall;
@@ -20,12 +20,15 @@ struct tt_timeline_step {
 
 struct tt_timeline {
 	struct tt_task task;
-	/* Without a label, since is 15 minutes before until. With 0, a step is a 60th of the
-	 * period. */
+	/*
+	 * Without a label, since is 15 minutes before until. With 0, a step is a 60th of the
+	 * period.
+	 */
 	struct tt_when since;
 	struct tt_when until;
 	uint64_t step_sec;
-	/* Store times. Going in: resume there, if `end` is not 0. There is more while next < end.
+	/*
+	 * Store times. Going in: resume there, if `end` is not 0. There is more while next < end.
 	 */
 	uint64_t next;
 	uint64_t end;
@@ -37,6 +40,7 @@ struct tt_timeline {
 	bool always_random;
 };
 
-void tt_timeline_submit(struct tt_timeline *timeline);
+/* It fails with -EDOM if it is told to resume at a place that it never gave. */
+extern const struct tt_task_type g_tt_timeline;
 
 #endif

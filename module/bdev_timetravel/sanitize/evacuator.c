@@ -6,7 +6,7 @@
 
 /* Entries scanned in the time of one random memory access. */
 #define SCAN_SPEED 4U
-/* The room that it waits for may be waiting for the segments that it keeps. */
+/* How long it waits for room. The room may depend on the very segments that this round holds. */
 #define PATIENCE (100 * TT_MSEC)
 
 struct tt_unit
@@ -28,11 +28,11 @@ tt_evacuation_size(const struct tt_store *store, const struct tt_segment *segmen
 		 end = at + store->segments.pages_each;
 	uint32_t moves = 0;
 
-	for (*units = 0; (at = tt_bit_next(store->residue.unsafe, at, end)) < end; ++*units) {
+	for (*units = 0; (at = tt_bit_next(store->bitmaps.unsafe, at, end)) < end; ++*units) {
 		struct tt_unit unit = tt_unit_of(store, at, unit_pages);
 
 		for (at = unit.first; at < unit.end; at++) {
-			moves += tt_bit(store->residue.needed, at);
+			moves += tt_bit(store->bitmaps.needed, at);
 		}
 	}
 	return moves;
@@ -56,7 +56,7 @@ is_in_the_way(const struct tt_store *store, uint32_t location, uint32_t unit_pag
 		return false;
 	}
 	unit = tt_unit_of(store, location, unit_pages);
-	return tt_bit_next(store->residue.unsafe, unit.first, unit.end) < unit.end;
+	return tt_bit_next(store->bitmaps.unsafe, unit.first, unit.end) < unit.end;
 }
 
 static void *

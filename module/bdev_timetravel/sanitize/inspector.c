@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
-#include "store/entropy.h"
+#include "sanitize/sanitizer.h"
+#include "util/entropy.h"
 
 /* Twice what the store lets go unflushed. */
 #define LOST_BYTES (512 * TT_MIB)
@@ -38,7 +38,7 @@ tt_inspector_start(struct tt_store *store)
 		     bytes < LOST_BYTES / geometry->channels &&
 		     (segment = tt_segments_next_free(store, channel, segment)) != NULL;
 		     bytes += geometry->segment_size) {
-			tt_residue_doubt(store, segment, TT_LIKELY_UNSAFE);
+			tt_segment_set_doubt(store, segment, TT_LIKELY_UNSAFE);
 		}
 	}
 }
@@ -46,7 +46,7 @@ tt_inspector_start(struct tt_store *store)
 static bool
 is_unknown(const struct tt_store *store, uint32_t location)
 {
-	return !tt_bit(store->residue.needed, location) && !tt_bit(store->residue.unsafe, location);
+	return !tt_bit(store->bitmaps.needed, location) && !tt_bit(store->bitmaps.unsafe, location);
 }
 
 static void
@@ -58,29 +58,31 @@ judge(struct tt_inspector *inspector, struct tt_store *store, const struct tt_in
 		if (is_unknown(store, read->location + i) &&
 		    (read->transfer.status != 0 ||
 		     !tt_is_blank(read->buffer + i * page_size, page_size))) {
-			tt_residue_add(store, read->location + i, store->now);
+			tt_page_set_unsafe(store, read->location + i, store->now);
 			inspector->found = true;
 		}
 	}
 	if (read->is_last) {
-		tt_residue_doubt(store, tt_segment_of(&store->segments, read->location),
-				 TT_NO_DOUBT);
+		tt_segment_set_doubt(store, tt_segment_of(&store->segments, read->location),
+				     TT_NO_DOUBT);
 	}
 }
 
 static void
-inspect_next(struct tt_history *history)
+inspect_next(struct tt_sanitizer *sanitizer)
 {
-	struct tt_inspector *inspector = &history->sanitizer.inspector;
+	struct tt_history *history = sanitizer->history;
+	struct tt_inspector *inspector = &sanitizer->inspector;
 	struct tt_inspection *read =
 		&inspector->reads[(inspector->first + inspector->count++) % TT_INSPECTOR_DEPTH];
 	struct tt_store *store = &history->store;
-	uint32_t span = spdk_min(TT_MAX_IO_SIZE >> history->page_shift, store->segments.pages_each);
+	uint32_t batch_pages =
+		spdk_min(TT_MAX_IO_SIZE >> history->page_shift, store->segments.pages_each);
 
 	read->location = inspector->next_location;
-	inspector->next_location += span;
+	inspector->next_location += batch_pages;
 	read->is_last = inspector->next_location % store->segments.pages_each == 0;
-	for (read->page_count = span;
+	for (read->page_count = batch_pages;
 	     read->page_count > 0 && !is_unknown(store, read->location + read->page_count - 1);) {
 		read->page_count--;
 	}
@@ -94,15 +96,15 @@ inspect_next(struct tt_history *history)
 			spdk_max(inspector->next_time, tt_sub_or_zero(history->now, TT_MSEC)) +
 			(inspector->pass == TT_LIKELY_UNSAFE ?
 				 0 :
-				 tt_policy_background_time(&history->policy, length));
+				 tt_policy_background_time(&sanitizer->space->policy, length));
 	}
 }
 
 bool
-tt_inspector_poll(struct tt_history *history)
+tt_inspector_poll(struct tt_sanitizer *sanitizer)
 {
-	struct tt_inspector *inspector = &history->sanitizer.inspector;
-	struct tt_store *store = &history->store;
+	struct tt_inspector *inspector = &sanitizer->inspector;
+	struct tt_store *store = &sanitizer->history->store;
 	uint64_t end = (uint64_t)store->segments.end * store->segments.pages_each;
 	bool progress = false;
 
@@ -112,7 +114,7 @@ tt_inspector_poll(struct tt_history *history)
 		inspector->count--;
 		progress = true;
 	}
-	if (store->residue.doubted_segments == 0) {
+	if (store->bitmaps.doubted_segments == 0) {
 		return progress;
 	}
 	if (inspector->pass == TT_NO_DOUBT ||
@@ -122,13 +124,13 @@ tt_inspector_poll(struct tt_history *history)
 		inspector->next_location =
 			(uint64_t)store->super.geometry.first_segment * store->segments.pages_each;
 	}
-	for (uint32_t work = 0;
-	     work < store->env->slice && inspector->next_location < end &&
-	     inspector->count < TT_INSPECTOR_DEPTH && history->now >= inspector->next_time;
+	for (uint32_t work = 0; work < store->env->slice && inspector->next_location < end &&
+				inspector->count < TT_INSPECTOR_DEPTH &&
+				sanitizer->history->now >= inspector->next_time;
 	     work++) {
 		if (tt_segment_of(&store->segments, inspector->next_location)->doubt >=
 		    inspector->pass) {
-			inspect_next(history);
+			inspect_next(sanitizer);
 		} else {
 			inspector->next_location += store->segments.pages_each;
 		}

@@ -10,18 +10,18 @@
 #define TT_SANITIZE_INSPECTOR_H
 
 #include "store/segments.h"
-#include "store/transfer.h"
+#include "util/transfer.h"
 
 #define TT_INSPECTOR_DEPTH 4U
 
-struct tt_history;
+struct tt_sanitizer;
 
 struct tt_inspection {
 	struct tt_transfer transfer;
 	uint8_t *buffer;
 	uint32_t location;
 	uint32_t page_count;
-	/* The segment is beyond doubt after this one. */
+	/* The last read of its segment, after which the segment is no longer in doubt. */
 	bool is_last;
 };
 
@@ -45,7 +45,7 @@ void tt_inspector_fini(struct tt_inspector *inspector, struct tt_store *store);
 /* At the end of a load: notes where the writes that a crash lost would have gone. */
 void tt_inspector_start(struct tt_store *store);
 
-bool tt_inspector_poll(struct tt_history *history);
+bool tt_inspector_poll(struct tt_sanitizer *sanitizer);
 bool tt_inspector_in_flight(const struct tt_inspector *inspector);
 
 #endif

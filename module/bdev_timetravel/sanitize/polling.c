@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "sanitize/polling.h"
-
-#include "history/history.h"
 #include "sanitize/predictor.h"
+#include "sanitize/sanitizer.h"
 
-/* A visit lasts as long as so many page writes. It costs three flushes, hence the least. */
+/* A visit lasts as long as so many page writes. It costs three flushes, so it has a minimum too. */
 #define VISIT_WRITES 128U
 #define MIN_VISIT (20 * TT_MSEC)
 /* Whichever comes first starts a sweep. Neighbours that die in between need not be moved. */
@@ -14,9 +12,7 @@
 #define LULL (50 * TT_MSEC)
 #define SMOOTHING 0.125
 #define MAX_CANDIDATES 256U
-/* So that a read never waits for more than one scrub on raw flash. */
-#define FLASH_DEPTH 1U
-#define DEPTH 8U
+#define DEFAULT_DEPTH 8U
 
 struct candidate {
 	struct tt_segment *segment;
@@ -104,11 +100,11 @@ take_segments(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t ind
 
 /* Requests come in bursts, so the end of one is worth waiting for, but not for ever. */
 static bool
-is_visit_due(struct tt_history *history)
+is_visit_due(struct tt_sanitizer *sanitizer)
 {
-	struct tt_polling *polling = &history->sanitizer.polling;
-	uint64_t now = history->store.now;
-	uint64_t requests = __atomic_load_n(&history->sanitizer.requests, __ATOMIC_RELAXED);
+	struct tt_polling *polling = &sanitizer->polling;
+	uint64_t now = sanitizer->history->store.now;
+	uint64_t requests = __atomic_load_n(&sanitizer->io->requests, __ATOMIC_RELAXED);
 
 	if (polling->channel == 0) {
 		if (requests - polling->sweep_requests < SWEEP_REQUESTS &&
@@ -119,7 +115,7 @@ is_visit_due(struct tt_history *history)
 		polling->sweep_requests = requests;
 		polling->next_sweep = now + SWEEP_PERIOD;
 	}
-	return history->now - history->packer.idle.last_request >= LULL ||
+	return sanitizer->history->now - sanitizer->io->idle.last_request >= LULL ||
 	       (requests - polling->sweep_requests >= SWEEP_REQUESTS && now >= polling->next_visit);
 }
 
@@ -138,7 +134,7 @@ visit(struct tt_polling *polling, struct tt_scrubber *scrubber, struct tt_store 
 	take_segments(scrubber, store, index,
 		      length * tt_polling_allowance(averages, reads + writes,
 						    time_of(store, reads, writes) / length));
-	scrubber->depth = store->media.is_raw_flash ? FLASH_DEPTH : DEPTH;
+	scrubber->depth = store->media.scrub_depth != 0 ? store->media.scrub_depth : DEFAULT_DEPTH;
 	if (!tt_scrubber_start(scrubber, index + 1)) {
 		return false;
 	}
@@ -147,23 +143,23 @@ visit(struct tt_polling *polling, struct tt_scrubber *scrubber, struct tt_store 
 }
 
 bool
-tt_polling_visit(struct tt_history *history)
+tt_polling_visit(struct tt_sanitizer *sanitizer)
 {
-	struct tt_polling *polling = &history->sanitizer.polling;
-	struct tt_store *store = &history->store;
+	struct tt_polling *polling = &sanitizer->polling;
+	struct tt_store *store = &sanitizer->history->store;
 
-	if (store->residue.unsafe_pages == 0) {
+	if (store->bitmaps.unsafe_pages == 0) {
 		polling->channel = 0;
 		return false;
 	}
-	if (!is_visit_due(history)) {
+	if (!is_visit_due(sanitizer)) {
 		return false;
 	}
 	while (polling->channel <= store->super.geometry.channels) {
 		uint32_t index = polling->channel++ - 1;
 
 		if (store->segments.channels[index].unsafe_pages > 0) {
-			return visit(polling, &history->sanitizer.scrubber, store, index);
+			return visit(polling, &sanitizer->scrubber, store, index);
 		}
 	}
 	polling->channel = 0;

@@ -11,7 +11,7 @@
 
 #include "sanitize/scrubber.h"
 
-struct tt_history;
+struct tt_sanitizer;
 
 /* Loads are the time that work takes, as a share of the time that passes. */
 struct tt_channel_averages {
@@ -26,7 +26,7 @@ struct tt_channel_averages {
 };
 
 struct tt_polling {
-	/* The next that the sweep looks at, plus one; or 0 between sweeps. */
+	/* The next channel that the sweep looks at, plus one; or 0 between sweeps. */
 	uint32_t channel;
 	/* Monotonic times. */
 	uint64_t next_visit;
@@ -36,11 +36,14 @@ struct tt_polling {
 	struct tt_channel_averages averages[TT_MAX_CHANNELS];
 };
 
-/* L_out - (V_now / V) x (L_out - L_in - L_imm) - L_in_now, with L_out as 1. */
+/*
+ * The share of a visit that scrubbing may take: L_out - (V_now / V) x (L_out - L_in - L_imm) -
+ * L_in_now, with L_out as 1. docs/design.md explains the terms.
+ */
 double tt_polling_allowance(const struct tt_channel_averages *averages, double queue,
 			    double guest_load);
 
 /* Starts a round if a visit is due, and finds something that fits. */
-bool tt_polling_visit(struct tt_history *history);
+bool tt_polling_visit(struct tt_sanitizer *sanitizer);
 
 #endif

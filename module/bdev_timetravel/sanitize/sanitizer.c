@@ -1,73 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "history/history.h"
+#include "sanitize/sanitizer.h"
 
 /* Scrubbing takes time too, so what has used up this share of its deadline is overdue. */
 #define DEADLINE_SHARE 3U
 #define LOOK_PERIOD TT_MSEC
 /* After a round that got nowhere. */
 #define PAUSE (50 * TT_MSEC)
-/* One re-encodes the dependants of what was purged, and one rewrites the packs that this leaves. */
-#define PURGE_PASSES 2U
-
-int
-tt_sanitizer_init(struct tt_history *history)
-{
-	int rc = tt_scrubber_init(&history->sanitizer.scrubber, &history->store);
-
-	return rc != 0 ? rc : tt_inspector_init(&history->sanitizer.inspector, &history->store);
-}
-
-void
-tt_sanitizer_fini(struct tt_history *history)
-{
-	tt_scrubber_fini(&history->sanitizer.scrubber, &history->store);
-	tt_inspector_fini(&history->sanitizer.inspector, &history->store);
-}
-
-bool
-tt_sanitizer_in_flight(const struct tt_sanitizer *sanitizer)
-{
-	return tt_scrubber_in_flight(&sanitizer->scrubber) ||
-	       tt_inspector_in_flight(&sanitizer->inspector);
-}
-
-bool
-tt_sanitizer_is_on(const struct tt_history *history)
-{
-	return history->policy.values[TT_SANITIZE] != TT_SANITIZE_OFF ||
-	       history->sanitizer.purge != TT_PURGE_NONE;
-}
-
-void
-tt_sanitizer_note_purge(struct tt_history *history)
-{
-	history->sanitizer.purge = TT_PURGE_MENDING;
-	tt_mender_hurry(&history->packer.mender);
-}
-
 uint64_t
-tt_sanitizer_pending_pages(const struct tt_history *history)
+tt_sanitizer_pending_pages(const struct tt_sanitizer *sanitizer)
 {
-	const struct tt_sanitizer *sanitizer = &history->sanitizer;
-	const struct tt_store *store = &history->store;
-	uint64_t pages =
-		store->residue.unsafe_pages + store->contents.holed_packs +
-		store->contents.orphans +
-		(uint64_t)store->residue.doubted_segments * store->segments.pages_each +
-		(sanitizer->scrubber.stage != TT_ROUND_NONE ? sanitizer->scrubber.pages : 0);
-	bool is_coming = sanitizer->purge != TT_PURGE_NONE || tt_retention_is_reclaiming(history);
+	const struct tt_store *store = &sanitizer->history->store;
+	uint64_t pages = store->bitmaps.unsafe_pages + store->contents.holed_packs +
+			 store->contents.orphans +
+			 (uint64_t)store->bitmaps.doubted_segments * store->segments.pages_each +
+			 (sanitizer->scrubber.is_running ? sanitizer->scrubber.pages : 0);
+	bool is_coming = sanitizer->space->erasure != TT_ERASURE_NONE ||
+			 tt_retention_is_reclaiming(sanitizer->space);
 
-	return tt_sanitizer_is_on(history) ? spdk_max(pages, (uint64_t)is_coming) : 0;
+	return tt_space_erases(sanitizer->space) ? spdk_max(pages, (uint64_t)is_coming) : 0;
 }
 
 struct tt_scrub_counts
-tt_sanitizer_counts(const struct tt_history *history)
+tt_sanitizer_counts(const struct tt_sanitizer *sanitizer)
 {
 	struct tt_scrub_counts total = {0};
 
-	for (uint32_t i = 0; i < history->store.super.geometry.channels; i++) {
-		const struct tt_scrub_counts *counts = &history->store.segments.channels[i].scrubs;
+	for (uint32_t i = 0; i < sanitizer->history->store.super.geometry.channels; i++) {
+		const struct tt_scrub_counts *counts =
+			&sanitizer->history->store.segments.channels[i].scrubs;
 
 		total.pages += counts->pages;
 		total.moves += counts->moves;
@@ -97,40 +58,40 @@ logged(struct tt_commit *commit, int status)
 	SPDK_CONTAINEROF(commit, struct tt_sanitizer, commit)->logging = false;
 }
 
-/* Between rounds. Its end is logged only when no task runs, which might be the next purge. */
+/*
+ * Called between rounds. Recording the end of a purge waits while expiry is paused, since the
+ * running task might be another purge.
+ */
 static void
-follow_purge(struct tt_history *history)
+follow_purge(struct tt_sanitizer *sanitizer)
 {
-	struct tt_sanitizer *sanitizer = &history->sanitizer;
-	struct tt_store *store = &history->store;
+	struct tt_store *store = &sanitizer->history->store;
 
-	if (sanitizer->purge == TT_PURGE_MENDING && store->residue.doubted_segments == 0 &&
-	    ((store->contents.orphans + store->contents.holed_packs == 0 &&
-	      history->packer.stage == TT_PACKER_RESTING) ||
-	     history->packer.mender.whole_passes >= PURGE_PASSES)) {
-		sanitizer->purge = TT_PURGE_SCRUBBING;
+	if (sanitizer->space->erasure == TT_ERASURE_REPACKED &&
+	    store->bitmaps.doubted_segments == 0) {
+		sanitizer->space->erasure = TT_ERASURE_SCRUBBING;
 		sanitizer->purge_cut = store->now + 1;
 	}
-	if (sanitizer->purge == TT_PURGE_SCRUBBING &&
+	if (sanitizer->space->erasure == TT_ERASURE_SCRUBBING &&
 	    !any_unsafe_before(store, sanitizer->purge_cut) &&
-	    history->tasks.stage != TT_TASKS_RUNNING && !sanitizer->logging) {
+	    !tt_is_paused(&store->pauses, TT_WORK_EXPIRY) && !sanitizer->logging) {
 		sanitizer->commit = (struct tt_commit){.type = TT_RECORD_SCRUBBED, .done = logged};
-		sanitizer->logging = tt_record_try_append(history, &sanitizer->commit);
+		sanitizer->logging = tt_record_try_append(sanitizer->history, &sanitizer->commit);
 	}
 }
 
 static void
-move_cut(struct tt_history *history, enum tt_sanitize policy)
+move_cut(struct tt_sanitizer *sanitizer, enum tt_sanitize policy)
 {
-	struct tt_sanitizer *sanitizer = &history->sanitizer;
+	struct tt_history *history = sanitizer->history;
 	uint64_t now = history->store.now,
-		 deadline = history->policy.values[TT_SANITIZE_DEADLINE_SEC] * TT_SEC;
+		 deadline = sanitizer->space->policy.values[TT_SANITIZE_DEADLINE_SEC] * TT_SEC;
 	uint64_t period =
-		__atomic_load_n(&sanitizer->requests, __ATOMIC_RELAXED) / TT_SANITIZE_PERIOD;
+		__atomic_load_n(&sanitizer->io->requests, __ATOMIC_RELAXED) / TT_SANITIZE_PERIOD;
 
 	/* What the inspector finds has used up an unknown part of its deadline. */
-	if (sanitizer->purge != TT_PURGE_NONE || history->store.residue.doubted_segments > 0 ||
-	    sanitizer->inspector.found) {
+	if (sanitizer->space->erasure != TT_ERASURE_NONE ||
+	    history->store.bitmaps.doubted_segments > 0 || sanitizer->inspector.found) {
 		sanitizer->scrubber.overdue = now + 1;
 		sanitizer->inspector.found = false;
 	} else if (any_unsafe_before(&history->store,
@@ -173,45 +134,104 @@ scrub_what_is_due(struct tt_sanitizer *sanitizer, struct tt_store *store)
 }
 
 static bool
-start_round(struct tt_history *history)
+start_round(struct tt_sanitizer *sanitizer)
 {
-	struct tt_sanitizer *sanitizer = &history->sanitizer;
-	struct tt_store *store = &history->store;
-	enum tt_sanitize policy = history->policy.values[TT_SANITIZE];
+	struct tt_store *store = &sanitizer->history->store;
+	enum tt_sanitize policy = sanitizer->space->policy.values[TT_SANITIZE];
 
 	if (store->now < sanitizer->next_look) {
 		return false;
 	}
 	sanitizer->next_look =
-		store->now + (policy == TT_SANITIZE_IMMEDIATE && store->residue.unsafe_pages == 0 ?
+		store->now + (policy == TT_SANITIZE_IMMEDIATE && store->bitmaps.unsafe_pages == 0 ?
 				      0 :
 				      LOOK_PERIOD);
-	sanitizer->scrubber.unit_pages =
-		spdk_min(history->policy.values[TT_SCRUB_UNIT_PAGES], store->segments.pages_each);
-	follow_purge(history);
-	move_cut(history, policy);
+	sanitizer->scrubber.unit_pages = spdk_min(
+		sanitizer->space->policy.values[TT_SCRUB_UNIT_PAGES], store->segments.pages_each);
+	follow_purge(sanitizer);
+	move_cut(sanitizer, policy);
 	return scrub_what_is_due(sanitizer, store) ||
-	       (policy == TT_SANITIZE_POLLING && tt_polling_visit(history));
+	       (policy == TT_SANITIZE_POLLING && tt_polling_visit(sanitizer));
 }
 
-bool
-tt_sanitizer_poll(struct tt_history *history)
+static bool
+poll_sanitizer(void *state)
 {
-	struct tt_sanitizer *sanitizer = &history->sanitizer;
-	struct tt_store *store = &history->store;
-	bool is_on = tt_sanitizer_is_on(history), progress;
+	struct tt_sanitizer *sanitizer = state;
+	struct tt_store *store = &sanitizer->history->store;
+	bool is_on = tt_space_erases(sanitizer->space), progress;
 
-	if (history->closing || store->failed) {
+	if (tt_is_paused(&store->pauses, TT_WORK_BACKGROUND) || store->failed) {
 		return false;
 	}
-	progress = is_on && tt_inspector_poll(history);
-	if (sanitizer->scrubber.stage == TT_ROUND_NONE) {
-		return (is_on && start_round(history)) || progress;
+	progress = is_on && tt_inspector_poll(sanitizer);
+	if (!sanitizer->scrubber.is_running) {
+		return (is_on && start_round(sanitizer)) || progress;
 	}
-	progress |= tt_scrubber_poll(&sanitizer->scrubber, store);
-	if (sanitizer->scrubber.stage == TT_ROUND_NONE) {
+	progress |= tt_scrubber_poll(&sanitizer->scrubber);
+	if (!sanitizer->scrubber.is_running) {
 		store->segments.avoided_channel = 0;
 		sanitizer->next_look = sanitizer->scrubber.pages == 0 ? store->now + PAUSE : 0;
 	}
 	return progress;
 }
+
+static int
+init(void *state, struct tt_tasks *tasks)
+{
+	struct tt_sanitizer *sanitizer = state;
+	struct tt_store *store = &tasks->history->store;
+	int rc = tt_scrubber_init(&sanitizer->scrubber, store);
+
+	sanitizer->history = tasks->history;
+	sanitizer->space = tasks->space;
+	sanitizer->io = tasks->io;
+	return rc != 0 ? rc : tt_inspector_init(&sanitizer->inspector, store);
+}
+
+static void
+loaded(void *state)
+{
+	tt_inspector_start(&((struct tt_sanitizer *)state)->history->store);
+}
+
+static bool
+is_drained(const void *state)
+{
+	const struct tt_sanitizer *sanitizer = state;
+
+	return !tt_scrubber_in_flight(&sanitizer->scrubber) &&
+	       !tt_inspector_in_flight(&sanitizer->inspector);
+}
+
+static void
+fini(void *state)
+{
+	struct tt_sanitizer *sanitizer = state;
+
+	tt_scrubber_fini(&sanitizer->scrubber);
+	tt_inspector_fini(&sanitizer->inspector, &sanitizer->history->store);
+}
+
+/* Only polling needs to know each channel's reads, which costs them a little. */
+static void
+on_event(void *state, const struct tt_event *event)
+{
+	struct tt_sanitizer *sanitizer = state;
+
+	if (event->kind == TT_EVENT_POLICY_CHANGED) {
+		__atomic_store_n(&sanitizer->history->store.segments.metered,
+				 sanitizer->space->policy.values[TT_SANITIZE] ==
+					 TT_SANITIZE_POLLING,
+				 __ATOMIC_RELAXED);
+	}
+}
+
+const struct tt_plugin g_tt_sanitize_plugin = {
+	.init = init,
+	.poll = poll_sanitizer,
+	.loaded = loaded,
+	.is_drained = is_drained,
+	.fini = fini,
+	.on_event = on_event,
+};

@@ -14,6 +14,7 @@
 int
 tt_scrubber_init(struct tt_scrubber *scrubber, struct tt_store *store)
 {
+	scrubber->store = store;
 	scrubber->chosen =
 		calloc(TT_ROUND_SEGMENTS / 64, store->segments.pages_each * sizeof(uint64_t));
 	scrubber->zeros = store->env->alloc_buffer(store->env, TT_MAX_IO_SIZE);
@@ -25,8 +26,9 @@ tt_scrubber_init(struct tt_scrubber *scrubber, struct tt_store *store)
 }
 
 void
-tt_scrubber_fini(struct tt_scrubber *scrubber, struct tt_store *store)
+tt_scrubber_fini(struct tt_scrubber *scrubber)
 {
+	struct tt_store *store = scrubber->store;
 	free(scrubber->chosen);
 	store->env->free_buffer(store->env, scrubber->zeros);
 	store->env->free_buffer(store->env, scrubber->evacuator.buffer);
@@ -40,7 +42,7 @@ unsafe_end(const struct tt_scrubber *scrubber, const struct tt_store *store,
 	uint32_t start = tt_segment_start(&store->segments, segment),
 		 last = start + store->segments.pages_each - 1;
 
-	while (!tt_bit(store->residue.unsafe, last)) {
+	while (!tt_bit(store->bitmaps.unsafe, last)) {
 		last--;
 	}
 	return tt_unit_of(store, last, scrubber->unit_pages).end - start;
@@ -85,40 +87,20 @@ tt_scrubber_add(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_
 	}
 	/* Finding neighbours takes a pass over the contents, which the deadline cannot wait for. */
 	if (scrubber->unit_pages > 1 && segment->state != TT_SEGMENT_CHECKPOINT &&
-	    (store->media.is_raw_flash || segment->unsafe_since >= scrubber->overdue)) {
+	    (store->media.scrubs_whole_units || segment->unsafe_since >= scrubber->overdue)) {
 		scrubber->moves += tt_evacuation_size(store, segment, scrubber->unit_pages, &units);
 	}
 	scrubber->list[scrubber->count++] = (struct tt_scrubbed){.segment = segment};
 }
 
-static void
-enter(struct tt_scrubber *scrubber, enum tt_round_stage stage)
+static int
+evacuate(void *arg)
 {
-	scrubber->stage = stage;
-	scrubber->cursor = 0;
-}
+	struct tt_scrubber *scrubber = arg;
 
-bool
-tt_scrubber_start(struct tt_scrubber *scrubber, uint32_t channel)
-{
-	if (scrubber->count > 0) {
-		tt_evacuator_start(&scrubber->evacuator, channel);
-		scrubber->pages = 0;
-		scrubber->failed = false;
-		enter(scrubber, scrubber->moves > 0 ? TT_ROUND_EVACUATING : TT_ROUND_CHOOSING);
-	}
-	return scrubber->count > 0;
-}
-
-static bool
-evacuate(struct tt_scrubber *scrubber, struct tt_store *store)
-{
-	int rc = tt_evacuator_poll(&scrubber->evacuator, store, scrubber->unit_pages);
-
-	if (rc == 0) {
-		enter(scrubber, TT_ROUND_CHOOSING);
-	}
-	return rc != -EAGAIN;
+	return scrubber->moves == 0 ? 0 :
+				      tt_evacuator_poll(&scrubber->evacuator, scrubber->store,
+							scrubber->unit_pages);
 }
 
 static uint32_t
@@ -126,7 +108,7 @@ choose_pages(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t inde
 {
 	struct tt_scrubbed *entry = &scrubber->list[index];
 	const struct tt_segment *segment = entry->segment;
-	const struct tt_residue *residue = &store->residue;
+	const struct tt_page_bitmaps *bitmaps = &store->bitmaps;
 	uint64_t start = tt_segment_start(&store->segments, segment), at = start;
 	uint64_t end = start + (segment->state == TT_SEGMENT_OPEN ? segment->written :
 								    store->segments.pages_each);
@@ -134,21 +116,22 @@ choose_pages(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t inde
 		       segment->state == TT_SEGMENT_CHECKPOINT;
 
 	entry->since = segment->unsafe_since;
-	while ((at = tt_bit_next(residue->unsafe, at, end)) < end) {
+	while ((at = tt_bit_next(bitmaps->unsafe, at, end)) < end) {
 		struct tt_unit unit = tt_unit_of(store, at, scrubber->unit_pages);
 		bool is_whole = unit.end <= end &&
-				tt_bit_next(residue->needed, unit.first, unit.end) == unit.end;
+				tt_bit_next(bitmaps->needed, unit.first, unit.end) == unit.end;
 
 		for (at = unit.first; at < spdk_min(unit.end, end); at++) {
-			bool is_unsafe = tt_bit(residue->unsafe, at);
+			bool is_unsafe = tt_bit(bitmaps->unsafe, at);
 
 			if (!is_whole && !(by_page && is_unsafe)) {
 				continue;
 			}
+			assert(!tt_bit(bitmaps->needed, at));
 			tt_bit_set(scrubber->chosen,
 				   (uint64_t)index * store->segments.pages_each + at - start, true);
 			if (is_unsafe) {
-				entry->times += tt_residue_remove(store, at);
+				entry->times += tt_page_clear_unsafe(store, at);
 				entry->pages++;
 			}
 		}
@@ -157,38 +140,42 @@ choose_pages(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t inde
 	return SEGMENT_WORK + entry->pages / 4;
 }
 
-static bool
-choose(struct tt_scrubber *scrubber, struct tt_store *store)
+static int
+choose(void *arg)
 {
-	for (uint32_t work = 0; scrubber->cursor < scrubber->count; scrubber->cursor++) {
+	struct tt_scrubber *scrubber = arg;
+	struct tt_store *store = scrubber->store;
+	uint64_t *next = &scrubber->steps.progress;
+
+	for (uint32_t work = 0; *next < scrubber->count; ++*next) {
 		if (work >= store->env->slice) {
-			return true;
+			return -EINPROGRESS;
 		}
-		work += choose_pages(scrubber, store, scrubber->cursor);
+		work += choose_pages(scrubber, store, *next);
 	}
 	scrubber->position = store->journal.records_end;
-	enter(scrubber, scrubber->pages > 0 ? TT_ROUND_SETTLING : TT_ROUND_ENDING);
-	return true;
+	return scrubber->pages > 0 ? 0 : -ENOENT;
 }
 
-static bool
-settle(struct tt_scrubber *scrubber, struct tt_store *store)
+/* Waits until no recovery and no read can want the pages: see store/segments.h. */
+static int
+settle(void *arg)
 {
-	struct tt_journal *journal = &store->journal;
+	struct tt_scrubber *scrubber = arg;
+	struct tt_journal *journal = &scrubber->store->journal;
+	uint64_t *next = &scrubber->steps.progress;
 
 	if (journal->durable_mark < scrubber->position) {
 		journal->wanted_mark = spdk_max(journal->wanted_mark, scrubber->position);
-		return false;
+		return -EAGAIN;
 	}
-	for (; scrubber->cursor < scrubber->count; scrubber->cursor++) {
-		struct tt_scrubbed *entry = &scrubber->list[scrubber->cursor];
-
-		if (!tt_segment_has_drained(entry->segment, &entry->drained)) {
-			return false;
+	for (; *next < scrubber->count; ++*next) {
+		if (!tt_segment_has_drained(scrubber->list[*next].segment,
+					    &scrubber->list[*next].drained)) {
+			return -EAGAIN;
 		}
 	}
-	enter(scrubber, TT_ROUND_OVERWRITING);
-	return true;
+	return 0;
 }
 
 bool
@@ -204,14 +191,15 @@ tt_scrubber_in_flight(const struct tt_scrubber *scrubber)
 
 /* False if no chosen page is left. */
 static bool
-send_run(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_transfer *transfer,
-	 enum tt_media_op op)
+send_next(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_transfer *transfer,
+	  enum tt_media_op op)
 {
 	uint64_t pages_each = store->segments.pages_each,
 		 page_size = store->super.geometry.page_size;
 	uint64_t most = op == TT_MEDIA_SCRUB ? TT_MAX_IO_SIZE / page_size : pages_each;
 	uint64_t end = scrubber->count * pages_each, count = 1;
-	uint64_t at = scrubber->cursor = tt_bit_next(scrubber->chosen, scrubber->cursor, end);
+	uint64_t at = scrubber->steps.progress =
+		tt_bit_next(scrubber->chosen, scrubber->steps.progress, end);
 
 	if (at == end) {
 		return false;
@@ -221,7 +209,7 @@ send_run(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_transfe
 	       tt_bit(scrubber->chosen, at + count)) {
 		count++;
 	}
-	scrubber->cursor += count;
+	scrubber->steps.progress += count;
 	at = tt_segment_start(&store->segments, scrubber->list[at / pages_each].segment) +
 	     at % pages_each;
 	tt_transfer_start(transfer, &store->media, op, at * page_size, scrubber->zeros,
@@ -230,11 +218,9 @@ send_run(struct tt_scrubber *scrubber, struct tt_store *store, struct tt_transfe
 }
 
 /* The zeros are what counts, so an unmap may fail. */
-static bool
-send_runs(struct tt_scrubber *scrubber, struct tt_store *store)
+static int
+send_all(struct tt_scrubber *scrubber, enum tt_media_op op)
 {
-	enum tt_media_op op =
-		scrubber->stage == TT_ROUND_OVERWRITING ? TT_MEDIA_SCRUB : TT_MEDIA_UNMAP;
 	bool progress = false, busy = false;
 
 	for (uint32_t i = 0; i < scrubber->depth; i++) {
@@ -243,33 +229,46 @@ send_runs(struct tt_scrubber *scrubber, struct tt_store *store)
 		if (!transfer->busy) {
 			scrubber->failed |= op == TT_MEDIA_SCRUB && transfer->status != 0;
 			transfer->status = 0;
-			progress |= send_run(scrubber, store, transfer, op);
+			progress |= send_next(scrubber, scrubber->store, transfer, op);
 		}
 		busy |= transfer->busy;
 	}
-	if (busy) {
-		return progress;
-	}
-	if (op == TT_MEDIA_SCRUB) {
-		tt_transfer_flush(&scrubber->transfers[0], &store->media);
-	}
-	enter(scrubber, scrubber->stage + 1);
-	return true;
+	return !busy ? 0 : progress ? -EINPROGRESS : -EAGAIN;
 }
 
-static bool
-await_flush(struct tt_scrubber *scrubber, struct tt_store *store)
+static int
+overwrite(void *arg)
 {
-	if (scrubber->transfers[0].busy) {
-		return false;
+	return send_all(arg, TT_MEDIA_SCRUB);
+}
+
+static int
+flush(void *arg)
+{
+	struct tt_scrubber *scrubber = arg;
+	struct tt_transfer *transfer = &scrubber->transfers[0];
+
+	if (scrubber->steps.progress++ == 0) {
+		tt_transfer_flush(transfer, &scrubber->store->media);
 	}
-	if (scrubber->transfers[0].status != 0) {
-		tt_store_fail(store, "the base failed a flush");
+	if (transfer->busy) {
+		return -EAGAIN;
 	}
-	scrubber->flush_time = store->now;
-	enter(scrubber,
-	      store->media.can_unmap && !scrubber->failed ? TT_ROUND_UNMAPPING : TT_ROUND_ENDING);
-	return true;
+	if (transfer->status != 0) {
+		tt_store_fail(scrubber->store, "the base failed a flush");
+	}
+	scrubber->flush_time = scrubber->store->now;
+	return 0;
+}
+
+static int
+unmap(void *arg)
+{
+	struct tt_scrubber *scrubber = arg;
+
+	return scrubber->store->media.can_unmap && !scrubber->failed ?
+		       send_all(scrubber, TT_MEDIA_UNMAP) :
+		       0;
 }
 
 static void
@@ -283,10 +282,10 @@ end_segment(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t index
 	for (uint64_t at = first; (at = tt_bit_next(scrubber->chosen, at, end)) < end;) {
 		tt_bit_set(scrubber->chosen, at, false);
 		if (scrubber->failed) {
-			tt_residue_add(store,
-				       tt_segment_start(&store->segments, entry->segment) + at -
-					       first,
-				       entry->since);
+			tt_page_set_unsafe(store,
+					   tt_segment_start(&store->segments, entry->segment) + at -
+						   first,
+					   entry->since);
 		}
 	}
 	if (!scrubber->failed && entry->pages > 0) {
@@ -298,15 +297,18 @@ end_segment(struct tt_scrubber *scrubber, struct tt_store *store, uint32_t index
 	entry->segment->is_scrubbed = false;
 }
 
-static bool
-end_round(struct tt_scrubber *scrubber, struct tt_store *store)
+static int
+give_segments_back(void *arg)
 {
-	for (uint32_t work = 0; scrubber->cursor < scrubber->count; scrubber->cursor++) {
+	struct tt_scrubber *scrubber = arg;
+	struct tt_store *store = scrubber->store;
+
+	for (uint32_t work = 0; scrubber->count > 0; scrubber->count--) {
 		if (work >= store->env->slice) {
-			return true;
+			return -EINPROGRESS;
 		}
-		work += SEGMENT_WORK + scrubber->list[scrubber->cursor].pages / 16;
-		end_segment(scrubber, store, scrubber->cursor);
+		work += SEGMENT_WORK + scrubber->list[scrubber->count - 1].pages / 16;
+		end_segment(scrubber, store, scrubber->count - 1);
 	}
 	if (scrubber->failed) {
 		tt_log_sparingly(
@@ -314,20 +316,38 @@ end_round(struct tt_scrubber *scrubber, struct tt_store *store)
 			"expired data could not be overwritten. It will be tried again; check the device");
 		scrubber->pages = 0;
 	}
-	scrubber->count = scrubber->moves = scrubber->were_free = scrubber->planned = 0;
-	enter(scrubber, TT_ROUND_NONE);
-	return true;
+	scrubber->moves = scrubber->were_free = scrubber->planned = 0;
+	return 0;
+}
+
+static const struct tt_step g_round[] = {
+	TT_STEP_WITH_CLEAN_UP(evacuate, give_segments_back),
+	TT_STEP(choose),
+	TT_STEP(settle),
+	TT_STEP(overwrite),
+	TT_STEP(flush),
+	TT_STEP(unmap),
+	{0},
+};
+
+bool
+tt_scrubber_start(struct tt_scrubber *scrubber, uint32_t channel)
+{
+	scrubber->is_running = scrubber->count > 0;
+	if (scrubber->is_running) {
+		tt_evacuator_start(&scrubber->evacuator, channel);
+		scrubber->pages = 0;
+		scrubber->failed = false;
+		scrubber->steps = tt_steps(g_round, scrubber);
+	}
+	return scrubber->is_running;
 }
 
 bool
-tt_scrubber_poll(struct tt_scrubber *scrubber, struct tt_store *store)
+tt_scrubber_poll(struct tt_scrubber *scrubber)
 {
-	static bool (*const stages[])(struct tt_scrubber * scrubber, struct tt_store * store) = {
-		[TT_ROUND_EVACUATING] = evacuate,  [TT_ROUND_CHOOSING] = choose,
-		[TT_ROUND_SETTLING] = settle,	   [TT_ROUND_OVERWRITING] = send_runs,
-		[TT_ROUND_FLUSHING] = await_flush, [TT_ROUND_UNMAPPING] = send_runs,
-		[TT_ROUND_ENDING] = end_round,
-	};
+	int rc = tt_steps_run_and_unwind(&scrubber->steps);
 
-	return stages[scrubber->stage](scrubber, store);
+	scrubber->is_running = tt_is_pending(rc);
+	return rc != -EAGAIN;
 }

@@ -10,24 +10,15 @@
 #define TT_SANITIZE_SCRUBBER_H
 
 #include "sanitize/evacuator.h"
+#include "util/steps.h"
 
 #define TT_ROUND_SEGMENTS 1024U
 #define TT_SCRUB_DEPTH 32U
 
-enum tt_round_stage {
-	TT_ROUND_NONE,
-	TT_ROUND_EVACUATING,
-	TT_ROUND_CHOOSING,
-	TT_ROUND_SETTLING,
-	TT_ROUND_OVERWRITING,
-	TT_ROUND_FLUSHING,
-	TT_ROUND_UNMAPPING,
-	TT_ROUND_ENDING,
-};
-
 struct tt_scrubbed {
 	struct tt_segment *segment;
-	/* Of the unsafe pages that were chosen: how many, the earliest time, and the sum of times.
+	/*
+	 * Of the unsafe pages that were chosen: how many, the earliest time, and the sum of times.
 	 */
 	uint32_t pages;
 	uint64_t since;
@@ -37,7 +28,9 @@ struct tt_scrubbed {
 };
 
 struct tt_scrubber {
-	enum tt_round_stage stage;
+	struct tt_store *store;
+	bool is_running;
+	struct tt_steps steps;
 	struct tt_scrubbed list[TT_ROUND_SEGMENTS];
 	uint32_t count;
 	/* As they were when added: unsafe pages, neighbours in the way, and free segments. */
@@ -46,8 +39,6 @@ struct tt_scrubber {
 	uint32_t were_free;
 	/* A bit for each page of each of them that is overwritten. */
 	uint64_t *chosen;
-	/* An index into the list, or into those bits. */
-	uint64_t cursor;
 
 	/* Set before a round starts. */
 	uint32_t unit_pages;
@@ -55,7 +46,7 @@ struct tt_scrubber {
 	/* What has been unsafe since before this is overwritten even beside a page that stays. */
 	uint64_t overdue;
 
-	/* The journal position that a durable mark must reach. */
+	/* The journal position that durable_mark must reach. */
 	uint64_t position;
 	uint64_t flush_time;
 	bool failed;
@@ -70,7 +61,7 @@ struct tt_scrubber {
 
 /* After a failure it still needs tt_scrubber_fini(). */
 int tt_scrubber_init(struct tt_scrubber *scrubber, struct tt_store *store);
-void tt_scrubber_fini(struct tt_scrubber *scrubber, struct tt_store *store);
+void tt_scrubber_fini(struct tt_scrubber *scrubber);
 
 /* Between rounds. A segment that cannot be kept from use just now is left out. */
 void tt_scrubber_add(struct tt_scrubber *scrubber, struct tt_store *store,
@@ -79,7 +70,7 @@ void tt_scrubber_add(struct tt_scrubber *scrubber, struct tt_store *store,
 /* Neighbours move to this channel, plus one; or with 0 to any. False if no segment was added. */
 bool tt_scrubber_start(struct tt_scrubber *scrubber, uint32_t channel);
 
-bool tt_scrubber_poll(struct tt_scrubber *scrubber, struct tt_store *store);
+bool tt_scrubber_poll(struct tt_scrubber *scrubber);
 bool tt_scrubber_in_flight(const struct tt_scrubber *scrubber);
 
 #endif

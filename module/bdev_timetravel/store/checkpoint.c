@@ -108,8 +108,8 @@ tt_checkpoint_segments_owed(const struct tt_store *store)
 	return tt_sub_or_zero(spdk_max(owed, planned), checkpoint->chain.count);
 }
 
-bool
-tt_checkpoint_is_due(const struct tt_store *store)
+static bool
+is_due(const struct tt_store *store)
 {
 	const struct tt_checkpoint *checkpoint = &store->checkpoint;
 	const struct tt_checkpoint_ref *newer = &store->super.checkpoints[TT_NEWER];
@@ -132,11 +132,23 @@ tt_checkpoint_is_due(const struct tt_store *store)
 	       checkpoint->work >= spdk_max(MIN_WORK, size / 16);
 }
 
-bool
-tt_checkpoint_holds_packing(const struct tt_store *store)
+void
+tt_checkpoint_update_pauses(struct tt_store *store)
 {
-	return tt_checkpoint_is_due(store) ||
-	       store->checkpoint.next_content < store->checkpoint.end_content;
+	const struct tt_checkpoint *checkpoint = &store->checkpoint;
+
+	tt_pause_while(&store->pauses, TT_PAUSE_CHECKPOINT_DUE, is_due(store));
+	tt_pause_while(&store->pauses, TT_PAUSE_SAVING_CONTENTS,
+		       checkpoint->next_content < checkpoint->end_content);
+	tt_pause_while(&store->pauses, TT_PAUSE_SAVING_VERSIONS,
+		       checkpoint->stage == TT_CHECKPOINT_SAVING);
+}
+
+bool
+tt_checkpoint_may_start(const struct tt_store *store)
+{
+	return store->pauses.counts[TT_PAUSE_CHECKPOINT_DUE] > 0 &&
+	       !tt_is_paused(&store->pauses, TT_WORK_CHECKPOINT);
 }
 
 void
@@ -157,6 +169,7 @@ tt_checkpoint_start(struct tt_store *store)
 	checkpoint->end_content = (uint64_t)store->contents.highest + 1;
 	checkpoint->complete = false;
 	checkpoint->work = 0;
+	tt_checkpoint_update_pauses(store);
 }
 
 /* So that a load knows where the older checkpoint is without reading it. */
@@ -235,7 +248,7 @@ write_piece(struct tt_store *store, uint32_t slot)
 	header.next_segment = last_segment(&checkpoint->chain);
 	memset(checkpoint->out.next, 0, padded - header.size);
 	seal_piece(buffer, &store->super, &header);
-	tt_residue_occupy(store, offset / geometry->page_size, padded / geometry->page_size);
+	tt_pages_occupy(store, offset / geometry->page_size, padded / geometry->page_size);
 	tt_transfer_start(&checkpoint->transfers[slot], &store->media, TT_MEDIA_WRITE, offset,
 			  buffer, padded);
 	checkpoint->ref.pieces++;
@@ -320,8 +333,8 @@ retire_oldest(struct tt_store *store)
 	}
 	while ((segment = TAILQ_FIRST(&oldest->segments)) != NULL) {
 		TAILQ_REMOVE(&oldest->segments, segment, link);
-		tt_residue_set_needed(store, tt_segment_start(&store->segments, segment),
-				      store->segments.pages_each, false);
+		tt_pages_set_needed(store, tt_segment_start(&store->segments, segment),
+				    store->segments.pages_each, false);
 		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 	}
 	move_chain(oldest, &checkpoint->chains[TT_NEWER]);

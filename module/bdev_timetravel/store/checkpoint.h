@@ -69,11 +69,10 @@ struct tt_checkpoint {
 int tt_checkpoint_init(struct tt_store *store);
 void tt_checkpoint_fini(struct tt_store *store);
 
-bool tt_checkpoint_is_due(const struct tt_store *store);
-
-/* Packing changes what holds what, so it must wait while the contents are about to be saved. */
-bool tt_checkpoint_holds_packing(const struct tt_store *store);
-
+/* Pauses other work as far as the next checkpoint needs it. Called after each change of state. */
+void tt_checkpoint_update_pauses(struct tt_store *store);
+/* Whether one is due, and nothing is half applied. */
+bool tt_checkpoint_may_start(const struct tt_store *store);
 /* Cuts now. The client's save() is then called until it is done. */
 void tt_checkpoint_start(struct tt_store *store);
 bool tt_checkpoint_poll(struct tt_store *store);

@@ -183,7 +183,8 @@ start_round(struct tt_store *store)
 	if (needs_whole_segments(store) && store->now - cleaner->retry_time < RETRY_PAUSE) {
 		return false;
 	}
-	/* Moving cold data gains nothing, so it gets a small share, and only while there is room.
+	/*
+	 * Moving cold data gains nothing, so it gets a small share, and only while there is room.
 	 */
 	while (cleaner->victim_count < SPDK_CEIL_DIV(most, LEVELING_SHARE) &&
 	       tt_segments_spare(store) > free_target(store) / 2 &&
@@ -281,19 +282,19 @@ start_batch(struct tt_store *store)
 	struct tt_cleaner *cleaner = &store->cleaner;
 	uint32_t page_size = store->super.geometry.page_size;
 	uint32_t pages_each = store->segments.pages_each;
-	uint32_t span = spdk_min(BATCH_SIZE / page_size, pages_each);
+	uint32_t batch_pages = spdk_min(BATCH_SIZE / page_size, pages_each);
 	struct tt_segment *segment = cleaner->victims[cleaner->cursor / pages_each];
 	uint32_t location = segment->index * pages_each + cleaner->cursor % pages_each;
 	uint32_t *contents = &cleaner->contents[cleaner->cursor];
-	uint32_t first = span, end = 0, gain = span;
+	uint32_t first = batch_pages, end = 0, gain = batch_pages;
 	struct tt_batch *batch;
 
-	cleaner->cursor += span;
+	cleaner->cursor += batch_pages;
 	if (segment->state != TT_SEGMENT_VICTIM) {
-		memset(contents, 0, span * sizeof(*contents));
+		memset(contents, 0, batch_pages * sizeof(*contents));
 		return;
 	}
-	for (uint32_t i = 0; i < span; i++) {
+	for (uint32_t i = 0; i < batch_pages; i++) {
 		if (still_there(store, &contents[i], location + i)) {
 			first = spdk_min(first, i);
 			end = i + 1;
@@ -345,7 +346,6 @@ check_batch(struct tt_store *store, struct tt_batch *batch)
 	}
 	if (bad_pages > 0) {
 		batch->segment->has_bad_page = true;
-
 	} else if (was_read) {
 		store->cleaner.read_pages += batch->page_count;
 		tt_costs_note(&store->costs, TT_COST_READ, store->now - batch->read_time,
@@ -359,7 +359,7 @@ move_done(struct tt_commit *commit, int status)
 	SPDK_CONTAINEROF(commit, struct tt_batch_commit, commit)->pending = false;
 }
 
-/* Appends the pages of one tense, or with TT_PAST all that are left. False if there is no room. */
+/* Appends the live pages, or with TT_PAST all that are left. False if there is no room. */
 static bool
 append_moves(struct tt_store *store, struct tt_batch *batch, enum tt_holder tense)
 {

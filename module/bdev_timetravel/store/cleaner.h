@@ -25,7 +25,7 @@ struct tt_batch_commit {
 	bool pending;
 };
 
-/* A stretch of a victim, read in one request. */
+/* Adjacent pages of a victim, read in one request. */
 struct tt_batch {
 	enum tt_batch_stage stage;
 	uint8_t *buffer;
@@ -66,7 +66,8 @@ struct tt_cleaner {
 
 	/* Pages gained and not yet spent by guests, which paces them when space is short. */
 	int64_t credit;
-	/* When it last tried a segment that had failed before, on the monotonic clock, and where.
+	/*
+	 * When it last tried a segment that had failed before, on the monotonic clock, and where.
 	 */
 	uint64_t retry_time;
 	uint32_t retries;

@@ -15,10 +15,9 @@ tt_contents_save(const struct tt_contents *contents, uint64_t *next, uint64_t en
 
 	for (; *next < end && tt_encoder_room(out) >= TT_SAVED_CONTENT_BYTES; ++*next) {
 		const struct tt_content *content = tt_content(contents, *next);
-		union tt_standing standing = tt_standing(contents, *next);
+		union tt_refcounts counts = tt_refcounts(contents, *next);
 
-		tt_put(out, standing.form == TT_PACK ? PACK_CODE + standing.slots : standing.form,
-		       1);
+		tt_put(out, counts.form == TT_PACK ? PACK_CODE + counts.slots : counts.form, 1);
 		tt_put(out, content->location, 4);
 		tt_put(out, content->location == 0 ? 0 : content->crc, 4);
 	}
@@ -31,7 +30,7 @@ tt_contents_load(struct tt_contents *contents, struct tt_decoder *in)
 	while (tt_decoder_left(in) > 0 && contents->highest < TT_MAX_CONTENT) {
 		uint32_t id = tt_contents_add_id(contents), code = tt_get(in, 1);
 		struct tt_content *content = tt_content(contents, id);
-		union tt_standing standing = {.form = spdk_min(code, TT_PACK)};
+		union tt_refcounts counts = {.form = spdk_min(code, TT_PACK)};
 
 		content->location = tt_get(in, 4);
 		content->crc = tt_get(in, 4);
@@ -39,8 +38,8 @@ tt_contents_load(struct tt_contents *contents, struct tt_decoder *in)
 		    (code != TT_RAW && content->location == 0)) {
 			return false;
 		}
-		standing.slots = code > PACK_CODE ? code - PACK_CODE : 0;
-		tt_content_set_standing(contents, id, standing);
+		counts.slots = code > PACK_CODE ? code - PACK_CODE : 0;
+		tt_content_set_refcounts(contents, id, counts);
 	}
 	return tt_decoder_done(in);
 }
@@ -50,20 +49,20 @@ tt_content_link(struct tt_store *store, uint32_t id)
 {
 	struct tt_contents *contents = &store->contents;
 	struct tt_content entry = *tt_content(contents, id);
-	union tt_standing pack;
+	union tt_refcounts pack;
 
-	if (tt_standing(contents, id).form != TT_PACKED) {
+	if (tt_refcounts(contents, id).form != TT_PACKED) {
 		return true;
 	}
 	if (entry.pack > contents->highest) {
 		return false;
 	}
-	pack = tt_standing(contents, entry.pack);
+	pack = tt_refcounts(contents, entry.pack);
 	if (pack.form != TT_PACK || pack.members == pack.slots) {
 		return false;
 	}
 	pack.members++;
-	tt_content_set_standing(contents, entry.pack, pack);
+	tt_content_set_refcounts(contents, entry.pack, pack);
 
 	for (uint32_t height = 1, above = entry.reference; above != TT_ZERO_CONTENT; height++) {
 		if (height > TT_MAX_CHAIN || !tt_content_exists(contents, above)) {
@@ -79,12 +78,12 @@ tt_content_link(struct tt_store *store, uint32_t id)
 bool
 tt_content_settle(struct tt_store *store, uint32_t id)
 {
-	union tt_standing standing = tt_standing(&store->contents, id);
+	union tt_refcounts counts = tt_refcounts(&store->contents, id);
 
-	if (standing.form == TT_PACKED) {
-		return tt_standing_is_kept(standing);
+	if (counts.form == TT_PACKED) {
+		return tt_is_referenced(counts);
 	}
-	if (!tt_standing_is_kept(standing)) {
+	if (!tt_is_referenced(counts)) {
 		tt_content_free_id(&store->contents, id);
 		return true;
 	}

@@ -9,7 +9,7 @@
 #define TT_STORE_CONTENTS_H
 
 #include "store/record.h"
-#include "store/table.h"
+#include "util/table.h"
 
 #define TT_ZERO_CONTENT 0U
 /* The ids above this take no space either, and mean what the client likes. */
@@ -55,7 +55,7 @@ struct tt_content {
 };
 
 /* The few counts that outgrow their bits keep the rest in a table of their own. */
-union tt_standing {
+union tt_refcounts {
 	uint16_t bits;
 	struct {
 		uint16_t form : 2;
@@ -74,7 +74,7 @@ union tt_standing {
 
 struct tt_contents {
 	struct tt_table entries;
-	struct tt_table standings;
+	struct tt_table refcounts;
 	struct tt_table large_counts;
 	uint32_t highest;
 	uint32_t first_free;
@@ -98,7 +98,7 @@ struct tt_contents {
 	uint64_t refusals;
 };
 
-#define TT_CONTENT_BYTES (sizeof(struct tt_content) + sizeof(union tt_standing))
+#define TT_CONTENT_BYTES (sizeof(struct tt_content) + sizeof(union tt_refcounts))
 #define TT_SAVED_CONTENT_BYTES 9U
 
 void tt_contents_init(struct tt_contents *contents);
@@ -117,55 +117,55 @@ tt_content(const struct tt_contents *contents, uint32_t id)
 }
 
 /* For any thread. */
-static inline union tt_standing
-tt_standing(const struct tt_contents *contents, uint32_t id)
+static inline union tt_refcounts
+tt_refcounts(const struct tt_contents *contents, uint32_t id)
 {
-	const uint16_t *bits = tt_table_at(&contents->standings, id);
+	const uint16_t *bits = tt_table_at(&contents->refcounts, id);
 
-	return (union tt_standing){__atomic_load_n(bits, __ATOMIC_ACQUIRE)};
+	return (union tt_refcounts){__atomic_load_n(bits, __ATOMIC_ACQUIRE)};
 }
 
 static inline bool
-tt_standing_is_kept(union tt_standing standing)
+tt_is_referenced(union tt_refcounts counts)
 {
-	return standing.form == TT_PACK ?
-		       standing.members != 0 :
-		       standing.present != 0 || standing.past != 0 || standing.dependants != 0;
+	return counts.form == TT_PACK ?
+		       counts.members != 0 :
+		       counts.present != 0 || counts.past != 0 || counts.dependants != 0;
 }
 
 static inline bool
-tt_standing_is_orphan(union tt_standing standing)
+tt_is_orphan(union tt_refcounts counts)
 {
-	return standing.form != TT_PACK && standing.present == 0 && standing.past == 0 &&
-	       standing.dependants != 0;
+	return counts.form != TT_PACK && counts.present == 0 && counts.past == 0 &&
+	       counts.dependants != 0;
 }
 
 static inline bool
-tt_standing_is_holed(union tt_standing standing)
+tt_is_holed_pack(union tt_refcounts counts)
 {
-	return standing.form == TT_PACK && standing.members != 0 &&
-	       standing.members < standing.slots;
+	return counts.form == TT_PACK && counts.members != 0 && counts.members < counts.slots;
 }
 
 static inline bool
-tt_standing_is_sparse(union tt_standing standing)
+tt_is_sparse_pack(union tt_refcounts counts)
 {
-	return tt_standing_is_holed(standing) && 2 * standing.members <= standing.slots;
+	return tt_is_holed_pack(counts) && 2 * counts.members <= counts.slots;
 }
 
 /* 0 if it is packed, or unused. */
 static inline uint32_t
 tt_content_location(const struct tt_contents *contents, uint32_t id)
 {
-	return tt_standing(contents, id).form == TT_PACKED ? 0 : tt_content(contents, id)->location;
+	return tt_refcounts(contents, id).form == TT_PACKED ? 0 :
+							      tt_content(contents, id)->location;
 }
 
 /* 0 if it stands alone. */
 static inline uint32_t
 tt_content_reference(const struct tt_contents *contents, uint32_t id)
 {
-	return tt_standing(contents, id).form == TT_PACKED ? tt_content(contents, id)->reference :
-							     0;
+	return tt_refcounts(contents, id).form == TT_PACKED ? tt_content(contents, id)->reference :
+							      0;
 }
 
 /* How many pages of the base they take. */
@@ -186,7 +186,7 @@ static inline void
 tt_content_prefetch(const struct tt_contents *contents, uint32_t id)
 {
 	__builtin_prefetch(tt_table_find(&contents->entries, id));
-	__builtin_prefetch(tt_table_find(&contents->standings, id));
+	__builtin_prefetch(tt_table_find(&contents->refcounts, id));
 }
 
 /* An unused id, for a page that is about to be written. */
@@ -209,7 +209,7 @@ bool tt_contents_place(struct tt_store *store, const struct tt_record *record);
 /* For the store's other files. */
 
 uint32_t tt_contents_add_id(struct tt_contents *contents);
-void tt_content_set_standing(struct tt_contents *contents, uint32_t id, union tt_standing standing);
+void tt_content_set_refcounts(struct tt_contents *contents, uint32_t id, union tt_refcounts counts);
 void tt_content_raise(struct tt_contents *contents, uint32_t id, uint32_t height);
 
 /* Gives a content another form or place, and lets go of what the old one needed. */

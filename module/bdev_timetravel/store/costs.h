@@ -2,13 +2,14 @@
 
 /*
  * What reading, writing, erasing and encoding cost on this base. A request's time includes its wait
- * in queues, so each figure follows the lowest samples, and creeps up in case the base has slowed.
+ * in queues, so each figure follows the lowest samples. It rises slowly too, in case the base has
+ * slowed.
  */
 
 #ifndef TT_STORE_COSTS_H
 #define TT_STORE_COSTS_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 enum tt_cost {
 	TT_COST_READ,

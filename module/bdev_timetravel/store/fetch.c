@@ -13,7 +13,10 @@ tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *pag
 
 	page->location = __atomic_load_n(&entry->location, __ATOMIC_ACQUIRE);
 	page->crc = __atomic_load_n(&entry->crc, __ATOMIC_ACQUIRE);
-	/* If it has just been packed, that is not a location. */
+	/*
+	 * If the content has just been packed, the field holds a pack's id, which may name no
+	 * segment.
+	 */
 	segment =
 		tt_table_find(&store->segments.table, page->location >> store->segments.page_shift);
 	if (page->location == 0 || segment == NULL) {
@@ -21,7 +24,7 @@ tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *pag
 	}
 	page->readers = &segment->readers[__atomic_load_n(&segment->reader_side, __ATOMIC_RELAXED)];
 	__atomic_fetch_add(page->readers, 1, __ATOMIC_SEQ_CST);
-	if (tt_standing(&store->contents, content).form != TT_PACKED &&
+	if (tt_refcounts(&store->contents, content).form != TT_PACKED &&
 	    __atomic_load_n(&entry->location, __ATOMIC_SEQ_CST) == page->location &&
 	    __atomic_load_n(&entry->crc, __ATOMIC_RELAXED) == page->crc) {
 		return true;
@@ -42,7 +45,7 @@ tt_fetch_add(struct tt_fetch *fetch, uint32_t content, void *buffer)
 	struct tt_fetch_page *page = &fetch->pages[fetch->page_count];
 
 	tt_content_prefetch(&fetch->store->contents, content);
-	if (tt_standing(&fetch->store->contents, content).form == TT_PACKED) {
+	if (tt_refcounts(&fetch->store->contents, content).form == TT_PACKED) {
 		if (fetch->unpacker == NULL) {
 			fetch->needs_unpacker = true;
 			return false;

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Reads contents and checks them, on any thread and without a lock. Each page's segment counts the
- * read, so that the owner does not reuse or scrub the page under it. Only the owner can read a
- * packed content, and needs an unpacker for it.
+ * Reads contents and checks their CRCs, on any thread and without a lock: see io/port.h. Only the
+ * owner can read a packed content, and needs an unpacker for it.
  */
 
 #ifndef TT_STORE_FETCH_H
@@ -16,7 +15,7 @@ struct tt_unpacker;
 
 struct tt_fetch_page {
 	void *buffer;
-	/* The count of readers that it is in. */
+	/* Which of its segment's two counts of readers it was added to. */
 	uint32_t *readers;
 	uint32_t location;
 	uint32_t crc;
@@ -26,7 +25,7 @@ struct tt_fetch {
 	struct tt_store *store;
 	void (*done)(struct tt_fetch *fetch, int status);
 	struct tt_unpacker *unpacker;
-	/* Set when a content could not be added for want of one. */
+	/* Set when a content could not be added because there is no unpacker. */
 	bool needs_unpacker;
 	bool metered;
 	struct tt_media *media;

@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * When the journal is flushed and marked. Recovery checks the pages of every record past the last
- * mark, so space can be reused only after three steps: flush the record that freed it, write a mark
- * past that record, and flush the mark.
- */
+/* Decides when the journal is flushed, and when a mark is written. journal.h has the protocol. */
 
 #include "store/store.h"
 
@@ -70,6 +66,10 @@ finish_flush(struct tt_store *store)
 	journal->flushed = journal->flushing_position;
 	journal->durable_mark = journal->flushing_mark;
 	journal->flush_time = store->now;
+	assert(journal->durable_mark <= journal->committed_mark &&
+	       journal->committed_mark <= journal->sent_mark);
+	assert(journal->sent_mark <= journal->flushed && journal->flushed <= journal->committed &&
+	       journal->committed <= journal->head);
 }
 
 static void

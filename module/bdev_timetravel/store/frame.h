@@ -18,9 +18,11 @@
 struct tt_frame_header {
 	/* With the header, without the padding. */
 	uint32_t size;
-	uint64_t run;
+	uint64_t load;
 	uint64_t position;
-	/* The mark: all frames before this position, and their pages, had been flushed. */
+	/*
+	 * The mark (journal.h): all frames before this position, and their pages, had been flushed.
+	 */
 	uint64_t flushed;
 };
 
@@ -31,12 +33,14 @@ void tt_frame_seal(void *frame, const struct tt_superblock *super,
 bool tt_frame_parse(const void *frame, const struct tt_superblock *super, uint64_t position,
 		    struct tt_frame_header *header);
 
-/* After that has failed: whether what it read is still the header of a frame for this position. */
+/*
+ * After tt_frame_parse() has failed: whether the header is right, so that the frame is a torn one.
+ */
 static inline bool
 tt_frame_was_begun(const struct tt_superblock *super, uint64_t position,
 		   const struct tt_frame_header *header)
 {
-	return header->position == position && header->run == super->run;
+	return header->position == position && header->load == super->load;
 }
 
 static inline uint32_t
@@ -51,7 +55,7 @@ tt_frame_records(const uint8_t *frame, const struct tt_frame_header *header)
 	return tt_decoder(frame + TT_FRAME_HEADER_SIZE, header->size - TT_FRAME_HEADER_SIZE);
 }
 
-/* The journal's last blocks start no frame. They take the end of one, so that none wraps. */
+/* No frame starts in the journal's last blocks. They hold the end of one, so that none wraps. */
 static inline uint32_t
 tt_ring_blocks(const struct tt_geometry *geometry)
 {

@@ -58,9 +58,9 @@ tt_geometry_plan(struct tt_geometry *geometry, uint64_t base_size, uint32_t page
 		.page_size = page_size,
 		.segment_size = segment_size,
 		.channels = channels,
-		.first_segment = SPDK_CEIL_DIV(TT_HEAD_SIZE + journal_size, segment_size),
+		.first_segment = SPDK_CEIL_DIV(TT_LABEL_SIZE + journal_size, segment_size),
 		.end_segment = base_size / segment_size,
-		.journal_offset = TT_HEAD_SIZE,
+		.journal_offset = TT_LABEL_SIZE,
 		.journal_blocks = journal_size / TT_BLOCK_SIZE,
 	};
 
@@ -86,7 +86,7 @@ tt_geometry_is_valid(const struct tt_geometry *geometry)
 	       geometry->first_segment < geometry->end_segment &&
 	       tt_geometry_size(geometry) / geometry->page_size <= UINT32_MAX &&
 	       geometry->journal_blocks >= MIN_JOURNAL_BLOCKS &&
-	       geometry->journal_offset >= TT_HEAD_SIZE &&
+	       geometry->journal_offset >= TT_LABEL_SIZE &&
 	       geometry->journal_offset % TT_BLOCK_SIZE == 0 &&
 	       (uint64_t)geometry->journal_blocks * TT_BLOCK_SIZE <=
 		       tt_sub_or_zero(data_offset, geometry->journal_offset);

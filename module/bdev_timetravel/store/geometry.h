@@ -5,11 +5,11 @@
 #ifndef TT_STORE_GEOMETRY_H
 #define TT_STORE_GEOMETRY_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 /* The unit of metadata. No two writes share one, so a torn write harms only itself. */
 #define TT_BLOCK_SIZE 4096U
-#define TT_HEAD_SIZE TT_MIB
+#define TT_LABEL_SIZE TT_MIB
 #define TT_MIN_BASE_SIZE (256 * TT_MIB)
 #define TT_MIN_PAGE_SIZE 4096U
 #define TT_MAX_PAGE_SIZE 65536U

@@ -93,7 +93,7 @@ open_frame(struct tt_store *store)
 
 	frame->header = (struct tt_frame_header){
 		.size = TT_FRAME_HEADER_SIZE,
-		.run = store->super.run,
+		.load = store->super.load,
 		.position = journal->head,
 	};
 	STAILQ_INIT(&frame->commits);
@@ -129,6 +129,9 @@ tt_journal_send(struct tt_store *store)
 	journal->in_flight++;
 	journal->head += tt_frame_blocks(&frame->header);
 	journal->sent_mark = frame->header.flushed = journal->flushed;
+	assert(journal->head - journal->flushed <= tt_tail_blocks(&store->super.geometry));
+	assert(journal->head - store->checkpoint.oldest_position <=
+	       tt_ring_blocks(&store->super.geometry));
 	tt_payload_send(store);
 	write_frame(store, frame);
 }
@@ -180,6 +183,7 @@ apply_frame(struct tt_store *store, struct tt_frame *frame)
 	struct tt_decoder in = tt_frame_records(frame->buffer, &frame->header);
 	struct tt_record record;
 
+	assert(frame->header.position == journal->committed);
 	while (tt_decoder_left(&in) > 0) {
 		if (!tt_record_get(&in, &record) || !tt_store_apply(store, &record)) {
 			tt_store_fail(store, "a new record of type %u contradicts the index",
@@ -198,7 +202,7 @@ apply_frame(struct tt_store *store, struct tt_frame *frame)
 static bool
 has_arrived(struct tt_store *store, struct tt_frame *frame)
 {
-	if (frame->transfer.busy || frame->runs > 0) {
+	if (frame->transfer.busy || frame->page_writes > 0) {
 		return false;
 	}
 	if (frame->transfer.status != 0) {

@@ -1,8 +1,43 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Every change to the tables is a record, applied only once it, its pages and all earlier records
- * are on the base. Recovery applies the same records with the same code, so the two cannot differ.
+ * The commit protocol: how a change becomes part of the store, and survives a crash.
+ *
+ * Every change to the tables is a record. The records of one poll share a *frame* (frame.h), which
+ * is one write to the journal. A record goes through these stages:
+ *
+ * - Appended: it is in the open frame, and its pages have been given free locations.
+ * - Sent: the frame and its pages go to the base together, in no order. The frame has each page's
+ *   location and CRC.
+ * - Committed: the frame, its pages and all earlier frames have been written. Only now is the
+ *   record applied to the tables, and its done() called. It survives a kill of the process.
+ * - Flushed: a flush that started after the commit has ended. It survives a power cut.
+ * - Marked: a later frame says that it was flushed. Each frame carries a *mark*, which is the value
+ *   of `flushed` when it was sent. The superblock carries one too.
+ *
+ * Recovery (scan.h) finds the highest mark. Past it, a frame or its pages may be torn, so recovery
+ * checks their CRCs and ends the journal at the first that fails. Before the mark, a bad frame is
+ * damage, and the load is refused. Recovery then applies the records with the same code as a commit
+ * does, so the two cannot differ. flush.c decides when to flush and to mark, and segments.h says
+ * why reuse of space waits for a mark.
+ *
+ * If a page write fails, it is made once more elsewhere, and the frame is amended and written
+ * again. That is safe because nothing in the frame has been committed. If that fails, or a frame's
+ * write or a flush does, the store turns read-only and commits nothing more.
+ *
+ * Invariants:
+ *
+ * 1. Frames are committed in the order of their positions, with no gap. So what survives a crash is
+ *    always a prefix of the journal.
+ * 2. durable_mark <= committed_mark <= sent_mark <= flushed <= committed <= head. So no mark covers
+ *    anything that a power cut could take.
+ * 3. At most tt_tail_blocks() lie between flushed and head. That bounds how far recovery must look
+ *    for a mark.
+ * 4. The head never laps the older checkpoint's position, so a load can start from either
+ *    checkpoint.
+ * 5. Each frame starts on a new block, so a torn write harms no earlier frame.
+ * 6. Each load raises the superblock's load number before it writes a frame, and frames carry that
+ *    number. So a frame that one recovery dropped is never accepted by a later one.
  */
 
 #ifndef TT_STORE_JOURNAL_H
@@ -26,9 +61,9 @@ struct tt_commit {
 	const uint32_t *crcs;
 	/* For a move; otherwise each page becomes a new content. */
 	const uint32_t *contents;
-	/* TT_STREAM_GUEST also keeps a record without pages out of the journal's reserve. */
+	/* Where its pages go. TT_STREAM_GUEST also keeps it out of the journal's reserve. */
 	enum tt_stream stream;
-	/* For that stream: the channel to write to, plus one; or 0 for any. */
+	/* For TT_STREAM_GUEST: the channel to write to, plus one; or 0 for any. */
 	uint32_t channel;
 	/* How many pages applying it touches at once. */
 	uint32_t work;
@@ -44,8 +79,8 @@ struct tt_frame {
 	uint32_t work;
 	uint32_t page_count;
 	/* Page writes in flight. */
-	uint32_t runs;
-	/* A page went elsewhere after the frame was sent, so the frame is sent again. */
+	uint32_t page_writes;
+	/* A page write failed and was made elsewhere, so the frame must be written again. */
 	bool amended;
 	struct tt_transfer transfer;
 };
@@ -56,12 +91,12 @@ struct tt_flush {
 	STAILQ_ENTRY(tt_flush) link;
 };
 
-/* Positions: durable_mark <= flushed <= committed <= head. */
+/* Positions count journal blocks: see frame.h. */
 struct tt_journal {
 	struct tt_frame frames[TT_FRAMES];
 	uint32_t first;
 	uint32_t in_flight;
-	/* The frame that is taking records, or NULL. It goes at head. */
+	/* The frame that is taking records, or NULL. Its position is `head`. */
 	struct tt_frame *open;
 	struct tt_payload payload;
 
@@ -104,7 +139,7 @@ bool tt_journal_poll(struct tt_store *store);
 
 /* A position after every record appended so far. */
 static inline uint64_t
-tt_journal_horizon(const struct tt_journal *journal)
+tt_journal_end(const struct tt_journal *journal)
 {
 	return journal->head + (journal->open != NULL);
 }

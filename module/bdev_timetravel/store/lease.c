@@ -2,7 +2,9 @@
 
 #include "store/lease.h"
 
-#include "store/codec.h"
+#include "util/codec.h"
+
+#include "spdk/assert.h"
 
 #define MAGIC "TTLEASE\n"
 /* One sector, so that it cannot be torn. */
@@ -14,7 +16,9 @@
 /* Heartbeats in a row that fail, or take a whole term, before the writes that wait fail too. */
 #define MAX_MISSES 3U
 
-struct mark {
+SPDK_STATIC_ASSERT(TT_LEASE_WATCH >= 2 * TT_LEASE_TERM, "A rival's writes need time to arrive");
+
+struct block {
 	uint64_t token;
 	char host[TT_HOST_SIZE];
 	char lock[TT_LOCK_ID_SIZE];
@@ -28,7 +32,7 @@ tt_lease_is_block(const void *block)
 
 /* Of the block just read. False if it is blank, damaged or unreadable. */
 static bool
-decode(const struct tt_lease *lease, struct mark *mark)
+decode(const struct tt_lease *lease, struct block *block)
 {
 	struct tt_decoder in = tt_decoder(lease->buffer, SEALED_SIZE);
 
@@ -36,18 +40,19 @@ decode(const struct tt_lease *lease, struct mark *mark)
 		return false;
 	}
 	in.next += TT_SEAL_SIZE;
-	mark->token = tt_get(&in, 8);
+	block->token = tt_get(&in, 8);
 	tt_get(&in, 8);
-	tt_get_string(&in, mark->host, sizeof(mark->host));
-	tt_get_string(&in, mark->lock, sizeof(mark->lock));
+	tt_get_string(&in, block->host, sizeof(block->host));
+	tt_get_string(&in, block->lock, sizeof(block->lock));
 	return !in.overrun;
 }
 
 static void
-write_mark(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
+write_block(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
 {
 	struct tt_encoder out = tt_encoder(lease->buffer, SEALED_SIZE);
 
+	assert(lease->writable);
 	memset(lease->buffer, 0, TT_BLOCK_SIZE);
 	out.next += TT_SEAL_SIZE;
 	tt_put(&out, lease->token, 8);
@@ -61,7 +66,7 @@ write_mark(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
 }
 
 static void
-read_mark(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
+read_block(struct tt_lease *lease, enum tt_lease_stage stage, uint64_t offset)
 {
 	lease->stage = stage;
 	tt_transfer_start(&lease->transfer, lease->base, TT_MEDIA_READ, offset, lease->buffer,
@@ -134,20 +139,23 @@ note_rival(struct tt_lease *lease, const char *host)
 	}
 }
 
-/* A block that cannot be made out proves nobody gone. */
+/*
+ * Notes the writer of the block just read as a rival, unless it is known to be gone. In a store
+ * that was left open, a damaged or unreadable block counts as a rival on this host.
+ */
 static void
-note_marks_host(struct tt_lease *lease)
+note_writer(struct tt_lease *lease)
 {
-	struct mark mark;
+	struct block block;
 
-	if (!decode(lease, &mark)) {
+	if (!decode(lease, &block)) {
 		if (lease->was_left_open &&
 		    (lease->transfer.status != 0 || !is_zero(lease->buffer))) {
 			note_rival(lease, lease->env->host);
 		}
-	} else if (!is_here(lease, mark.host) || mark.lock[0] == '\0' ||
-		   strcmp(mark.lock, lease->found_lock) != 0) {
-		note_rival(lease, mark.host);
+	} else if (!is_here(lease, block.host) || block.lock[0] == '\0' ||
+		   strcmp(block.lock, lease->found_lock) != 0) {
+		note_rival(lease, block.host);
 	}
 }
 
@@ -175,14 +183,16 @@ beat(struct tt_lease *lease)
 {
 	lease->sent = (struct tt_lease_time){now(lease), lease->env->wall_clock(lease->env)};
 	lease->next = lease->sent.monotonic + BEAT_PERIOD;
-	write_mark(lease, TT_LEASE_BEATING, HEARTBEAT_OFFSET);
+	write_block(lease, TT_LEASE_BEATING, HEARTBEAT_OFFSET);
 }
 
 static void
 claim(struct tt_lease *lease)
 {
+	assert(lease->rival[0] == '\0' ||
+	       (lease->watch_end != 0 && lease->next > lease->watch_end));
 	if (lease->writable) {
-		write_mark(lease, TT_LEASE_CLAIMING, CLAIM_OFFSET);
+		write_block(lease, TT_LEASE_CLAIMING, CLAIM_OFFSET);
 	} else {
 		lease->granted = true;
 		lease->stage = TT_LEASE_ENDED;
@@ -191,22 +201,22 @@ claim(struct tt_lease *lease)
 
 /* bdev_null leaves a read's buffer as it was, and so shows the claim that was just written. */
 static bool
-is_own_mark(const struct tt_lease *lease)
+is_own_block(const struct tt_lease *lease)
 {
-	struct mark mark;
+	struct block block;
 
-	return decode(lease, &mark) && mark.token == lease->token;
+	return decode(lease, &block) && block.token == lease->token;
 }
 
-/* A block that has gone bad does not keep a store from loading: writing it is what mends it. */
+/* A heartbeat that was never readable does not stop a load, since writing it repairs it. */
 static bool
 heartbeat_stands_still(struct tt_lease *lease)
 {
 	if (lease->transfer.status != 0 && lease->is_seen) {
 		end_in_io_error(lease);
-	} else if (lease->transfer.status == 0 && !is_own_mark(lease) &&
+	} else if (lease->transfer.status == 0 && !is_own_block(lease) &&
 		   memcmp(lease->found.heartbeat, lease->buffer, TT_BLOCK_SIZE) != 0) {
-		note_marks_host(lease);
+		note_writer(lease);
 		end(lease, -EBUSY, "its store is in use by",
 		    ", whose heartbeat is still advancing. Unload it there, or stop that target");
 	}
@@ -218,7 +228,7 @@ watch(struct tt_lease *lease)
 {
 	if (now(lease) >= lease->next) {
 		lease->next = now(lease) + WATCH_PERIOD;
-		read_mark(lease, TT_LEASE_WATCHING, HEARTBEAT_OFFSET);
+		read_block(lease, TT_LEASE_WATCHING, HEARTBEAT_OFFSET);
 	}
 }
 
@@ -256,14 +266,14 @@ finish_beat(struct tt_lease *lease)
 static void
 check_claim(struct tt_lease *lease)
 {
-	struct mark mark = {0};
+	struct block block = {0};
 
-	if (decode(lease, &mark) && mark.token == lease->token) {
+	if (decode(lease, &block) && block.token == lease->token) {
 		lease->renewed = lease->sent;
 		lease->is_renewed = true;
 		lease->granted |= is_in_term(lease);
-	} else if (mark.host[0] != '\0') {
-		snprintf(lease->rival, sizeof(lease->rival), "%s", mark.host);
+	} else if (block.host[0] != '\0') {
+		snprintf(lease->rival, sizeof(lease->rival), "%s", block.host);
 		end(lease, -EBUSY, "its store has been taken over by", "");
 		return;
 	} else if (lease->transfer.status == 0 && is_zero(lease->buffer)) {
@@ -279,6 +289,7 @@ check_claim(struct tt_lease *lease)
 static void
 clear(struct tt_lease *lease)
 {
+	assert(lease->writable && lease->is_renewed);
 	if (lease->is_used || lease->rival[0] != '\0') {
 		memset(lease->buffer, 0, TT_LEASE_SIZE);
 	} else {
@@ -299,8 +310,7 @@ rest(struct tt_lease *lease)
 	} else if (lease->releasing || !lease->granted || now(lease) >= lease->next ||
 		   (!STAILQ_EMPTY(&lease->held) &&
 		    (lease->misses == 0 || lease->misses >= MAX_MISSES))) {
-		/* The tries between the first miss and the last keep their pace, to outlast a
-		 * fault. */
+		/* After a miss, the next tries keep to the period, to outlast a short fault. */
 		beat(lease);
 	}
 }
@@ -314,16 +324,18 @@ advance(struct tt_lease *lease)
 	case TT_LEASE_READING_HEARTBEAT:
 		lease->is_seen = !failed;
 		memcpy(lease->found.heartbeat, lease->buffer, TT_BLOCK_SIZE);
-		note_marks_host(lease);
-		read_mark(lease, TT_LEASE_READING_CLAIM, CLAIM_OFFSET);
+		note_writer(lease);
+		read_block(lease, TT_LEASE_READING_CLAIM, CLAIM_OFFSET);
 		break;
 	case TT_LEASE_READING_CLAIM:
 		memcpy(lease->found.claim, lease->buffer, TT_BLOCK_SIZE);
-		note_marks_host(lease);
+		note_writer(lease);
 		decide(lease);
 		break;
 	case TT_LEASE_WATCHING:
-		/* The last read must have started after the end, or a pause here would hide a beat.
+		/*
+		 * The last read must start after the watch's end, or a stall of this thread could
+		 * hide a heartbeat.
 		 */
 		if (heartbeat_stands_still(lease)) {
 			(lease->next - WATCH_PERIOD >= lease->watch_end ? claim : watch)(lease);
@@ -333,7 +345,7 @@ advance(struct tt_lease *lease)
 		if (failed) {
 			end_in_io_error(lease);
 		} else {
-			read_mark(lease, TT_LEASE_CONFIRMING, HEARTBEAT_OFFSET);
+			read_block(lease, TT_LEASE_CONFIRMING, HEARTBEAT_OFFSET);
 		}
 		break;
 	case TT_LEASE_CONFIRMING:
@@ -345,7 +357,7 @@ advance(struct tt_lease *lease)
 		if (failed) {
 			finish_beat(lease);
 		} else {
-			read_mark(lease, TT_LEASE_CHECKING, CLAIM_OFFSET);
+			read_block(lease, TT_LEASE_CHECKING, CLAIM_OFFSET);
 		}
 		break;
 	case TT_LEASE_CHECKING:
@@ -392,7 +404,7 @@ tt_lease_start(struct tt_lease *lease, struct tt_env *env, struct tt_lease_terms
 		lease->stage = TT_LEASE_ENDED;
 		tt_fail(&lease->error, -ENOMEM, TT_NO_BUFFERS);
 	} else {
-		read_mark(lease, TT_LEASE_READING_HEARTBEAT, HEARTBEAT_OFFSET);
+		read_block(lease, TT_LEASE_READING_HEARTBEAT, HEARTBEAT_OFFSET);
 	}
 }
 

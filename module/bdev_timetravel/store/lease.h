@@ -1,24 +1,51 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Keeps two targets from writing to one base. The owner writes its *heartbeat* and then reads the
- * *claim*; a newcomer writes the claim and then reads the heartbeat. So at least one of them sees
- * the other, with no atomic command. A heartbeat lets its owner write for half as long as a
- * newcomer watches it.
+ * The lease, which keeps two targets from writing to one base. It needs no reservations and no
+ * compare-and-write, which mirrors and files lack. It uses two blocks: the *claim*, which has the
+ * owner's random token, and the *heartbeat*, which changes each time that it is written.
  *
- * Both blocks name their writer's host and the lock that it held there. A newcomer that holds the
- * same lock knows that the writer is gone, and need not watch.
+ * The owner, each second, writes the heartbeat and then reads the claim. If that still has its
+ * token, the *term* is renewed: it may start writes until TT_LEASE_TERM after it sent that
+ * heartbeat. If the claim has another token or is blank, the lease is lost for good.
+ *
+ * A newcomer:
+ *
+ * 1. Reads the heartbeat and the claim, to find a *rival*: an owner that may be alive. Both blocks
+ *    name their writer's host, and the lock that it held there (bdev/lock.h). A writer on this host
+ *    whose lock the newcomer now holds is gone, and is no rival.
+ * 2. If there is a rival, watches the heartbeat for TT_LEASE_WATCH, and gives up if it changes. A
+ *    rival on another host also needs the operator's `takeover`.
+ * 3. Writes the claim, reads the heartbeat once more, and gives up if that has changed.
+ * 4. Goes on as the owner. The lease is granted with its first term.
+ *
+ * The lease sits between the engine and the base. Outside a term it holds back all requests but
+ * reads, and fails them if it is lost or three heartbeats in a row bring no new term. A release
+ * blanks both blocks, or restores them if the store was never written and there was no rival.
+ *
+ * Invariants:
+ *
+ * 1. The owner writes the heartbeat before it reads the claim, and a newcomer writes the claim
+ *    before it reads the heartbeat. So at least one of them sees the other.
+ * 2. The engine's writes, and the release's, start only within a term, by both the monotonic and
+ *    the wall clock.
+ * 3. A newcomer claims over a rival only after a whole watch, which is at least two terms. So the
+ *    rival's term is over, and its last writes have had another term to arrive.
+ * 4. A lease that is not writable writes neither block.
+ *
+ * This is not fencing: a write that is delayed for longer still can land. docs/takeover.md has the
+ * limits.
  */
 
 #ifndef TT_STORE_LEASE_H
 #define TT_STORE_LEASE_H
 
 #include "store/geometry.h"
-#include "store/transfer.h"
+#include "util/transfer.h"
 
 /* The claim and then the heartbeat end the first MiB. */
 #define TT_LEASE_SIZE (2 * (uint64_t)TT_BLOCK_SIZE)
-#define TT_LEASE_OFFSET (TT_HEAD_SIZE - TT_LEASE_SIZE)
+#define TT_LEASE_OFFSET (TT_LABEL_SIZE - TT_LEASE_SIZE)
 
 /* Part of the format: other releases count on these. */
 #define TT_LEASE_TERM (5 * TT_SEC)
@@ -42,20 +69,24 @@ enum tt_lease_stage {
 };
 
 struct tt_lease_terms {
-	/* Otherwise it only makes sure that no other host is writing. */
+	/* If false, the lease writes nothing, and only makes sure that no other host is writing. */
 	bool writable;
 	/* Accept a base that another host left open, once its heartbeat has stood still. */
 	bool takeover;
-	/* The superblock's, in case the claim is damaged. */
+	/* The owner that the superblock names, in case the claim is damaged. */
 	const char *last_owner;
-	/* The lock that is held on the store that the base has, and the one to name. May be empty.
+	/*
+	 * The ids of the locks that this target holds: on the store that the base has now, and on
+	 * the one that it will write. They differ only in a create. Either may be empty.
 	 */
 	const char *found_lock;
 	const char *own_lock;
 };
 
 struct tt_lease {
-	/* Stands in for the base. It holds all but reads back while the term has run out. */
+	/*
+	 * The engine uses this in place of the base. Outside the term it lets only reads through.
+	 */
 	struct tt_media media;
 	struct tt_media *base;
 	STAILQ_HEAD(, tt_media_io) held;
@@ -71,7 +102,10 @@ struct tt_lease {
 
 	char found_lock[TT_LOCK_ID_SIZE];
 	char own_lock[TT_LOCK_ID_SIZE];
-	/* The host of an owner that may be alive, or empty. Another host counts before this one. */
+	/*
+	 * The host of an owner that may be alive, or empty. Another host takes precedence over this
+	 * one.
+	 */
 	char rival[TT_HOST_SIZE];
 	/* The superblock says that the store is open. */
 	bool was_left_open;
@@ -107,7 +141,7 @@ int tt_lease_poll(struct tt_lease *lease);
 /* Polled once no write is outstanding, until it is true. A zeroed lease needs none. */
 bool tt_lease_release(struct tt_lease *lease);
 
-/* The end of a release, for the simulator's crashes. */
+/* Frees it without any I/O. The simulator calls this for a crash. */
 void tt_lease_abandon(struct tt_lease *lease);
 
 /* Whether a block is a claim or a heartbeat, rather than someone's data. */

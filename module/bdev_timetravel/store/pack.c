@@ -68,7 +68,7 @@ tt_member_put(struct tt_encoder *out, uint32_t index, uint32_t content, uint32_t
 static bool
 is_needed(const struct tt_contents *contents, uint32_t id)
 {
-	return tt_content_exists(contents, id) && tt_standing_is_kept(tt_standing(contents, id));
+	return tt_content_exists(contents, id) && tt_is_referenced(tt_refcounts(contents, id));
 }
 
 /* No cycle can form through a reference that stands alone, or that it already depends on. */
@@ -95,7 +95,7 @@ static bool
 add_member(struct tt_store *store, uint32_t pack_id, uint32_t id, uint32_t reference)
 {
 	struct tt_contents *contents = &store->contents;
-	union tt_standing pack = tt_standing(contents, pack_id);
+	union tt_refcounts pack = tt_refcounts(contents, pack_id);
 	bool joins;
 
 	if (id == TT_ZERO_CONTENT || pack.form != TT_PACK || pack.slots > TT_MAX_PACK_SLOTS) {
@@ -105,12 +105,12 @@ add_member(struct tt_store *store, uint32_t pack_id, uint32_t id, uint32_t refer
 	contents->refusals += !joins && is_needed(contents, id);
 	pack.slots++;
 	pack.members += joins;
-	tt_content_set_standing(contents, pack_id, pack);
+	tt_content_set_refcounts(contents, pack_id, pack);
 	if (joins) {
 		if (reference != TT_ZERO_CONTENT) {
 			tt_content_hold(store, reference, TT_DEPENDANT);
 			tt_content_raise(contents, reference,
-					 tt_standing(contents, id).height + 1U);
+					 tt_refcounts(contents, id).height + 1U);
 		}
 		tt_content_reshape(store, id, TT_PACKED,
 				   (struct tt_content){.pack = pack_id, .reference = reference});
@@ -122,12 +122,12 @@ add_member(struct tt_store *store, uint32_t pack_id, uint32_t id, uint32_t refer
 static void
 hold_pack(struct tt_store *store, uint32_t id, bool hold)
 {
-	union tt_standing pack = tt_standing(&store->contents, id);
+	union tt_refcounts pack = tt_refcounts(&store->contents, id);
 
 	pack.form = TT_PACK;
 	pack.members += hold ? 1 : -1;
 	pack.slots += hold ? 1 : -1;
-	tt_content_set_standing(&store->contents, id, pack);
+	tt_content_set_refcounts(&store->contents, id, pack);
 	if (pack.members == 0) {
 		tt_content_discard(store, id);
 	}
@@ -141,7 +141,7 @@ tt_packs_apply(struct tt_store *store, struct tt_record *record)
 
 	for (uint32_t i = 0; i < record->page_count; i++) {
 		packs[i] = tt_placement_get(record->placements, i).content;
-		if (tt_standing(&store->contents, packs[i]).form == TT_PACK) {
+		if (tt_refcounts(&store->contents, packs[i]).form == TT_PACK) {
 			return false;
 		}
 		hold_pack(store, packs[i], true);

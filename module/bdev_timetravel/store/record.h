@@ -8,7 +8,7 @@
 #ifndef TT_STORE_RECORD_H
 #define TT_STORE_RECORD_H
 
-#include "store/codec.h"
+#include "util/codec.h"
 
 #define TT_RECORD_HEADER_SIZE 8U
 #define TT_PLACEMENT_SIZE 12U

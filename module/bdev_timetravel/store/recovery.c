@@ -24,24 +24,25 @@ is_new(const struct tt_recovery *recovery)
 static uint64_t
 slice_end(const struct tt_recovery *recovery, uint64_t count)
 {
-	return spdk_min(count, recovery->cursor +
+	return spdk_min(count, recovery->steps.progress +
 				       (uint64_t)recovery->store->env->slice * SEQUENTIAL_SPEED);
 }
 
 static int
-make_segments(struct tt_recovery *recovery, struct tt_error *error)
+make_segments(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_store *store = recovery->store;
 	uint32_t count = store->super.geometry.end_segment;
 
-	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
-	     recovery->cursor++) {
+	for (uint64_t end = slice_end(recovery, count); recovery->steps.progress < end;
+	     recovery->steps.progress++) {
 		struct tt_segment *segment =
-			tt_table_ensure(&store->segments.table, recovery->cursor);
+			tt_table_ensure(&store->segments.table, recovery->steps.progress);
 
-		segment->index = recovery->cursor;
+		segment->index = recovery->steps.progress;
 	}
-	return recovery->cursor < count ? -EINPROGRESS : 0;
+	return recovery->steps.progress < count ? -EINPROGRESS : 0;
 }
 
 static bool
@@ -99,14 +100,14 @@ load_record(struct tt_recovery *recovery)
 	}
 }
 
-/* The cursor is twice the number of pieces taken, plus one while the next is being read. */
+/* The progress is twice the number of pieces taken, plus one while the next is being read. */
 static int
 read_pieces(struct tt_recovery *recovery)
 {
 	struct tt_store *store = recovery->store;
 	const struct tt_geometry *geometry = &store->super.geometry;
 	uint8_t *buffer = store->checkpoint.buffers[0];
-	uint32_t index = recovery->cursor / 2;
+	uint32_t index = recovery->steps.progress / 2;
 	struct tt_piece_header header;
 
 	for (uint32_t work = 0; tt_decoder_left(&recovery->records) > 0; work += 128) {
@@ -120,7 +121,7 @@ read_pieces(struct tt_recovery *recovery)
 	if (index == chosen(recovery)->pieces) {
 		return 0;
 	}
-	if (recovery->cursor++ % 2 == 0) {
+	if (recovery->steps.progress++ % 2 == 0) {
 		if (tt_piece_offset(geometry, 0, index) == 0 &&
 		    !claim_segment(store, TT_NEWER, recovery->next_segment)) {
 			return -EILSEQ;
@@ -143,13 +144,14 @@ read_pieces(struct tt_recovery *recovery)
 }
 
 static int
-load_checkpoint(struct tt_recovery *recovery, struct tt_error *error)
+load_checkpoint(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	int rc = recovery->transfer.busy ? -EINPROGRESS : read_pieces(recovery);
 
 	if (rc == -EILSEQ) {
 		recovery->checkpoint_is_damaged = true;
-		return tt_fail(error, rc,
+		return tt_fail(recovery->error, rc,
 			       "its store has no sound checkpoint: the one near byte %" PRIu64
 			       " is damaged or unreadable",
 			       recovery->transfer.io.offset);
@@ -159,27 +161,29 @@ load_checkpoint(struct tt_recovery *recovery, struct tt_error *error)
 }
 
 static int
-link_contents(struct tt_recovery *recovery, struct tt_error *error)
+link_contents(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	uint32_t count = recovery->store->contents.highest;
 
-	for (uint64_t end = spdk_min(count, recovery->cursor + recovery->store->env->slice);
-	     recovery->cursor < end; recovery->cursor++) {
-		if (!tt_content_link(recovery->store, recovery->cursor + 1)) {
+	for (uint64_t end = spdk_min(count, recovery->steps.progress + recovery->store->env->slice);
+	     recovery->steps.progress < end; recovery->steps.progress++) {
+		if (!tt_content_link(recovery->store, recovery->steps.progress + 1)) {
 			recovery->checkpoint_is_damaged = true;
 			return tt_fail(
-				error, -EILSEQ,
+				recovery->error, -EILSEQ,
 				"its store's index has a delta without its pack or its reference");
 		}
 	}
-	return recovery->cursor < count ? -EINPROGRESS : 0;
+	return recovery->steps.progress < count ? -EINPROGRESS : 0;
 }
 
 static int
-find_end(struct tt_recovery *recovery, struct tt_error *error)
+find_end(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_scan *scan = &recovery->scan;
-	int rc = is_new(recovery) ? 0 : tt_scan_poll(scan, error);
+	int rc = is_new(recovery) ? 0 : tt_scan_poll(scan, recovery->error);
 
 	if (rc == -EINPROGRESS || recovery->mode != TT_LOAD_SALVAGE) {
 		return rc;
@@ -190,8 +194,9 @@ find_end(struct tt_recovery *recovery, struct tt_error *error)
 }
 
 static int
-replay(struct tt_recovery *recovery, struct tt_error *error)
+replay(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_store *store = recovery->store;
 	uint64_t end_work = store->checkpoint.work + store->env->slice;
 	struct tt_frame_header header;
@@ -224,21 +229,23 @@ replay(struct tt_recovery *recovery, struct tt_error *error)
 		return rc;
 	}
 	recovery->limit = recovery->frame_position;
-	return tt_fail(error, rc, "its store's journal cannot be replayed near byte %" PRIu64,
+	return tt_fail(recovery->error, rc,
+		       "its store's journal cannot be replayed near byte %" PRIu64,
 		       tt_frame_offset(&store->super.geometry, recovery->frame_position));
 }
 
 /* This also finds a mark behind a stretch of damage that was too long for the scan to see past. */
 static int
-survey_rest(struct tt_recovery *recovery, struct tt_error *error)
+survey_rest(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_survey *survey = &recovery->survey;
 	int rc;
 
 	if (recovery->mode != TT_LOAD_SALVAGE) {
 		return 0;
 	}
-	if (recovery->cursor++ == 0) {
+	if (recovery->steps.progress++ == 0) {
 		tt_survey_start(survey, &recovery->store->super.geometry, recovery->position);
 	}
 	rc = tt_survey_poll(survey, &recovery->scan);
@@ -247,8 +254,9 @@ survey_rest(struct tt_recovery *recovery, struct tt_error *error)
 }
 
 /*
- * Once a page has been taken by anything else, its whole segment was used again, perhaps by frames
- * that are lost. A checkpoint can show that too, as its locations may be newer than its cut.
+ * If anything else has taken a content's page, its whole segment was reused, perhaps by frames that
+ * are lost, and reads of it must fail. The checkpoint can reveal that too, since its locations may
+ * be newer than its cut.
  */
 static bool
 settle_salvaged(struct tt_recovery *recovery, uint32_t id)
@@ -257,54 +265,57 @@ settle_salvaged(struct tt_recovery *recovery, uint32_t id)
 	uint32_t location = tt_content_location(&store->contents, id);
 	struct tt_segment *segment;
 
-	if (!tt_standing_is_kept(tt_standing(&store->contents, id)) ||
+	if (!tt_is_referenced(tt_refcounts(&store->contents, id)) ||
 	    !tt_location_is_valid(store, location)) {
 		return tt_content_settle(store, id);
 	}
 	segment = tt_segment_of(&store->segments, location);
 	segment->is_reused |= segment->state == TT_SEGMENT_CHECKPOINT ||
-			      tt_bit(store->residue.needed, location) ||
+			      tt_bit(store->bitmaps.needed, location) ||
 			      tt_survey_saw(&recovery->survey, location);
 	return segment->is_reused || tt_content_settle(store, id);
 }
 
 /* From the top down, so that the lowest free ids are used first. */
 static int
-settle_contents(struct tt_recovery *recovery, struct tt_error *error)
+settle_contents(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	uint32_t count = recovery->store->contents.highest;
 
-	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
-	     recovery->cursor++) {
-		uint32_t id = count - recovery->cursor;
+	for (uint64_t end = slice_end(recovery, count); recovery->steps.progress < end;
+	     recovery->steps.progress++) {
+		uint32_t id = count - recovery->steps.progress;
 
 		if (!(recovery->store->salvaged ? settle_salvaged(recovery, id) :
 						  tt_content_settle(recovery->store, id))) {
 			recovery->checkpoint_is_damaged = recovery->mode == TT_LOAD_SALVAGE;
-			return tt_fail(error, -EILSEQ,
+			return tt_fail(recovery->error, -EILSEQ,
 				       "its store's index puts a page where none can be");
 		}
 	}
-	return recovery->cursor < count ? -EINPROGRESS : 0;
+	return recovery->steps.progress < count ? -EINPROGRESS : 0;
 }
 
 static int
-sort_segments(struct tt_recovery *recovery, struct tt_error *error)
+sort_segments(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_store *store = recovery->store;
 	uint32_t first = store->super.geometry.first_segment;
 	uint32_t count = store->super.geometry.end_segment - first;
 
-	for (uint64_t end = slice_end(recovery, count); recovery->cursor < end;
-	     recovery->cursor++) {
-		struct tt_segment *segment = tt_segment(&store->segments, first + recovery->cursor);
+	for (uint64_t end = slice_end(recovery, count); recovery->steps.progress < end;
+	     recovery->steps.progress++) {
+		struct tt_segment *segment =
+			tt_segment(&store->segments, first + recovery->steps.progress);
 
 		if (!is_new(recovery) && segment->doubt == TT_NO_DOUBT) {
-			tt_residue_doubt(store, segment, TT_PERHAPS_UNSAFE);
+			tt_segment_set_doubt(store, segment, TT_PERHAPS_UNSAFE);
 		}
 		tt_segments_sort(store, segment);
 	}
-	return recovery->cursor < count ? -EINPROGRESS : 0;
+	return recovery->steps.progress < count ? -EINPROGRESS : 0;
 }
 
 static void
@@ -318,16 +329,19 @@ note_pieces(struct tt_store *store, enum tt_checkpoint_slot slot)
 	TAILQ_FOREACH(segment, &store->checkpoint.chains[slot].segments, link) {
 		uint32_t pages = spdk_min(left, store->segments.pages_each);
 
-		tt_residue_set_needed(store, tt_segment_start(&store->segments, segment), pages,
-				      true);
+		tt_pages_set_needed(store, tt_segment_start(&store->segments, segment), pages,
+				    true);
 		left -= pages;
 	}
 }
 
-/* The new run number disowns every frame past the end, so a later recovery cannot revive one. */
+/*
+ * The new load number invalidates every frame past the end, so a later recovery cannot revive one.
+ */
 static int
-begin_run(struct tt_recovery *recovery, struct tt_error *error)
+begin_load(void *arg)
 {
+	struct tt_recovery *recovery = arg;
 	struct tt_store *store = recovery->store;
 	struct tt_superblock *super = &store->super;
 	struct tt_checkpoint_ref *refs = super->checkpoints;
@@ -339,7 +353,7 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 		store->failed = true;
 		return 0;
 	}
-	if (recovery->cursor++ == 0) {
+	if (recovery->steps.progress++ == 0) {
 		if (recovery->slot == TT_OLDER) {
 			refs[TT_NEWER] = refs[TT_OLDER];
 			refs[TT_OLDER] = (struct tt_checkpoint_ref){0};
@@ -348,8 +362,8 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 		note_pieces(store, TT_OLDER);
 		store->checkpoint.oldest_position =
 			refs[refs[TT_OLDER].id != 0 ? TT_OLDER : TT_NEWER].position;
-		super->run++;
-		super->run_start = super->flushed = recovery->position;
+		super->load++;
+		super->load_start = super->flushed = recovery->position;
 		memcpy(super->owner, store->env->host, sizeof(super->owner));
 		tt_journal_start(&store->journal, recovery->position);
 		store->replaying = false;
@@ -359,47 +373,59 @@ begin_run(struct tt_recovery *recovery, struct tt_error *error)
 	}
 	rc = tt_superblock_poll(&store->super_writer, &store->media);
 	if (rc != 0 && rc != -EINPROGRESS) {
-		return tt_fail(error, -EIO,
+		return tt_fail(recovery->error, -EIO,
 			       "its superblock could not be written. Check the device");
 	}
 	return rc;
 }
 
-static int (*const g_steps[])(struct tt_recovery *recovery, struct tt_error *error) = {
-	make_segments, load_checkpoint, link_contents, find_end,  replay,
-	survey_rest,   settle_contents, sort_segments, begin_run,
+static int
+allocate(void *arg)
+{
+	struct tt_recovery *recovery = arg;
+
+	tt_survey_init(&recovery->survey);
+	if (tt_scan_init(&recovery->scan, recovery->store, recovery->position) != 0) {
+		return tt_fail(recovery->error, -ENOMEM, TT_NO_BUFFERS);
+	}
+	return 0;
+}
+
+static int
+free_buffers(void *arg)
+{
+	struct tt_recovery *recovery = arg;
+
+	tt_scan_fini(&recovery->scan);
+	tt_survey_fini(&recovery->survey);
+	return 0;
+}
+
+static const struct tt_step g_steps[] = {
+	TT_STEP_WITH_CLEAN_UP(allocate, free_buffers),
+	TT_STEP(make_segments),
+	TT_STEP(load_checkpoint),
+	TT_STEP(link_contents),
+	TT_STEP(find_end),
+	TT_STEP(replay),
+	TT_STEP(survey_rest),
+	TT_STEP(settle_contents),
+	TT_STEP(sort_segments),
+	TT_STEP(begin_load),
+	{0},
 };
 
-int
+void
 tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
-		  enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit)
+		  enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit,
+		  struct tt_error *error)
 {
-	*recovery =
-		(struct tt_recovery){.store = store, .slot = slot, .mode = mode, .limit = limit};
-	tt_survey_init(&recovery->survey);
+	*recovery = (struct tt_recovery){.store = store,
+					 .slot = slot,
+					 .mode = mode,
+					 .limit = limit,
+					 .steps = tt_steps(g_steps, recovery),
+					 .error = error};
 	recovery->next_segment = chosen(recovery)->first_segment;
 	recovery->position = chosen(recovery)->position;
-	return tt_scan_init(&recovery->scan, store, recovery->position);
-}
-
-int
-tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error)
-{
-	int rc = g_steps[recovery->step](recovery, error);
-
-	if (rc != 0) {
-		return rc;
-	}
-	recovery->cursor = 0;
-	return ++recovery->step < SPDK_COUNTOF(g_steps) ? -EINPROGRESS : 0;
-}
-
-void
-tt_recovery_fini(struct tt_recovery *recovery)
-{
-	if (recovery->store != NULL) {
-		tt_scan_fini(&recovery->scan);
-		tt_survey_fini(&recovery->survey);
-		recovery->store = NULL;
-	}
 }

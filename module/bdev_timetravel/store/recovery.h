@@ -2,7 +2,8 @@
 
 /*
  * Loading a store, whether it was closed or cut off: read a checkpoint, find where the journal
- * ends, replay it, and start a new run. Nothing is written before all of it has proved sound.
+ * ends, replay it, and count a new load in the superblock. Nothing is written before all of it has
+ * proved sound.
  */
 
 #ifndef TT_STORE_RECOVERY_H
@@ -10,13 +11,7 @@
 
 #include "store/store.h"
 #include "store/survey.h"
-
-enum tt_load_mode {
-	TT_LOAD_WRITABLE,
-	TT_LOAD_READ_ONLY,
-	/* Read-only, and a damaged journal ends at the damage instead of refusing the load. */
-	TT_LOAD_SALVAGE,
-};
+#include "util/steps.h"
 
 #define TT_WHOLE_JOURNAL UINT64_MAX
 
@@ -24,14 +19,13 @@ struct tt_recovery {
 	struct tt_store *store;
 	enum tt_load_mode mode;
 	/*
-	 * No frame from here on is replayed. One that fails leaves the tables half changed, so it
-	 * moves this to itself, and a salvage starts again.
+	 * No frame from here on is replayed. A frame that fails leaves the tables half changed, so
+	 * this is set to its position, and a salvage starts again.
 	 */
 	uint64_t limit;
-	/* An index into the table of steps. */
-	uint32_t step;
-	/* Counts whatever the step goes through, from 0. */
-	uint64_t cursor;
+	/* Run these until the store is ready, or the error says why not. Then unwind them. */
+	struct tt_steps steps;
+	struct tt_error *error;
 	/* The checkpoint to start from. */
 	enum tt_checkpoint_slot slot;
 	/* The failure was in that checkpoint, so the other is worth a try. */
@@ -48,12 +42,8 @@ struct tt_recovery {
 };
 
 /* For a superblock without checkpoints, this prepares an empty store and writes nothing. */
-int tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
-		      enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit);
-
-/* -EINPROGRESS until the store is ready, or cannot be loaded. */
-int tt_recovery_poll(struct tt_recovery *recovery, struct tt_error *error);
-
-void tt_recovery_fini(struct tt_recovery *recovery);
+void tt_recovery_start(struct tt_recovery *recovery, struct tt_store *store,
+		       enum tt_checkpoint_slot slot, enum tt_load_mode mode, uint64_t limit,
+		       struct tt_error *error);
 
 #endif

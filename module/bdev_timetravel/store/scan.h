@@ -2,7 +2,7 @@
 
 /*
  * Finds where the journal ends: at the first frame that is missing or torn, or whose pages are.
- * Only frames past every mark can be such a torn tail. A fault before a mark is damage.
+ * journal.h says how marks tell such a torn tail from damage.
  */
 
 #ifndef TT_STORE_SCAN_H
@@ -25,7 +25,8 @@ struct tt_scan {
 	uint64_t position;
 	uint64_t mark;
 	uint64_t end;
-	/* The end of the last frame seen, whole or torn. Past `end`, it is a tail that is dropped.
+	/*
+	 * The end of the last frame seen, whole or torn. Past `end`, it is a tail that is dropped.
 	 */
 	uint64_t tail_end;
 
@@ -34,8 +35,10 @@ struct tt_scan {
 	uint64_t window_position;
 	uint32_t window_blocks;
 	struct tt_transfer window_read;
-	/* A window failed, so up to this position each takes one frame, to lose no more than
-	 * needed. */
+	/*
+	 * After a window could not be read, each read up to this position takes only one frame, so
+	 * that no more is lost than must be.
+	 */
 	uint64_t careful_until;
 
 	/* The frame whose pages are being checked. */

@@ -36,7 +36,7 @@ tt_segments_load(struct tt_store *store, struct tt_decoder *in)
 
 		tt_wear_set_erases(store, segment, tt_get(in, 4));
 		if (tt_get(in, 1) != 0) {
-			tt_residue_doubt(store, segment, TT_LIKELY_UNSAFE);
+			tt_segment_set_doubt(store, segment, TT_LIKELY_UNSAFE);
 		}
 	}
 	return tt_decoder_done(in);
@@ -48,7 +48,7 @@ tt_segments_replay(struct tt_store *store, uint32_t location, bool places)
 	if (!tt_location_is_valid(store, location)) {
 		return;
 	}
-	tt_residue_doubt(store, tt_segment_of(&store->segments, location), TT_LIKELY_UNSAFE);
+	tt_segment_set_doubt(store, tt_segment_of(&store->segments, location), TT_LIKELY_UNSAFE);
 	if (places && location % store->segments.pages_each == 0) {
 		tt_wear_count_erase(store, tt_segment_of(&store->segments, location));
 	}

@@ -72,7 +72,6 @@ list_of(struct tt_store *store, const struct tt_segment *segment)
 	struct tt_segments *segments = &store->segments;
 
 	switch (segment->state) {
-
 	case TT_SEGMENT_CLOSED:
 		return &segments->closed[fullness_class(segments, segment->used)];
 	case TT_SEGMENT_PARTLY_FREE:
@@ -132,9 +131,10 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	}
 	if (state == TT_SEGMENT_DYING || (state == TT_SEGMENT_CLOSED && segment->used == 0)) {
 		state = TT_SEGMENT_DYING;
-		segment->emptied_at = tt_journal_horizon(&store->journal);
+		segment->emptied_at = tt_journal_end(&store->journal);
 		segment->drained = 0;
 	} else if (state == TT_SEGMENT_FREE) {
+		assert(segment->used <= segment->stranded);
 		segment->written = 0;
 		if (segment->is_scrubbed) {
 			state = TT_SEGMENT_DYING;
@@ -166,7 +166,7 @@ tt_segment_strand(struct tt_store *store, struct tt_segment *segment)
 	struct tt_segments *segments = &store->segments;
 	uint64_t at = tt_segment_start(segments, segment), end = at + segments->pages_each;
 
-	for (; (at = tt_bit_next(store->residue.needed, at, end)) < end; at++) {
+	for (; (at = tt_bit_next(store->bitmaps.needed, at, end)) < end; at++) {
 		tt_bit_set(segments->stranded, at, true);
 		segment->stranded++;
 	}
@@ -175,7 +175,7 @@ tt_segment_strand(struct tt_store *store, struct tt_segment *segment)
 	tt_segment_set_state(store, segment, TT_SEGMENT_DYING);
 }
 
-/* A segment may never be without readers, so new ones are sent to the count that is not awaited. */
+/* A busy segment may never be without readers, which is why there are two counts. */
 bool
 tt_segment_has_drained(struct tt_segment *segment, uint32_t *drained)
 {
@@ -256,6 +256,7 @@ open_partly_free(struct tt_store *store)
 	struct tt_segment *segment = TAILQ_FIRST(&store->segments.partly_free);
 
 	if (segment != NULL) {
+		assert(!segment->is_scrubbed && segment->batches == 0);
 		tt_segment_set_state(store, segment, TT_SEGMENT_OPEN);
 		advance_to(&store->segments, segment, 0);
 	}
@@ -274,6 +275,7 @@ take_free(struct tt_store *store, uint32_t *channel, enum tt_segment_state state
 		*channel = (*channel + 1) % store->super.geometry.channels;
 	}
 	segment = most_worn ? RB_MAX(tt_wear_tree, tree) : RB_MIN(tt_wear_tree, tree);
+	assert(segment->used == 0 && !segment->is_scrubbed && segment->batches == 0);
 	tt_segment_set_state(store, segment, state);
 	tt_wear_count_erase(store, segment);
 	return segment;
@@ -312,7 +314,7 @@ append(struct tt_store *store, struct tt_segment **point, uint32_t count, enum t
 
 	assert(count <= room_in(&store->segments, segment) &&
 	       (count == 1 || segment->stranded == 0));
-	tt_residue_occupy(store, location, count);
+	tt_pages_occupy(store, location, count);
 	segment->stream = stream;
 	advance_to(&store->segments, segment, segment->written + count);
 	segment->used += count;
@@ -346,7 +348,7 @@ allocate_for_guest(struct tt_store *store, uint32_t wanted)
 	struct tt_segments *segments = &store->segments;
 	struct tt_channel *channel;
 
-	if (store->media.is_raw_flash) {
+	if (store->media.stripe_pages != 0 && segments->stripe >= store->media.stripe_pages) {
 		next_guest_channel(store);
 	}
 	if (wanted != 0) {
@@ -460,7 +462,7 @@ tt_segments_release(struct tt_store *store, uint32_t location)
 
 	assert(segment->used > 0);
 	segment->used--;
-	tt_residue_add(store, location, store->now);
+	tt_page_set_unsafe(store, location, store->now);
 	after = list_of(store, segment);
 	if (after != before) {
 		TAILQ_REMOVE(before, segment, link);
@@ -531,7 +533,7 @@ tt_segments_charge(struct tt_store *store, uint32_t location)
 	}
 	segment = tt_segment_of(&store->segments, location);
 	segment->used++;
-	tt_bit_set(store->residue.needed, location, true);
+	tt_bit_set(store->bitmaps.needed, location, true);
 	segment->written = spdk_max(segment->written, location % store->segments.pages_each + 1);
 	return segment->state == TT_SEGMENT_UNSORTED && segment->used <= segment->written;
 }

@@ -1,19 +1,45 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The life of the base's space. A segment is filled by appending, empties as its contents expire or
- * move, and is used again once no recovery and no read can still want what it held.
+ * The protocol for reusing space. A segment is filled by appending, and empties as its contents
+ * expire or the cleaner moves them:
+ *
+ *     FREE -> OPEN -> CLOSED (-> VICTIM) -> DYING -> FREE
+ *
+ * An empty segment cannot be written again at once. It is *dying* until two kinds of reader are
+ * done with what it held:
+ *
+ * - A recovery. If a power cut took the record that emptied the segment, its pages would be needed
+ *   again. Recovery also checks the pages of every frame past the last mark (journal.h), and would
+ *   take a reused page for a torn write. So that record must be flushed, a mark past it written,
+ *   and that mark flushed too. Whoever is waiting for this sets the journal's wanted_mark.
+ * - Reads in flight, on any thread. Each is counted in one of the segment's two counts of readers
+ *   (io/port.h). The owner sends new readers to one count while it waits for the other to reach
+ *   zero, and then swaps them. So it waits only for reads that had begun.
+ *
+ * The scrubber overwrites single pages, and waits for the same two things first. A checkpoint's
+ * segments hold no contents, and are freed once neither superblock names that checkpoint.
  *
  * A page that the cleaner cannot read is *stranded*: it stays where it is, because the fault may
- * pass, and a copy would make it last. The rest of its segment is used again all the same, by
- * appending around it. So no fault of reading costs any room, or any data.
+ * pass, and a copy would make it last. Its segment goes through DYING to PARTLY_FREE, and is filled
+ * by appending around the page. So a fault of reading costs no room and no data.
+ *
+ * Invariants:
+ *
+ * 1. A segment becomes free only if every page that is still needed in it is stranded.
+ * 2. A dying segment becomes free only once durable_mark >= emptied_at, and each of its counts of
+ *    readers has been seen at zero since it began to die.
+ * 3. A segment is not taken for writing while it is being scrubbed, or the cleaner has a batch from
+ *    it.
+ * 4. The scrubber never overwrites a page that is needed.
+ * 5. Guests' writes never take the free segments that are kept for the cleaner and for checkpoints.
  */
 
 #ifndef TT_STORE_SEGMENTS_H
 #define TT_STORE_SEGMENTS_H
 
 #include "store/geometry.h"
-#include "store/table.h"
+#include "util/table.h"
 
 #include "spdk/tree.h"
 
@@ -64,7 +90,7 @@ struct tt_segment {
 		/* While it is free. */
 		RB_ENTRY(tt_segment) by_wear;
 	};
-	/* When dying: the journal position that a durable mark must reach. */
+	/* When dying: the journal position that durable_mark must reach. */
 	uint64_t emptied_at;
 	uint32_t index;
 	/* Pages that hold a content, or are about to. */
@@ -72,12 +98,14 @@ struct tt_segment {
 	uint32_t written;
 	/* The stranded pages that appending has still to step over. */
 	uint32_t stranded;
-	/* Changed by any thread. A new reader joins the count that reader_side names. */
+	/*
+	 * Reads in flight, counted by any thread. A new one joins the count that reader_side names.
+	 */
 	uint32_t readers[2];
 	uint32_t reader_side;
 	/* When dying: how many of those counts have been seen empty. */
 	uint32_t drained;
-	/* The cleaner's reads of it. */
+	/* The cleaner's batches that have read from it, and are not in the journal yet. */
 	uint32_t batches;
 	uint32_t victim_slot;
 	uint32_t erases;
@@ -88,10 +116,10 @@ struct tt_segment {
 	bool is_cold;
 	/* The cleaner could not read one of its pages, the last time that it tried. */
 	bool has_bad_page;
-	/* In a salvaged store: it has been written again, so nothing in it is believed. */
+	/* In a salvaged store: it has been written again, so reads of it fail. */
 	bool is_reused;
 
-	/* The sanitizer has it, so it is not reused. */
+	/* It is being scrubbed, so it is not reused. */
 	bool is_scrubbed;
 	enum tt_doubt doubt;
 	/* Its unsafe pages: how many, since when the first has been, and the sum of such times. */
@@ -120,11 +148,13 @@ struct tt_channel {
 	/* Pages written to its segments since the load. */
 	uint64_t load;
 	uint32_t queued_writes;
-	/* Pages too. Any thread counts these, while the channels are metered. */
+	/* In pages, like queued_writes. Any thread counts these two, while `metered` is set. */
 	uint32_t queued_reads;
 	uint64_t reads;
 
-	/* Its segments with unsafe pages, oldest first; those pages; and all that there have been.
+	/*
+	 * Its segments with unsafe pages, oldest first; how many pages are unsafe; and how many
+	 * have become so since the load.
 	 */
 	struct tt_segment_list unsafe;
 	uint64_t unsafe_pages;
@@ -140,7 +170,7 @@ struct tt_segments {
 	struct tt_channel channels[TT_MAX_CHANNELS];
 	bool metered;
 	uint32_t guest_channel;
-	/* The one being scrubbed, plus one; or 0. */
+	/* The channel that is being scrubbed, plus one; or 0. Guests' writes go to the others. */
 	uint32_t avoided_channel;
 	/* Pages put on the guest channel since its turn began. */
 	uint32_t stripe;
@@ -223,16 +253,19 @@ void tt_segments_release(struct tt_store *store, uint32_t location);
 /* A whole segment for a checkpoint, or NULL. */
 struct tt_segment *tt_segments_take(struct tt_store *store);
 
-/* Moves a segment to the state and the list. One that becomes closed while empty starts to die. */
+/*
+ * Moves a segment to a state and its list. Closing an empty one makes it dying instead, and so does
+ * freeing one that is being scrubbed.
+ */
 void tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 			  enum tt_segment_state state);
 
-/* Strands the pages that are left in a victim, and lets the rest of it die. */
+/* Strands the pages that are left in a victim, and makes it dying. */
 void tt_segment_strand(struct tt_store *store, struct tt_segment *segment);
 /* Where the segments would end if they took all of the base, which may have grown. */
 uint32_t tt_segments_possible_end(const struct tt_store *store);
 
-/* Frees the dying segments whose time has come, and those that the superblock has gained. */
+/* Frees the dying segments that are safe to reuse, and adds those of a base that has grown. */
 bool tt_segments_poll(struct tt_store *store);
 
 /* Loading: charge each content's page, then sort each segment. */

@@ -27,7 +27,7 @@ tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_
 	store->replaying = true;
 	store->now = env->monotonic_clock(env);
 	tt_contents_init(&store->contents);
-	tt_residue_init(&store->residue);
+	tt_page_bitmaps_init(&store->bitmaps);
 	tt_suspects_init(&store->suspects);
 	tt_segments_init(&store->segments, &super->geometry);
 
@@ -48,7 +48,7 @@ tt_store_fini(struct tt_store *store)
 	store->env->free_buffer(store->env, store->super_writer.block);
 	tt_segments_fini(&store->segments);
 	tt_contents_fini(&store->contents);
-	tt_residue_fini(&store->residue);
+	tt_page_bitmaps_fini(&store->bitmaps);
 	tt_suspects_fini(&store->suspects);
 }
 
@@ -128,6 +128,7 @@ tt_store_poll(struct tt_store *store)
 		progress |= tt_cleaner_poll(store);
 		progress |= tt_checkpoint_poll(store);
 	}
+	tt_checkpoint_update_pauses(store);
 	return progress;
 }
 

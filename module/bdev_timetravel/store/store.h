@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The lower layer: immutable contents and a journal of records, on a base. It does not know what
+ * The lowest layer: immutable contents and a journal of records, on a base. It does not know what
  * the records mean. One thread owns a store and drives it by polling; only tt_fetch is for others.
  */
 
@@ -13,7 +13,8 @@
 #include "store/contents.h"
 #include "store/costs.h"
 #include "store/journal.h"
-#include "store/residue.h"
+#include "store/page_bitmaps.h"
+#include "store/pauses.h"
 #include "store/suspects.h"
 #include "store/wear.h"
 
@@ -25,8 +26,7 @@ struct tt_store_client {
 	void (*prefetch)(struct tt_store *store, struct tt_decoder records);
 	/* In a replay: does a slice of what the last record left to do. False if there was none. */
 	bool (*catch_up)(struct tt_store *store);
-	/* Whether a checkpoint may hold this type. Its tables are not yet whole enough for changes.
-	 */
+	/* Whether a checkpoint may hold this type. Half loaded tables cannot take any other. */
 	bool (*is_saved)(uint16_t type);
 	/* Adds at most one record to a checkpoint. True after the last. */
 	bool (*save)(struct tt_store *store, struct tt_encoder *out);
@@ -39,7 +39,7 @@ struct tt_store {
 	struct tt_media media;
 	struct tt_superblock super;
 	struct tt_superblock_writer super_writer;
-	/* For the client to set, to have it written. */
+	/* The client sets this to have the superblock written. */
 	bool super_changed;
 	bool super_writing;
 
@@ -48,10 +48,11 @@ struct tt_store {
 	struct tt_journal journal;
 	struct tt_checkpoint checkpoint;
 	struct tt_cleaner cleaner;
-	struct tt_residue residue;
+	struct tt_page_bitmaps bitmaps;
 	struct tt_suspects suspects;
 	struct tt_wear wear;
 	struct tt_costs costs;
+	struct tt_pauses pauses;
 
 	/* The monotonic clock at the start of this poll. */
 	uint64_t now;
@@ -80,8 +81,9 @@ bool tt_store_poll(struct tt_store *store);
 bool tt_store_send(struct tt_store *store);
 
 /*
- * Polled instead of the above once the client is quiet: drops background work, and marks the store
- * as closed. -EINPROGRESS until no request is in flight; -EIO if the store had failed.
+ * Polled instead of the above once the client is quiet: drops background work, and records the
+ * close in the superblock. -EINPROGRESS until no request is in flight; -EIO if the store had
+ * failed.
  */
 int tt_store_close(struct tt_store *store);
 

@@ -2,7 +2,7 @@
 
 #include "store/superblock.h"
 
-#include "store/codec.h"
+#include "util/codec.h"
 
 #define MAGIC "TTSTORE\n"
 #define WRITE_STEPS (1 + 2 * TT_SUPERBLOCK_COPIES)
@@ -26,8 +26,8 @@ tt_superblock_encode(const struct tt_superblock *super, void *block)
 	tt_put(&out, geometry->end_segment, 4);
 	tt_put(&out, geometry->journal_blocks, 4);
 	tt_put(&out, geometry->journal_offset, 8);
-	tt_put(&out, super->run, 8);
-	tt_put(&out, super->run_start, 8);
+	tt_put(&out, super->load, 8);
+	tt_put(&out, super->load_start, 8);
 	tt_put(&out, super->flushed, 8);
 	for (int slot = 0; slot < TT_CHECKPOINT_SLOTS; slot++) {
 		const struct tt_checkpoint_ref *ref = &super->checkpoints[slot];
@@ -49,7 +49,7 @@ positions_are_ordered(const struct tt_superblock *super)
 	const struct tt_checkpoint_ref *refs = super->checkpoints;
 
 	return refs[TT_NEWER].id != 0 && refs[TT_OLDER].position <= refs[TT_NEWER].position &&
-	       refs[TT_NEWER].position <= super->flushed && super->run_start <= super->flushed &&
+	       refs[TT_NEWER].position <= super->flushed && super->load_start <= super->flushed &&
 	       super->flushed < INT64_MAX;
 }
 
@@ -85,8 +85,8 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 	geometry->end_segment = tt_get(&in, 4);
 	geometry->journal_blocks = tt_get(&in, 4);
 	geometry->journal_offset = tt_get(&in, 8);
-	super->run = tt_get(&in, 8);
-	super->run_start = tt_get(&in, 8);
+	super->load = tt_get(&in, 8);
+	super->load_start = tt_get(&in, 8);
 	super->flushed = tt_get(&in, 8);
 	for (int slot = 0; slot < TT_CHECKPOINT_SLOTS; slot++) {
 		struct tt_checkpoint_ref *ref = &super->checkpoints[slot];

@@ -9,16 +9,26 @@
 #define TT_STORE_SUPERBLOCK_H
 
 #include "store/geometry.h"
-#include "store/transfer.h"
+#include "util/transfer.h"
 
 #include "spdk/uuid.h"
 
 #define TT_FORMAT_VERSION 1U
 #define TT_CHECKPOINT_LAYOUT 1U
-/* Set before the first is saved, so that a release that would take it for damage says so. */
+/*
+ * Set before the first damage alert is saved, so that an older release refuses the store as too
+ * new, and not as damaged.
+ */
 #define TT_FEATURE_DAMAGE_ALERTS 1U
 #define TT_SUPERBLOCK_COPIES 2
-#define TT_SUPERBLOCK_STRIDE (TT_HEAD_SIZE / TT_SUPERBLOCK_COPIES)
+#define TT_SUPERBLOCK_STRIDE (TT_LABEL_SIZE / TT_SUPERBLOCK_COPIES)
+
+enum tt_load_mode {
+	TT_LOAD_WRITABLE,
+	TT_LOAD_READ_ONLY,
+	/* Read-only, and a damaged journal ends at the damage instead of refusing the load. */
+	TT_LOAD_SALVAGE,
+};
 
 enum tt_checkpoint_slot {
 	TT_NEWER,
@@ -41,9 +51,9 @@ struct tt_superblock {
 	uint64_t generation;
 	uint64_t features;
 	struct tt_geometry geometry;
-	/* Counts loads. Frames from run_start on are valid only if this run wrote them. */
-	uint64_t run;
-	uint64_t run_start;
+	/* Counts loads. Frames from load_start on are valid only if they carry this number. */
+	uint64_t load;
+	uint64_t load_start;
 	uint64_t flushed;
 	/* The host that has the store open, or empty after a clean close. */
 	char owner[TT_HOST_SIZE];

@@ -10,12 +10,12 @@
 #define TT_STORE_SURVEY_H
 
 #include "store/scan.h"
-#include "store/table.h"
+#include "util/table.h"
 
 struct tt_survey {
 	uint64_t position;
 	uint64_t end;
-	/* The highest in any frame. */
+	/* The highest mark in any frame. */
 	uint64_t mark;
 	/* A bit for each location. */
 	struct tt_table rewritten;

@@ -58,7 +58,7 @@ list_pages(const struct tt_contents *contents, uint32_t id, uint32_t pages[TT_MA
 
 	for (; id != TT_ZERO_CONTENT && count <= TT_MAX_CHAIN;
 	     id = tt_content_reference(contents, id)) {
-		bool is_packed = tt_standing(contents, id).form == TT_PACKED;
+		bool is_packed = tt_refcounts(contents, id).form == TT_PACKED;
 
 		pages[count++] = tt_content_location(
 			contents, is_packed ? tt_content(contents, id)->pack : id);

@@ -2,14 +2,14 @@
 
 /*
  * The pages of the base that have failed a read or their checksum. Whoever meets one reports it
- * here, on any thread. That is no verdict, since the fault may pass: the layer above reads them
- * again later, and raises an alert for those that still fail.
+ * here, on any thread. The fault may pass, so guard/damage_watch.c reads them again later, and
+ * raises an alert for those that still fail.
  */
 
 #ifndef TT_STORE_SUSPECTS_H
 #define TT_STORE_SUSPECTS_H
 
-#include "store/env.h"
+#include "util/env.h"
 
 struct tt_store;
 
@@ -18,7 +18,7 @@ struct tt_suspects {
 	/* A bit for each location. */
 	uint64_t *bits;
 	uint64_t read_errors;
-	/* A page has been reported that was no suspect yet. */
+	/* A page has been reported that was not a suspect before. */
 	bool has_news;
 	struct tt_log_limit log_limit;
 };
@@ -32,7 +32,7 @@ void tt_suspects_report(struct tt_store *store, uint32_t location, uint32_t coun
 /* The page has been read well, or is being written again. */
 void tt_suspects_acquit(struct tt_suspects *suspects, uint32_t location);
 
-/* On the owner thread. For a delta, these go by its pack and by its references. */
+/* On the owner thread. For a delta, these cover its pack and its whole chain of references. */
 bool tt_content_is_suspect(const struct tt_store *store, uint32_t id);
 void tt_content_acquit(struct tt_store *store, uint32_t id);
 

@@ -39,7 +39,7 @@ tt_unpacker_add(struct tt_fetch *fetch, uint32_t content, void *buffer)
 		const struct tt_content *entry = tt_content(contents, content);
 		struct tt_unpack_step *step = &unpacker->steps[unpacker->step_count];
 
-		if (tt_standing(contents, content).form != TT_PACKED) {
+		if (tt_refcounts(contents, content).form != TT_PACKED) {
 			return content;
 		}
 		assert(unpacker->step_count < unpacker->max_steps);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Rebuilds packed contents for a fetch. A page is the XOR of the deltas in its chain and of what
- * ends that, in any order, so each pack is read once however many of the pages need it.
+ * Rebuilds packed contents for a fetch. A page is the XOR of the deltas in its chain and of the raw
+ * content at the chain's end, in any order, so each pack is read once however many of the pages
+ * need it.
  */
 
 #ifndef TT_STORE_UNPACKER_H
@@ -27,7 +28,7 @@ struct tt_unpacker {
 	struct tt_unpack_step *steps;
 	uint32_t step_count;
 	uint32_t max_steps;
-	/* Room for a wave of packs, and one scratch page. */
+	/* Room for the packs that are read at once, which is a wave, and for one scratch page. */
 	uint8_t *buffer;
 	uint32_t wave_pages;
 };

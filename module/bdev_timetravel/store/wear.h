@@ -17,17 +17,20 @@ struct tt_wear {
 	uint32_t most_erases;
 	/* The next segment to look at. */
 	uint32_t cursor;
-	/* Each erase pays for a look at a few segments, so a store at rest moves nothing. */
+	/*
+	 * How many segments may be checked for lagging. Each erase adds a few, so an idle store
+	 * moves nothing.
+	 */
 	uint32_t looks;
 };
 
 void tt_wear_set_erases(struct tt_store *store, struct tt_segment *segment, uint32_t erases);
 void tt_wear_count_erase(struct tt_store *store, struct tt_segment *segment);
 
-/* Whether as many looks are saved up as can be. */
+/* Whether `looks` has reached its limit. */
 bool tt_wear_is_due(const struct tt_store *store);
 
-/* Spends them on finding a closed segment that lags. NULL if they run out. */
+/* Uses up looks to find a closed segment that lags. NULL if none does. */
 struct tt_segment *tt_wear_find_laggard(struct tt_store *store);
 
 #endif

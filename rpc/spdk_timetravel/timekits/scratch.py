@@ -17,7 +17,7 @@ from .client import Client, Json
 from .display import warn
 from .errors import Failure, Refusal
 
-# The target lets no module examine a bdev whose name starts with this: see bdev/shield.c.
+# The target lets no module examine a bdev whose name starts with this: see bdev/examine_blocker.c.
 PREFIX = "timekits."
 SECTOR_SIZE = 512
 

@@ -49,7 +49,7 @@ def check(image: bytes, unfilled_pages: int) -> None:
         assert found == wanted, f"missing: {wanted - found}; unknown: {found - wanted}"
     origins = {body[-7:-5] for kind, body in saved if kind == _VOLUME}
     assert origins != {b"\xff\xff"}, "the checkpoint has no unfilled clone"
-    chores = [body[30:] for kind, body in tail if kind == _EXPIRE and body[30:]]
-    assert {chore[2] for chore in chores} == {0, 1, 2}, "the journal lacks a kind of chore"
-    assert chores[-1][2] == _FILL, "the journal does not end in a fill"
-    assert int.from_bytes(chores[-1][5:], "little") < unfilled_pages, "the last clone is filled"
+    walks = [body[30:] for kind, body in tail if kind == _EXPIRE and body[30:]]
+    assert {walk[2] for walk in walks} == {0, 1, 2}, "the journal lacks a kind of walk"
+    assert walks[-1][2] == _FILL, "the journal does not end in a fill"
+    assert int.from_bytes(walks[-1][5:], "little") < unfilled_pages, "the last clone is filled"

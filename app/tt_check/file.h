@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The engine's environment on a file or a block device that is open for reading only. */
+
+#ifndef TT_CHECK_FILE_H
+#define TT_CHECK_FILE_H
+
+#include "engine/lifecycle.h"
+
+struct tt_file {
+	struct tt_env env;
+	struct tt_media media;
+	int fd;
+	STAILQ_HEAD(, tt_media_io) requests;
+};
+
+int tt_file_open(struct tt_file *file, const char *path, struct tt_error *error);
+void tt_file_close(struct tt_file *file);
+
+/* Does the requests that have been submitted, and those that their callbacks submit. */
+void tt_file_run(struct tt_file *file);
+
+/* These poll until they are done. Even a load that fails must be unloaded. */
+int tt_file_read(struct tt_file *file, uint64_t offset, void *buffer, size_t size);
+int tt_file_probe(struct tt_file *file, struct tt_superblock *super, struct tt_error *error);
+int tt_file_load(struct tt_file *file, struct tt_lifecycle *life, const struct tt_superblock *super,
+		 enum tt_load_mode mode, struct tt_error *error);
+void tt_file_unload(struct tt_file *file, struct tt_lifecycle *life);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A whole replay: fills the volume, then plays the workload lap after lap, and measures that. */
+
+#ifndef TT_SIM_PLAYER_H
+#define TT_SIM_PLAYER_H
+
+#include "tt_sim/meter.h"
+#include "tt_sim/training.h"
+
+struct tt_play_setup {
+	uint64_t volume_size;
+	double delta_ratio;
+	uint64_t laps;
+	/* Each lap is moved to another part of the volume. */
+	bool shift;
+	/* Told now and then how many bytes have been asked for in all. May be NULL. */
+	void (*progress)(uint64_t bytes);
+	/* May be NULL. */
+	struct tt_training *training;
+};
+
+struct tt_player {
+	struct tt_play_setup setup;
+	struct tt_guest guest;
+	struct tt_meter meter;
+	uint64_t requested_bytes;
+	uint64_t steps;
+};
+
+/* The guest and the meter then have the results. In any case, end with tt_guest_fini(). */
+int tt_play(struct tt_player *player, struct tt_host *host, const struct tt_workload *workload,
+	    const struct tt_play_setup *setup, struct tt_error *error);
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "bdev/call.h"
+
+#include "bdev/owner.h"
+
+struct call {
+	struct tt_owner *owner;
+	uint32_t volume_id;
+	const struct tt_task_type *type;
+	struct tt_task *task;
+	tt_call_done done;
+	void *arg;
+};
+
+static void
+come_back(void *arg)
+{
+	struct call *call = arg;
+
+	call->done(call->task, call->arg);
+	free(call);
+}
+
+static void
+task_done(struct tt_task *task)
+{
+	task->volume = NULL;
+	task->history = NULL;
+	task->tasks = NULL;
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), come_back, task->caller);
+}
+
+static void
+arrive(void *arg)
+{
+	struct call *call = arg;
+	struct tt_engine *engine = call->owner->life.engine;
+
+	call->task->volume = engine->history.volume_by_id[call->volume_id];
+	assert(call->task->volume != NULL && !call->task->volume->deleted);
+	call->task->done = task_done;
+	call->task->caller = call;
+	tt_engine_submit(engine, call->type, call->task);
+}
+
+void
+tt_call(struct tt_device *device, uint32_t volume_id, const struct tt_task_type *type,
+	struct tt_task *task, tt_call_done done, void *arg)
+{
+	struct call *call = tt_must_alloc(sizeof(*call));
+
+	assert(device->stage == TT_DEVICE_RUNNING || device->stage == TT_DEVICE_STOPPING);
+	*call = (struct call){device->owner, volume_id, type, task, done, arg};
+	spdk_thread_send_msg(device->thread, arrive, call);
+}

@@ -1,0 +1,264 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "engine/engine.h"
+
+#include "records/page_records.h"
+
+/* In the order in which they are polled and saved. */
+static const struct policy {
+	const struct tt_plugin *plugin;
+	size_t state_offset;
+} g_policies[] = {
+	{&g_tt_delta_plugin, offsetof(struct tt_engine, packer)},
+	{&g_tt_sanitize_plugin, offsetof(struct tt_engine, sanitizer)},
+	{&g_tt_guard_plugin, offsetof(struct tt_engine, guard)},
+	{&g_tt_guest_plugin, offsetof(struct tt_engine, guest_scheduler)},
+};
+
+#define FOREACH_POLICY_WITH(policy, member)                                \
+	for (const struct policy *policy = g_policies;                     \
+	     (policy) < g_policies + SPDK_COUNTOF(g_policies); (policy)++) \
+		if ((policy)->plugin->member != NULL)
+
+static void *
+state_of(struct tt_engine *engine, const struct policy *policy)
+{
+	return (char *)engine + policy->state_offset;
+}
+
+static struct tt_engine *
+engine_of_store(struct tt_store *store)
+{
+	return SPDK_CONTAINEROF(store, struct tt_engine, history.store);
+}
+
+static void
+announce(struct tt_history *history, const struct tt_event *event)
+{
+	struct tt_engine *engine = tt_engine_of(history);
+
+	tt_space_on_event(&engine->space, event);
+	FOREACH_POLICY_WITH(policy, on_event) {
+		policy->plugin->on_event(state_of(engine, policy), event);
+	}
+}
+
+static struct tt_offer
+collect_offers(const struct tt_space *space)
+{
+	struct tt_offer offer = {0};
+
+	FOREACH_POLICY_WITH(policy, offer) {
+		policy->plugin->offer(state_of(tt_engine_of(space->history), policy), &offer);
+	}
+	return offer;
+}
+
+static void
+on_read(struct tt_io_path *path, const struct tt_volume *volume, uint64_t offset, uint64_t length)
+{
+	struct tt_engine *engine = SPDK_CONTAINEROF(path, struct tt_engine, io);
+
+	FOREACH_POLICY_WITH(policy, on_read) {
+		policy->plugin->on_read(state_of(engine, policy), volume, offset, length);
+	}
+}
+
+static void
+on_change(struct tt_io_path *path, const struct tt_guest_change *change)
+{
+	struct tt_engine *engine = SPDK_CONTAINEROF(path, struct tt_engine, io);
+
+	FOREACH_POLICY_WITH(policy, on_change) {
+		policy->plugin->on_change(state_of(engine, policy), change);
+	}
+}
+
+static void
+save_upper_layers(struct tt_records *records, struct tt_encoder *out)
+{
+	struct tt_engine *engine = tt_engine_of(records->history);
+
+	tt_space_save(&engine->space, out);
+	tt_audit_log_save(&engine->tasks.audit_log, out);
+	FOREACH_POLICY_WITH(policy, save) {
+		policy->plugin->save(state_of(engine, policy), out);
+	}
+}
+
+static uint64_t
+upper_layers_bytes(struct tt_engine *engine)
+{
+	uint64_t bytes = tt_space_saved_bytes(&engine->space) +
+			 (uint64_t)engine->tasks.audit_log.count * TT_AUDIT_RECORD_BYTES;
+
+	FOREACH_POLICY_WITH(policy, saved_bytes) {
+		bytes += policy->plugin->saved_bytes(state_of(engine, policy));
+	}
+	return bytes;
+}
+
+/* Each layer refuses the types of the others without reading them. */
+static bool
+apply_in_upper_layer(struct tt_engine *engine, struct tt_record *record)
+{
+	if (record->type == TT_RECORD_AUDIT) {
+		return tt_audit_log_apply(&engine->tasks.audit_log, &record->body);
+	}
+	FOREACH_POLICY_WITH(policy, apply) {
+		if (policy->plugin->apply(state_of(engine, policy), record)) {
+			return true;
+		}
+	}
+	return tt_space_apply(&engine->space, record);
+}
+
+static bool
+apply(struct tt_store *store, struct tt_record *record)
+{
+	struct tt_engine *engine = engine_of_store(store);
+
+	if (!tt_records_apply(&engine->records, record)) {
+		if (record->page_count != 0 || !apply_in_upper_layer(engine, record)) {
+			return false;
+		}
+		engine->records.image.more_bytes = upper_layers_bytes(engine);
+	}
+	return tt_decoder_done(&record->body);
+}
+
+static void
+prefetch(struct tt_store *store, struct tt_decoder records)
+{
+	tt_prefetch_writes(&engine_of_store(store)->history, records);
+}
+
+static bool
+catch_up(struct tt_store *store)
+{
+	return tt_bulk_poll(&engine_of_store(store)->records);
+}
+
+static bool
+is_saved(uint16_t type)
+{
+	return type > TT_RECORD_EXPIRE && type != TT_RECORD_PURGE;
+}
+
+static bool
+save(struct tt_store *store, struct tt_encoder *out)
+{
+	return tt_image_save(&engine_of_store(store)->records, out);
+}
+
+static const struct tt_store_client g_store_client = {
+	.apply = apply,
+	.prefetch = prefetch,
+	.catch_up = catch_up,
+	.is_saved = is_saved,
+	.save = save,
+};
+
+int
+tt_engine_init(struct tt_engine *engine, struct tt_env *env, const struct tt_superblock *super)
+{
+	struct tt_history *history = &engine->history;
+	int rc;
+
+	tt_history_init(history, super->geometry.page_size, announce);
+	engine->records.history = history;
+	engine->records.image.save_more = save_upper_layers;
+	engine->space.history = history;
+	engine->space.records = &engine->records;
+	engine->space.collect_offers = collect_offers;
+	engine->space.policy = tt_policy_default(&super->geometry, env->host_memory, 0);
+	engine->io.history = history;
+	engine->io.space = &engine->space;
+	engine->io.on_read = on_read;
+	engine->io.on_change = on_change;
+	tt_tasks_init(&engine->tasks, &engine->io);
+
+	/* Each part is set up even after another has failed, so that all can be freed alike. */
+	rc = tt_store_init(&history->store, env, &g_store_client, super);
+	rc |= tt_io_path_init(&engine->io);
+	FOREACH_POLICY_WITH(policy, init) {
+		rc |= policy->plugin->init(state_of(engine, policy), &engine->tasks);
+	}
+	return rc == 0 ? 0 : -ENOMEM;
+}
+
+void
+tt_engine_fini(struct tt_engine *engine)
+{
+	tt_tasks_fini(&engine->tasks);
+	tt_verifier_fini(&engine->verifier);
+	tt_history_fini(&engine->history);
+	FOREACH_POLICY_WITH(policy, fini) {
+		policy->plugin->fini(state_of(engine, policy));
+	}
+	tt_io_path_fini(&engine->io);
+	free(engine->records.image.small);
+	tt_store_fini(&engine->history.store);
+}
+
+void
+tt_engine_loaded(struct tt_engine *engine)
+{
+	FOREACH_POLICY_WITH(policy, loaded) {
+		policy->plugin->loaded(state_of(engine, policy));
+	}
+}
+
+static bool
+free_removed_volumes(struct tt_history *history)
+{
+	uint32_t budget = history->store.env->slice / 4 + 1;
+
+	return !tt_volumes_free(history, &budget);
+}
+
+/* Guests come last, so that they cannot take all of the journal from the work they depend on. */
+bool
+tt_engine_poll(struct tt_engine *engine)
+{
+	bool progress = tt_store_poll(&engine->history.store);
+
+	progress |= tt_bulk_poll(&engine->records);
+	progress |= tt_timekeeper_poll(&engine->records);
+	progress |= tt_image_poll(&engine->records);
+	FOREACH_POLICY_WITH(policy, poll) {
+		progress |= policy->plugin->poll(state_of(engine, policy));
+	}
+	progress |= tt_space_poll(&engine->space);
+	progress |= free_removed_volumes(&engine->history);
+	progress |= tt_verifier_poll(&engine->verifier);
+	progress |= tt_tasks_poll(&engine->tasks);
+	progress |= tt_io_path_poll(&engine->io);
+	return tt_store_send(&engine->history.store) || progress;
+}
+
+bool
+tt_engine_drain(struct tt_engine *engine)
+{
+	bool is_drained;
+
+	tt_pause_while(&engine->history.store.pauses, TT_PAUSE_CLOSING, true);
+	tt_verifier_stop(&engine->verifier);
+	tt_engine_poll(engine);
+	is_drained = engine->tasks.count == 0 && !tt_verifier_is_running(&engine->verifier);
+	FOREACH_POLICY_WITH(policy, is_drained) {
+		is_drained &= policy->plugin->is_drained(state_of(engine, policy));
+	}
+	return is_drained;
+}
+
+void
+tt_engine_submit(struct tt_engine *engine, const struct tt_task_type *type, struct tt_task *task)
+{
+	FOREACH_POLICY_WITH(policy, init) {
+		if (policy->plugin == type->plugin) {
+			task->plugin_state = state_of(engine, policy);
+		}
+	}
+	tt_task_submit(&engine->tasks, task, type);
+}

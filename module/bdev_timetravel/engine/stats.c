@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "engine/stats.h"
+
+#include "engine/engine.h"
+
+struct tt_usage_stats
+tt_usage_stats(struct tt_space *space)
+{
+	const struct tt_history *history = space->history;
+	const struct tt_contents *contents = &history->store.contents;
+	uint64_t floor = tt_retention_floor(space).seq,
+		 recent = tt_retention_pages_within_floor(space), total;
+	uint64_t pages = tt_contents_pages(contents), past = tt_contents_past_pages(contents);
+	uint32_t shift = history->page_shift;
+	const struct tt_volume *volume;
+	bool pinned = space->protection.hold_count > 0;
+
+	/* Each page changed within the floor keeps one older content. An older pin may keep any. */
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		pinned |= tt_pins_any(&volume->pins, 0, floor);
+	}
+	tt_capacity_plan_checkpoint(space);
+	total = spdk_max(tt_capacity_page_limit(space), pages);
+
+	return (struct tt_usage_stats){
+		.versions = history->versions.used,
+		.written_pages = history->written_pages,
+		.full = space->capacity.full && tt_capacity_excess(space) > 0,
+		.memory_bytes = tt_history_allocated(history),
+		.memory_used = tt_capacity_memory_used(space),
+		.memory_limit = tt_capacity_memory_limit(space),
+		.total_bytes = total << shift,
+		.live_bytes = (pages - past) << shift,
+		.history_bytes = past << shift,
+		.free_bytes = (total - pages) << shift,
+		.protected_bytes = (pages - past + (pinned ? past : spdk_min(past, recent)))
+				   << shift,
+		.recent_bytes = recent << shift,
+	};
+}
+
+static void
+describe_volume(struct tt_stats *stats, struct tt_volume *volume)
+{
+	const struct tt_history *history = volume->history;
+
+	stats->volume = tt_volume_describe(volume);
+	stats->boundary_count = volume->attributes.count;
+	for (uint32_t i = 0; i < volume->attributes.count; i++) {
+		stats->boundaries[i] = volume->attributes.boundaries[i];
+	}
+	for (uint32_t i = 0; i < volume->pins.count; i++) {
+		stats->snapshots += volume->pins.entries[i].kind == TT_PIN_SNAPSHOT;
+	}
+	stats->oldest = tt_moment_of(history, tt_point_oldest(volume));
+	stats->newest = tt_moment_of(history, tt_point_of_seq(history, history->seq));
+}
+
+static void
+describe_store(struct tt_stats *stats, const struct tt_engine *engine)
+{
+	const struct tt_history *history = &engine->history;
+	const struct tt_volume *volume;
+
+	stats->store_uuid = history->store.super.uuid;
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (!volume->deleted) {
+			memcpy(stats->volume_names[stats->volume_count++], volume->name,
+			       TT_NAME_SIZE);
+		}
+	}
+	stats->policy = engine->space.policy;
+	if (history->store.failed) {
+		snprintf(stats->failure, sizeof(stats->failure), "%s", history->store.failure);
+	}
+	stats->is_salvaged = history->store.salvaged;
+	stats->salvaged_to = tt_moment_of(history, (struct tt_point){history->seq, history->time});
+}
+
+static struct tt_activity_stats
+activity_stats(const struct tt_engine *engine)
+{
+	const struct tt_store *store = &engine->history.store;
+
+	return (struct tt_activity_stats){
+		.host_bytes = engine->io.writer.host_bytes,
+		.base_bytes = store->bytes_written,
+		.cleaned_bytes = store->cleaner.moved_pages << engine->history.page_shift,
+		.has_background_work = tt_walks_pending(&engine->history),
+		.checkpoints = store->checkpoint.written,
+		.read_errors = __atomic_load_n(&store->suspects.read_errors, __ATOMIC_RELAXED),
+		.pauses = store->pauses,
+	};
+}
+
+static struct tt_packing_stats
+packing_stats(const struct tt_engine *engine)
+{
+	const struct tt_contents *contents = &engine->history.store.contents;
+
+	return (struct tt_packing_stats){
+		.input_bytes = contents->packed << engine->history.page_shift,
+		.stored_bytes = contents->packs << engine->history.page_shift,
+		.live_packed_pages = contents->present_packed,
+		.expired_references = contents->orphans,
+		.is_working = engine->packer.stage != TT_PACKER_RESTING,
+	};
+}
+
+static struct tt_cleaning_stats
+cleaning_stats(const struct tt_engine *engine)
+{
+	const struct tt_overhead *overhead = &engine->packer.overhead;
+	const struct tt_store *store = &engine->history.store;
+
+	return (struct tt_cleaning_stats){
+		.overhead_pct = (overhead->cleaning_per_mille + overhead->packing_per_mille) / 10,
+		.costs = store->costs,
+		.most_erases = store->wear.most_erases,
+		.leveled_bytes = store->cleaner.leveled_pages << engine->history.page_shift,
+	};
+}
+
+static struct tt_protection_stats
+protection_stats(const struct tt_engine *engine, const struct tt_volume *volume)
+{
+	const struct tt_history *history = &engine->history;
+	const struct tt_alerts *alerts = &engine->guard.alerts;
+	struct tt_protection_stats stats = {
+		.protection = engine->space.protection,
+		.lock_seconds_left = tt_lock_seconds_left(&engine->space),
+		.oldest_guarded =
+			tt_moment_of(history, history->guard_start.seq > volume->created.seq ?
+						      history->guard_start :
+						      volume->created),
+		.is_always_random =
+			tt_detector_is_always_random(engine->guard.detectors[volume->id]),
+	};
+
+	for (uint32_t i = 0; i < alerts->count; i++) {
+		stats.unacknowledged_alerts +=
+			!alerts->entries[i].acknowledged &&
+			tt_alert_concerns(&alerts->entries[i], &volume->uuid);
+	}
+	return stats;
+}
+
+static void
+describe_channels(struct tt_stats *stats, const struct tt_engine *engine)
+{
+	const struct tt_store *store = &engine->history.store;
+
+	stats->channel_count = store->super.geometry.channels;
+	for (uint32_t i = 0; i < stats->channel_count; i++) {
+		const struct tt_channel *channel = &store->segments.channels[i];
+
+		stats->channel_bytes[i] = channel->load << engine->history.page_shift;
+		stats->channel_scrubs[i].counts = channel->scrubs;
+		stats->channel_scrubs[i].pending_pages =
+			tt_space_erases(&engine->space) ? channel->unsafe_pages : 0;
+	}
+}
+
+static int
+get_stats(struct tt_task *task)
+{
+	struct tt_stats *stats = SPDK_CONTAINEROF(task, struct tt_stats, task);
+	struct tt_engine *engine = tt_engine_of(task->history);
+
+	describe_volume(stats, task->volume);
+	describe_store(stats, engine);
+	describe_channels(stats, engine);
+	stats->usage = tt_usage_stats(&engine->space);
+	stats->activity = activity_stats(engine);
+	stats->packing = packing_stats(engine);
+	stats->cleaning = cleaning_stats(engine);
+	stats->protection = protection_stats(engine, task->volume);
+	stats->is_purging = engine->space.erasure != TT_ERASURE_NONE;
+	stats->scrubs.pending_pages = tt_sanitizer_pending_pages(&engine->sanitizer);
+	stats->scrubs.counts = tt_sanitizer_counts(&engine->sanitizer);
+	return 0;
+}
+
+const struct tt_task_type g_tt_stats = {.at_once = get_stats};

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A volume's and its store's figures, for operators. docs/rpc.md says what each one means. */
+
+#ifndef TT_ENGINE_STATS_H
+#define TT_ENGINE_STATS_H
+
+#include "index/attributes.h"
+#include "index/volume_info.h"
+#include "ops/task.h"
+#include "space/protection.h"
+#include "store/costs.h"
+#include "store/pauses.h"
+#include "store/segments.h"
+
+struct tt_usage_stats {
+	uint64_t versions;
+	uint64_t written_pages;
+	/* A write was refused, and no real room has been made since. */
+	bool full;
+	/*
+	 * The memory that the index's tables have allocated, how much of it is in use, and the
+	 * limit.
+	 */
+	uint64_t memory_bytes;
+	uint64_t memory_used;
+	uint64_t memory_limit;
+
+	/* Of the space that guests may use. */
+	uint64_t total_bytes;
+	uint64_t live_bytes;
+	uint64_t history_bytes;
+	uint64_t free_bytes;
+	/* At most this much cannot be given up: live data, and what the floor and pins keep. */
+	uint64_t protected_bytes;
+	/* Changed within the floor. */
+	uint64_t recent_bytes;
+};
+
+struct tt_activity_stats {
+	uint64_t host_bytes;
+	uint64_t base_bytes;
+	uint64_t cleaned_bytes;
+	bool has_background_work;
+	uint64_t checkpoints;
+	uint64_t read_errors;
+	struct tt_pauses pauses;
+};
+
+struct tt_packing_stats {
+	uint64_t input_bytes;
+	uint64_t stored_bytes;
+	uint64_t live_packed_pages;
+	uint64_t expired_references;
+	bool is_working;
+};
+
+struct tt_cleaning_stats {
+	uint64_t overhead_pct;
+	struct tt_costs costs;
+	uint32_t most_erases;
+	uint64_t leveled_bytes;
+};
+
+struct tt_scrub_stats {
+	uint64_t pending_pages;
+	struct tt_scrub_counts counts;
+};
+
+struct tt_protection_stats {
+	struct tt_protection protection;
+	uint64_t lock_seconds_left;
+	struct tt_moment oldest_guarded;
+	bool is_always_random;
+	uint32_t unacknowledged_alerts;
+};
+
+/* All but the task is the result. */
+struct tt_stats {
+	struct tt_task task;
+
+	struct tt_volume_ref volume;
+	struct tt_boundary boundaries[TT_MAX_BOUNDARIES];
+	uint32_t boundary_count;
+	uint32_t snapshots;
+	struct tt_moment oldest;
+	struct tt_moment newest;
+
+	struct spdk_uuid store_uuid;
+	char volume_names[TT_MAX_VOLUMES][TT_NAME_SIZE];
+	uint32_t volume_count;
+	struct tt_policy policy;
+	/* Empty unless the store is read-only. */
+	char failure[128];
+	bool is_salvaged;
+	struct tt_moment salvaged_to;
+
+	struct tt_usage_stats usage;
+	struct tt_activity_stats activity;
+	struct tt_packing_stats packing;
+	struct tt_cleaning_stats cleaning;
+	struct tt_protection_stats protection;
+	bool is_purging;
+	struct tt_scrub_stats scrubs;
+	uint32_t channel_count;
+	uint64_t channel_bytes[TT_MAX_CHANNELS];
+	struct tt_scrub_stats channel_scrubs[TT_MAX_CHANNELS];
+};
+
+extern const struct tt_task_type g_tt_stats;
+
+struct tt_space;
+
+struct tt_usage_stats tt_usage_stats(struct tt_space *space);
+
+#endif

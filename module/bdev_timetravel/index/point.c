@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "index/history.h"
+
+static bool
+is_within(struct tt_point point, struct tt_point limit)
+{
+	return point.seq <= limit.seq && point.time <= limit.time;
+}
+
+static struct tt_point
+point_of_change(const struct tt_changes *changes, uint64_t index)
+{
+	struct tt_change change = tt_changes_get(changes, index);
+
+	return (struct tt_point){.seq = change.seq, .time = change.time};
+}
+
+/* Zeroed if there is none. */
+static struct tt_point
+last_page_change(const struct tt_changes *changes, struct tt_point limit)
+{
+	uint64_t end = changes->end;
+
+	if (end > changes->first && !is_within(point_of_change(changes, end - 1), limit)) {
+		end = limit.seq < TT_MAX_SEQ ? tt_changes_seek(changes, limit.seq + 1, 0) :
+					       tt_changes_after_time(changes, limit.time);
+	}
+	return end > changes->first ? point_of_change(changes, end - 1) : (struct tt_point){0};
+}
+
+/* The last change in any volume that is at or before both the seq and the time. */
+static struct tt_point
+last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool guarded)
+{
+	struct tt_point last = guarded ? history->guard_start : history->window_start,
+			limit = {seq, time};
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		struct tt_point found = last_page_change(&volume->changes, limit);
+
+		if (guarded && found.seq == 0) {
+			found = last_page_change(&volume->guards, limit);
+		}
+
+		for (uint32_t i = volume->size_count;
+		     i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
+			if (is_within(volume->sizes[i].point, limit)) {
+				found = volume->sizes[i].point;
+			}
+		}
+		if (found.seq > last.seq) {
+			last = found;
+		}
+	}
+	return last;
+}
+
+struct tt_point
+tt_point_of_seq(const struct tt_history *history, uint64_t seq)
+{
+	return (struct tt_point){.seq = seq,
+				 .time = last_change(history, seq, TT_MAX_TIME, false).time};
+}
+
+struct tt_point
+tt_point_of_time(const struct tt_history *history, uint64_t time)
+{
+	return last_change(history, TT_MAX_SEQ, time, false);
+}
+
+struct tt_point
+tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time)
+{
+	return last_change(history, seq, time,
+			   !is_within(history->window_start, (struct tt_point){seq, time}));
+}
+
+struct tt_moment
+tt_moment_of(const struct tt_history *history, struct tt_point point)
+{
+	return (struct tt_moment){point.seq, tt_clock_wall(&history->clock, point.time)};
+}
+
+struct tt_point
+tt_point_oldest(const struct tt_volume *volume)
+{
+	const struct tt_history *history = volume->history;
+
+	return history->window_start.seq > volume->created.seq ? history->window_start :
+								 volume->created;
+}
+
+static const char *
+time_text(char text[TT_TIME_TEXT_SIZE], const struct tt_history *history, struct tt_point point)
+{
+	return tt_format_time(text, tt_clock_wall(&history->clock, point.time));
+}
+
+static int
+too_old(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
+{
+	struct tt_point oldest = tt_point_oldest(volume);
+	char text[TT_TIME_TEXT_SIZE];
+
+	return tt_fail(error, -ERANGE,
+		       "%s %s. The oldest point of %s is seq:%" PRIu64
+		       " (%s); give that or a later "
+		       "one",
+		       when->label,
+		       oldest.seq == volume->created.seq ? "is before the volume was created" :
+							   "has expired: it is before the window",
+		       volume->name, oldest.seq, time_text(text, volume->history, oldest));
+}
+
+static int
+too_new(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	char text[TT_TIME_TEXT_SIZE];
+
+	return tt_fail(error, -ERANGE,
+		       "%s is in the future. The newest point is seq:%" PRIu64 ", and the time is "
+		       "%s; give now or an earlier point",
+		       when->label, history->seq,
+		       tt_format_time(text, tt_clock_wall(&history->clock, history->now)));
+}
+
+static int
+resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+	    struct tt_point *point, struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	uint64_t seq = when->value;
+	const struct tt_clock_period *lost = tt_clock_lost(&history->clock, seq);
+
+	if (seq > history->seq) {
+		return too_new(volume, when, error);
+	}
+	if (seq < tt_point_oldest(volume).seq && (reach & TT_OR_PINNED) &&
+	    tt_pins_any(&volume->pins, seq, seq + 1)) {
+		*point = volume->pins.entries[tt_pins_seek(&volume->pins, seq)].point;
+		return 0;
+	}
+	if (seq < (reach & TT_OR_GUARDED ? volume->created : tt_point_oldest(volume)).seq) {
+		return too_old(volume, when, error);
+	}
+	if (lost != NULL) {
+		return tt_fail(error, -ERANGE,
+			       "%s was skipped or lost when the store stopped uncleanly. The last "
+			       "point before that is seq:%" PRIu64 ", and the first after it is "
+			       "seq:%" PRIu64,
+			       when->label, lost->lost_after, lost->lost_before);
+	}
+	*point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME).time};
+	return 0;
+}
+
+static int
+resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+	     struct tt_point *point, struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	uint64_t first = 0, last = 0;
+	uint64_t oldest = reach & TT_OR_GUARDED ?
+				  spdk_max(history->guard_start.time, volume->created.time) :
+				  tt_point_oldest(volume).time;
+	struct tt_point earlier;
+	int rc;
+
+	if (when->kind == TT_WHEN_AGE) {
+		rc = tt_clock_ago(&history->clock, history->now, when->value, &last) ? 0 : -ENOENT;
+		first = last;
+	} else {
+		rc = tt_clock_from_wall(&history->clock, history->now, when->value, &first, &last);
+	}
+	if (rc == -ERANGE) {
+		return too_new(volume, when, error);
+	}
+	if (rc == 0 && history->store.salvaged && last > history->time) {
+		return tt_fail(error, -ERANGE, "%s is not known: %s. Give now or an earlier point",
+			       when->label, history->store.failure);
+	}
+	if (rc != 0 || last < oldest) {
+		*point = volume->created;
+		return (reach & TT_OR_CREATION) && history->window_start.seq <= point->seq ?
+			       0 :
+			       too_old(volume, when, error);
+	}
+	*point = tt_point_guarded(history, TT_MAX_SEQ, last);
+	earlier = tt_point_guarded(history, TT_MAX_SEQ, first);
+	if (first < oldest) {
+		return tt_fail(
+			error, -EINVAL,
+			"%s occurred twice, as the clock was set back: before the window, and "
+			"at seq:%" PRIu64 ". Give that seq, or an age",
+			when->label, point->seq);
+	}
+	if (earlier.seq != point->seq) {
+		return tt_fail(error, -EINVAL,
+			       "%s occurred twice, as the clock was set back: at seq:%" PRIu64
+			       " and at seq:%" PRIu64 ". Give one of those, or an age",
+			       when->label, earlier.seq, point->seq);
+	}
+	return 0;
+}
+
+static int
+resolve_snapshot(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+		 struct tt_point *point, struct tt_error *error)
+{
+	const struct tt_pin *snapshot = tt_pins_snapshot(&volume->pins, when->snapshot);
+
+	if (snapshot == NULL) {
+		return tt_fail(error, -ENOENT,
+			       "%s names no snapshot of %s. tt_snapshot_list lists them",
+			       when->label, volume->name);
+	}
+	*point = snapshot->point;
+	return (reach & TT_OR_PINNED) || point->seq >= tt_point_oldest(volume).seq ?
+		       0 :
+		       too_old(volume, when, error);
+}
+
+int
+tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+		 struct tt_point *point, struct tt_error *error)
+{
+	if (tt_cursor_reach_times(volume) != 0) {
+		return -EINPROGRESS;
+	}
+	switch (when->kind) {
+	case TT_WHEN_NOW:
+		*point = tt_point_of_seq(volume->history, volume->history->seq);
+		return 0;
+	case TT_WHEN_SEQ:
+		return resolve_seq(volume, when, reach, point, error);
+	case TT_WHEN_SNAPSHOT:
+		return resolve_snapshot(volume, when, reach, point, error);
+	default:
+		return resolve_time(volume, when, reach, point, error);
+	}
+}
+
+int
+tt_period_check(const struct tt_when *since, struct tt_point start, const struct tt_when *until,
+		struct tt_point end, struct tt_error *error)
+{
+	if (start.seq > end.seq) {
+		return tt_fail(error, -EINVAL,
+			       "%s (seq:%" PRIu64 ") is later than %s (seq:%" PRIu64 "). Swap them",
+			       since->label, start.seq, until->label, end.seq);
+	}
+	return 0;
+}
+
+int
+tt_when_time(const struct tt_volume *volume, const struct tt_when *when, uint64_t *time,
+	     struct tt_error *error)
+{
+	const struct tt_history *history = volume->history;
+	struct tt_point point = {0};
+	uint64_t first;
+	int rc;
+
+	switch (when->kind) {
+	case TT_WHEN_NOW:
+		*time = history->now;
+		return 0;
+	case TT_WHEN_AGE:
+		*time = tt_clock_ago(&history->clock, history->now, when->value, time) ? *time : 0;
+		return 0;
+	case TT_WHEN_WALL:
+		rc = tt_clock_from_wall(&history->clock, history->now, when->value, &first, time);
+		*time = rc == 0 ? *time : 0;
+		return rc == -ERANGE ? too_new(volume, when, error) : 0;
+	default:
+		rc = tt_point_resolve(volume, when, TT_OR_PINNED | TT_OR_GUARDED, &point, error);
+		*time = point.time;
+		return rc;
+	}
+}

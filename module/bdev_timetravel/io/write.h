@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A guest's change on its way through the writer. For writer.c and staging.c only. */
+
+#ifndef TT_IO_WRITE_H
+#define TT_IO_WRITE_H
+
+#include "io/path.h"
+
+enum tt_write_stage {
+	/* Finds the pages of the next step: all of a write, or a part of a trim or a copy. */
+	TT_WRITE_CLAIM,
+	TT_WRITE_ORDER,
+	TT_WRITE_READ_EDGES,
+	TT_WRITE_READ_SOURCE,
+	TT_WRITE_MERGE,
+};
+
+struct tt_staging_read {
+	struct tt_io io;
+	struct iovec iov;
+	struct tt_write *write;
+};
+
+struct tt_write {
+	struct tt_io_path *path;
+	struct tt_history *history;
+	struct tt_io *io;
+	/* The record that each step becomes. */
+	uint16_t type;
+	enum tt_write_stage stage;
+	int status;
+	/* In the free list, or in one of the queues. */
+	TAILQ_ENTRY(tt_write) link;
+
+	/* The bytes of this step, the pages claimed for them, and those of them that change. */
+	uint64_t offset;
+	uint64_t length;
+	struct tt_extent claim;
+	struct tt_extent extent;
+	TAILQ_ENTRY(tt_write) claim_link;
+	struct tt_write *blocker;
+	bool blocks_others;
+
+	struct tt_commit commit;
+	/* While its record is in flight: a bit for each page that it says was read. */
+	bool is_in_flight;
+	uint8_t guards[TT_MAX_STEP_PAGES / 8];
+	struct tt_flush flush;
+	uint8_t *buffer;
+	uint32_t reads_left;
+	void *pages[TT_MAX_IO_PAGES];
+	struct tt_staging_read reads[TT_EDGES];
+};
+
+static inline void
+tt_write_schedule(struct tt_write *write, enum tt_write_stage stage)
+{
+	write->stage = stage;
+	TAILQ_INSERT_TAIL(&write->path->writer.runnable, write, link);
+}
+
+/* Where this step of a copy comes from. */
+static inline uint64_t
+tt_write_source(const struct tt_write *write)
+{
+	return write->io->source + (write->offset - write->io->offset);
+}
+
+/* staging.c, which works in write->buffer. */
+
+/* Each of these schedules the next stage. */
+void tt_stage_read_edges(struct tt_write *write);
+void tt_stage_read_source(struct tt_write *write);
+
+void tt_stage_merge(struct tt_write *write);
+
+#endif

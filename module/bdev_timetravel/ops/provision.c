@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "ops/provision.h"
+
+#include "ops/purge.h"
+#include "ops/tasks.h"
+#include "records/catalog.h"
+
+/* Bounds how many origins a read may have to go through. */
+#define MAX_ORIGIN_DEPTH 8U
+
+static uint32_t
+free_id(const struct tt_history *history)
+{
+	uint32_t id = 0;
+
+	while (id < TT_MAX_VOLUMES && history->volume_by_id[id] != NULL) {
+		id++;
+	}
+	return id;
+}
+
+/* Background work shortens a chain of origins, and frees the ids of deleted volumes. */
+static bool
+is_ready_to_add(const struct tt_task *task)
+{
+	const struct tt_new_volume *request = SPDK_CONTAINEROF(task, struct tt_new_volume, task);
+	const struct tt_history *history = task->history;
+	uint32_t depth = 0;
+
+	for (const struct tt_volume *volume = task->volume; request->is_clone && volume != NULL;
+	     volume = volume->origin) {
+		depth++;
+	}
+	return history->store.failed || !tt_walks_pending(history) ||
+	       (depth <= MAX_ORIGIN_DEPTH && history->volume_count < TT_MAX_VOLUMES);
+}
+
+static int
+check_not_purged(struct tt_new_volume *request, uint64_t seq)
+{
+	const struct tt_volume *source = request->task.volume;
+
+	if (request->zeroes_purged || source->purged_versions == 0) {
+		return 0;
+	}
+	/* An age names a later point at each step, so it is fixed here. */
+	request->at.kind = TT_WHEN_SEQ;
+	request->at.value = (int64_t)seq;
+	for (uint32_t work = 0; request->page < tt_volume_pages(source); work++) {
+		struct tt_cursor cursor = {source, request->page, .seq = seq};
+		uint32_t content;
+
+		if (work >= source->history->store.env->slice ||
+		    tt_cursor_content(&cursor, &content) != 0) {
+			return -EINPROGRESS;
+		}
+		if (content == TT_PURGED_CONTENT) {
+			return tt_purged_error(source, request->page, &request->at,
+					       &request->task.error);
+		}
+		request->page = spdk_max(request->page + 1, tt_volume_skip(source, request->page));
+	}
+	return 0;
+}
+
+static int
+check_new_volume(struct tt_new_volume *request, struct tt_point *at)
+{
+	struct tt_task *task = &request->task;
+	const struct tt_volume *source = task->volume;
+	int rc;
+
+	if (tt_volume_find(task->history, request->info.name) != NULL) {
+		return tt_fail(&task->error, -EEXIST,
+			       "name '%s' already exists in the store. Choose another",
+			       request->info.name);
+	}
+	request->id = free_id(task->history);
+	if (request->id == TT_MAX_VOLUMES) {
+		return tt_fail(&task->error, -ENOSPC,
+			       "the store of %s already has %u volumes. Delete one first",
+			       source->name, TT_MAX_VOLUMES);
+	}
+	if (request->is_clone) {
+		rc = tt_volume_resolve_pin(source, &request->at, at, &task->error);
+		rc = rc != 0 ? rc : check_not_purged(request, at->seq);
+		if (rc != 0) {
+			return rc;
+		}
+		request->info.size = tt_volume_size_at(source, at->seq);
+		request->info.block_size = source->block_size;
+	}
+	rc = tt_volume_check(&request->info, task->history->page_size, &task->error);
+	if (rc != 0 || !request->is_clone) {
+		return rc;
+	}
+	return tt_capacity_admit_bulk(task->tasks->space, tt_volume_clone_growth(source), false,
+				      &task->error);
+}
+
+static int
+add_volume(void *arg)
+{
+	struct tt_task *task = arg;
+	struct tt_new_volume *request = SPDK_CONTAINEROF(task, struct tt_new_volume, task);
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+	struct tt_point at = {0};
+	int rc = check_new_volume(request, &at);
+
+	if (rc != 0) {
+		return rc;
+	}
+	tt_encode_add_volume(&out, task->history, request->id, &request->info,
+			     request->is_clone ? task->volume : NULL, at);
+	return tt_task_log(task, TT_RECORD_ADD_VOLUME, body, &out);
+}
+
+static void
+report_volume(struct tt_task *task)
+{
+	struct tt_new_volume *request = SPDK_CONTAINEROF(task, struct tt_new_volume, task);
+
+	request->made = tt_volume_describe(task->history->volume_by_id[request->id]);
+}
+
+const struct tt_task_type g_tt_new_volume = {
+	.steps = TT_STEPS(TT_STEP(add_volume)),
+	.is_ready = is_ready_to_add,
+	.report = report_volume,
+};
+
+static int
+resize(void *arg)
+{
+	struct tt_task *task = arg;
+	uint64_t size = SPDK_CONTAINEROF(task, struct tt_resize, task)->size;
+	const struct tt_volume *volume = task->volume;
+	uint64_t most = TT_MAX_PAGES << task->history->page_shift;
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	if (size == volume->size) {
+		/* The call that made it so may still be waiting for its flush. */
+		task->log_stage = TT_LOG_APPLIED;
+		return 0;
+	}
+	if (size < volume->size || size > most) {
+		return tt_fail(&task->error, -EINVAL,
+			       "size_mib %" PRIu64 " is not between %" PRIu64 " and %" PRIu64
+			       ": %s can grow, but not shrink",
+			       size / TT_MIB, volume->size / TT_MIB, most / TT_MIB, volume->name);
+	}
+	if (volume->size_count == TT_MAX_SIZES) {
+		return tt_fail(
+			&task->error, -ENOSPC,
+			"%s has had %u sizes, which is the limit. A clone of it can grow again",
+			volume->name, TT_MAX_SIZES);
+	}
+	tt_encode_resize(&out, volume, size);
+	return tt_task_log(task, TT_RECORD_RESIZE, body, &out);
+}
+
+const struct tt_task_type g_tt_resize = {
+	.steps = TT_STEPS(TT_STEP(resize)),
+};
+
+static int
+delete_volume(void *arg)
+{
+	struct tt_task *task = arg;
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	tt_put(&out, task->volume->id, 2);
+	return tt_task_log(task, TT_RECORD_DELETE_VOLUME, body, &out);
+}
+
+const struct tt_task_type g_tt_delete_volume = {
+	.steps = TT_STEPS(TT_STEP(delete_volume)),
+	.is_exclusive = tt_task_always,
+};

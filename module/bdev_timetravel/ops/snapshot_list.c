@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "ops/snapshot_list.h"
+
+#include "ops/tasks.h"
+
+/* In random memory accesses. */
+#define VERSION_WORK 2U
+
+/* An upper bound, as the window or another volume's past may keep the content too. */
+static void
+weigh_version(struct tt_snapshot_list *list, const struct tt_version_info *version)
+{
+	const struct tt_pins *pins = &list->task.volume->pins;
+	uint32_t first = tt_pins_seek(pins, version->seq);
+
+	if (tt_content_has_data(version->content) &&
+	    tt_pins_seek(pins, version->next_seq) == first + 1 &&
+	    tt_content_holders(&list->task.history->store.contents, version->content, TT_PRESENT) ==
+		    0) {
+		list->kept_alone[first]++;
+	}
+}
+
+static int
+weigh_versions(void *arg)
+{
+	struct tt_snapshot_list *list = arg;
+	const struct tt_volume *volume = list->task.volume;
+
+	if (list->kept_alone == NULL) {
+		list->kept_alone = tt_must_alloc((volume->pins.count + 1) * sizeof(uint64_t));
+		list->cursor.volume = volume;
+	}
+	for (uint32_t work = 0; list->with_space && volume->pins.count > 0 &&
+				list->cursor.page < tt_volume_pages(volume);
+	     work += VERSION_WORK) {
+		struct tt_version_info version;
+
+		if (work >= 2 * volume->history->store.env->slice ||
+		    tt_cursor_next_version(&list->cursor, &version) != 0) {
+			return -EINPROGRESS;
+		}
+		if (version.next_seq != 0 && !version.is_inherited) {
+			weigh_version(list, &version);
+		}
+	}
+	return 0;
+}
+
+static int
+free_weights(void *arg)
+{
+	struct tt_snapshot_list *list = arg;
+
+	free(list->kept_alone);
+	return 0;
+}
+
+static struct tt_snapshot_list_node
+node(const struct tt_history *history, const char *name, struct tt_point point)
+{
+	struct tt_snapshot_list_node result = {.seq = point.seq,
+					       .wall = tt_clock_wall(&history->clock, point.time)};
+
+	memcpy(result.name, name, sizeof(result.name));
+	return result;
+}
+
+static int
+list_nodes(void *arg)
+{
+	struct tt_snapshot_list *list = arg;
+	const struct tt_history *history = list->task.history;
+	const struct tt_volume *volume = list->task.volume, *other;
+
+	list->snapshots = tt_must_alloc((volume->pins.count + 1) * sizeof(*list->snapshots));
+	for (uint32_t i = 0; i < volume->pins.count; i++) {
+		const struct tt_pin *pin = &volume->pins.entries[i];
+
+		if (pin->kind == TT_PIN_SNAPSHOT) {
+			list->snapshots[list->snapshot_count] =
+				node(history, pin->name, pin->point);
+			list->snapshots[list->snapshot_count++].frees_pages =
+				list->kept_alone[i] + (list->with_space ? volume->promised : 0);
+		}
+	}
+	list->clones = tt_must_alloc(history->volume_count * sizeof(*list->clones));
+	list->lineage = volume->lineage;
+	TAILQ_FOREACH(other, &history->volumes, link) {
+		if (other->deleted) {
+			continue;
+		}
+		if (spdk_uuid_compare(&other->lineage.uuid, &volume->uuid) == 0) {
+			list->clones[list->clone_count++] =
+				node(history, other->name, other->lineage.point);
+		}
+		list->origin_exists |= spdk_uuid_compare(&other->uuid, &volume->lineage.uuid) == 0;
+	}
+	return 0;
+}
+
+const struct tt_task_type g_tt_snapshot_list = {
+	.steps = TT_STEPS(TT_STEP_WITH_CLEAN_UP(weigh_versions, free_weights), TT_STEP(list_nodes)),
+};

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "records/records.h"
+
+#include "records/catalog.h"
+#include "records/expiry.h"
+#include "records/page_records.h"
+
+static bool
+takes_seq(uint16_t type)
+{
+	return type >= TT_RECORD_WRITE && type < TT_RECORD_EXPIRE;
+}
+
+bool
+tt_record_try_append(struct tt_history *history, struct tt_commit *commit)
+{
+	if (!tt_journal_has_room(&history->store, commit)) {
+		return false;
+	}
+	tt_journal_append(&history->store, commit);
+	history->next_seq += takes_seq(commit->type);
+	return true;
+}
+
+struct tt_volume *
+tt_decode_volume(const struct tt_history *history, struct tt_decoder *in)
+{
+	uint64_t id = tt_get(in, 2);
+
+	return id < TT_MAX_VOLUMES ? history->volume_by_id[id] : NULL;
+}
+
+void
+tt_put_point(struct tt_encoder *out, struct tt_point point)
+{
+	tt_put(out, point.seq, 6);
+	tt_put(out, point.time, 8);
+}
+
+struct tt_point
+tt_get_point(const struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_point point = {.seq = tt_get(in, 6)};
+
+	point.time = tt_get(in, 8);
+	in->overrun |= point.seq > history->seq || point.time > history->time;
+	return point;
+}
+
+static bool
+advance_time(struct tt_history *history, uint64_t time)
+{
+	if (time < history->time || time >= TT_MAX_TIME) {
+		return false;
+	}
+	history->time = time;
+	return true;
+}
+
+void
+tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history)
+{
+	tt_put(out, history->next_seq, 6);
+	tt_put(out, history->now, 8);
+}
+
+bool
+tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in)
+{
+	uint64_t seq = tt_get(in, 6);
+
+	if (seq <= history->seq || !advance_time(history, tt_get(in, 8))) {
+		return false;
+	}
+	history->seq = seq;
+	history->next_seq = spdk_max(history->next_seq, seq + 1);
+	tt_clock_note(&history->clock, seq, history->time);
+	return true;
+}
+
+void
+tt_encode_period(struct tt_encoder *out, const struct tt_clock_period *period, bool is_load)
+{
+	tt_put(out, period->time, 8);
+	tt_put(out, period->wall, 8);
+	tt_put(out, period->downtime, 8);
+	tt_put(out, period->lost_after, 6);
+	tt_put(out, period->lost_before, 6);
+	tt_put(out, is_load, 1);
+}
+
+/* Views last only until the store is unloaded. */
+static void
+drop_view_pins(struct tt_history *history)
+{
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		tt_volume_unpin_all(volume, TT_PIN_VIEW);
+	}
+}
+
+static bool
+apply_period(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_clock_period period;
+
+	period.time = tt_get(in, 8);
+	period.wall = (int64_t)tt_get(in, 8);
+	period.downtime = tt_get(in, 8);
+	period.lost_after = tt_get(in, 6);
+	period.lost_before = tt_get(in, 6);
+	if (!tt_is_wall_time(period.wall) || period.downtime >= TT_MAX_TIME ||
+	    !advance_time(history, period.time)) {
+		return false;
+	}
+	tt_clock_add_period(&history->clock, &period);
+	history->next_seq = spdk_max(history->next_seq, period.lost_before + 1);
+	if (tt_get(in, 1)) {
+		drop_view_pins(history);
+	}
+	return true;
+}
+
+static bool
+apply_without_pages(struct tt_records *records, struct tt_record *record)
+{
+	struct tt_history *history = records->history;
+	struct tt_decoder *in = &record->body;
+
+	switch (record->type) {
+	case TT_RECORD_RANGES:
+		return tt_apply_ranges(records, record);
+	case TT_RECORD_EXPIRE:
+		return tt_apply_expire(history, in);
+	case TT_RECORD_TICK:
+		return advance_time(history, tt_get(in, 8));
+	case TT_RECORD_CLOCK_PERIOD:
+		return apply_period(history, in);
+	case TT_RECORD_PURGE:
+		return tt_apply_purge(history, in);
+	case TT_RECORD_STATE:
+	case TT_RECORD_EPOCH:
+	case TT_RECORD_VERSIONS:
+	case TT_RECORD_CHANGES:
+	case TT_RECORD_GUARDS:
+		return tt_image_load(records, record);
+	default:
+		return tt_catalog_apply(history, record);
+	}
+}
+
+bool
+tt_records_apply(struct tt_records *records, struct tt_record *record)
+{
+	switch (record->type) {
+	case TT_RECORD_WRITE:
+		return tt_apply_write(records->history, record);
+	case TT_RECORD_ZERO:
+	case TT_RECORD_ROLLBACK:
+	case TT_RECORD_COPY:
+		return tt_apply_extent(records, record);
+	default:
+		return record->page_count == 0 && apply_without_pages(records, record);
+	}
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * History's records: how each is encoded, and what applying it does. Nothing else changes the
+ * tables. Applying checks every field, since in a load the record comes from the base.
+ */
+
+#ifndef TT_RECORDS_RECORDS_H
+#define TT_RECORDS_RECORDS_H
+
+#include "index/history.h"
+#include "records/bulk.h"
+#include "records/image.h"
+#include "records/timekeeper.h"
+
+enum tt_history_record {
+	/* These take a seq. */
+	TT_RECORD_WRITE = TT_RECORD_FIRST_CLIENT,
+	TT_RECORD_ZERO,
+	TT_RECORD_ROLLBACK,
+	TT_RECORD_COPY,
+	TT_RECORD_RANGES,
+	TT_RECORD_ADD_VOLUME,
+	TT_RECORD_RESIZE,
+
+	TT_RECORD_EXPIRE = 32,
+	TT_RECORD_TICK,
+	TT_RECORD_CLOCK_PERIOD,
+	TT_RECORD_POLICY,
+	TT_RECORD_PIN,
+	TT_RECORD_UNPIN,
+	TT_RECORD_ATTRIBUTES,
+	TT_RECORD_DELETE_VOLUME,
+	TT_RECORD_PURGE,
+	TT_RECORD_PURGE_END,
+	TT_RECORD_SCRUBBED,
+	TT_RECORD_HOLD,
+	TT_RECORD_RELEASE,
+	TT_RECORD_LOCK,
+	TT_RECORD_AUDIT,
+	TT_RECORD_ALERT,
+	TT_RECORD_FREE_ALERT,
+
+	/* In checkpoints only. */
+	TT_RECORD_STATE = 64,
+	TT_RECORD_EPOCH,
+	TT_RECORD_VOLUME,
+	TT_RECORD_VERSIONS,
+	TT_RECORD_CHANGES,
+	TT_RECORD_SIZE,
+	TT_RECORD_GUARDS,
+};
+
+/* How far the last rollback let guests into the reserve: in kept pages, and in bytes of index. */
+struct tt_allowance {
+	uint64_t pages;
+	uint64_t memory;
+};
+
+struct tt_records {
+	struct tt_history *history;
+	struct tt_allowance allowance;
+	/* The bulk change that is being applied. */
+	struct tt_bulk bulk;
+	struct tt_bulk_range bulk_ranges[TT_MAX_BULK_RANGES];
+	struct tt_image image;
+	struct tt_timekeeper timekeeper;
+};
+
+/* Enough for the body of any record that has no list in it. */
+#define TT_SMALL_BODY 256U
+
+/* Starts the body of a record that takes a seq. It must be appended in the same poll. */
+void tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history);
+
+/* Decodes that seq and its time, and makes them the newest. False if they are not later. */
+bool tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in);
+
+void tt_encode_period(struct tt_encoder *out, const struct tt_clock_period *period, bool is_load);
+
+/* Sets the commit's body to what the encoder has written since `body`. */
+static inline void
+tt_commit_set_body(struct tt_commit *commit, const uint8_t *body, const struct tt_encoder *out)
+{
+	commit->body = body;
+	commit->body_size = out->next - body;
+}
+
+/* Appends the commit if the journal has room. */
+bool tt_record_try_append(struct tt_history *history, struct tt_commit *commit);
+
+/* False if it is malformed, or of a type that a layer above applies. */
+bool tt_records_apply(struct tt_records *records, struct tt_record *record);
+
+/* NULL if the id that follows names no volume. */
+struct tt_volume *tt_decode_volume(const struct tt_history *history, struct tt_decoder *in);
+
+void tt_put_point(struct tt_encoder *out, struct tt_point point);
+
+/* Fails the decoder unless the point is in the past. */
+struct tt_point tt_get_point(const struct tt_history *history, struct tt_decoder *in);
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "space/space.h"
+
+/* With its record's header. The other records here fit in the fixed part of a checkpoint. */
+#define HOLD_SIZE (TT_RECORD_HEADER_SIZE + TT_NAME_SIZE)
+
+bool
+tt_space_poll(struct tt_space *space)
+{
+	tt_protection_poll(space);
+	return tt_retention_poll(space);
+}
+
+static void
+follow_policy(struct tt_space *space)
+{
+	space->capacity.full = false;
+	space->retention.next_look = 0;
+	__atomic_store_n(&space->history->tracks_reads, tt_guard_is_on(space), __ATOMIC_RELAXED);
+	space->history->store.wear.leveling = space->policy.values[TT_WEAR_LEVELING];
+}
+
+void
+tt_space_on_event(struct tt_space *space, const struct tt_event *event)
+{
+	switch (event->kind) {
+	case TT_EVENT_BULK_CHANGE_APPLIED:
+		space->capacity.reserved = (struct tt_growth){0};
+		break;
+	case TT_EVENT_ROLLED_BACK:
+		tt_capacity_release_reserve(space);
+		break;
+	case TT_EVENT_WALKED:
+		if (!space->history->store.replaying) {
+			tt_walk_charge(space, event->count);
+		}
+		break;
+	case TT_EVENT_EXPIRED:
+		tt_capacity_restore_reserve(space);
+		break;
+	case TT_EVENT_PURGED:
+		space->erasure = TT_ERASURE_REPACKING;
+		break;
+	case TT_EVENT_POLICY_CHANGED:
+		follow_policy(space);
+		break;
+	default:
+		break;
+	}
+}
+
+bool
+tt_space_apply(struct tt_space *space, struct tt_record *record)
+{
+	bool sound;
+
+	switch (record->type) {
+	case TT_RECORD_POLICY:
+		sound = tt_policy_decode(&space->policy, &record->body);
+		tt_announce(space->history, (struct tt_event){.kind = TT_EVENT_POLICY_CHANGED});
+		return sound;
+	case TT_RECORD_PURGE_END:
+		tt_announce(space->history, (struct tt_event){.kind = TT_EVENT_PURGED});
+		return true;
+	case TT_RECORD_SCRUBBED:
+		space->erasure = TT_ERASURE_NONE;
+		return true;
+	case TT_RECORD_HOLD:
+	case TT_RECORD_RELEASE:
+	case TT_RECORD_LOCK:
+		return tt_protection_apply(&space->protection, record);
+	default:
+		return false;
+	}
+}
+
+void
+tt_space_save(const struct tt_space *space, struct tt_encoder *out)
+{
+	uint8_t *header = tt_record_begin(out);
+
+	tt_policy_encode(&space->policy, out);
+	tt_record_end(out, header, TT_RECORD_POLICY);
+	if (space->erasure != TT_ERASURE_NONE) {
+		tt_record_put_header(out, TT_RECORD_PURGE_END, 0, 0);
+	}
+	tt_protection_save(&space->protection, out);
+}
+
+uint64_t
+tt_space_saved_bytes(const struct tt_space *space)
+{
+	return (uint64_t)space->protection.hold_count * HOLD_SIZE;
+}
