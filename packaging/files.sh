@@ -58,7 +58,7 @@ install_tools() {
 
 install_docs() {
 	rm -rf "$docs"
-	install -D -m 644 -t "$docs" README.md LICENSE
+	install -D -m 644 -t "$docs" README.md CONTRIBUTING.md LICENSE
 	install -D -m 644 -t "$docs/docs" docs/*.md docs/*.png
 	install -D -m 644 -t "$docs/examples" packaging/target.json packaging/options
 	# These are linked in, and their licences ask that a notice goes with the programs.
