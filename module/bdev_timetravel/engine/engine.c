@@ -16,7 +16,7 @@ static const struct policy {
 };
 
 #define FOREACH_POLICY_WITH(policy, member)                                \
-	for (const struct policy *policy = g_policies;                     \
+	for (const struct policy *(policy) = g_policies;                   \
 	     (policy) < g_policies + SPDK_COUNTOF(g_policies); (policy)++) \
 		if ((policy)->plugin->member != NULL)
 
