@@ -4,12 +4,13 @@
 MODULE := module/bdev_timetravel
 ENGINE_SOURCES := $(filter-out $(MODULE)/bdev/%,$(wildcard $(MODULE)/*/*.c))
 MODULE_SOURCES := $(ENGINE_SOURCES) $(wildcard $(MODULE)/bdev/*.c rpc/*.c)
-SIM_SOURCES := $(filter-out %_ut.c,$(wildcard test/sim/*.c)) app/tt_check/recount.c
+SIM_SOURCES := $(filter-out %_ut.c,$(wildcard test/sim/*.c)) app/tt_check/recount.c app/tt_check/rows.c
 
 # CFLAGS and LDFLAGS are the user's. NDEBUG is never set: asserts stay on.
 CFLAGS ?= -O2 -g
 LANGUAGE_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -I$(MODULE) -iquote app -iquote test \
-	-isystem $(SPDK)/build/include -isystem /usr/include/liblzf
+	-isystem $(SPDK)/build/include -isystem /usr/include/liblzf \
+	$(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
 # SPDK's callbacks have fixed signatures, so unused parameters are normal.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -27,12 +27,17 @@ FUZZ_RUNS := $(addprefix fuzz/,$(FUZZERS))
 
 test-fuzz: $(FUZZ_RUNS)
 
+# Their inputs are a few edits. From libFuzzer's first lengths, a short run would not reach a whole one.
+$(addprefix fuzz/,$(addsuffix _fuzzer,block checkpoint format1 journal)): \
+	FUZZ_OPTIONS := -len_control=0 -max_len=24
+
 # A failure's report names the file with its input. To repeat it, give that file to the program.
 $(FUZZ_RUNS): fuzz/%: $(FUZZ_OUT)/%
 	rm -rf $<.corpus
 	mkdir $<.corpus
 	$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=$<- \
-		$<.corpus $(wildcard test/fuzz/$*.seeds) >$<.log 2>&1 || { tail -n 80 $<.log; exit 1; }
+		$(FUZZ_OPTIONS) $<.corpus $(wildcard test/fuzz/$*.seeds) \
+		>$<.log 2>&1 || { tail -n 80 $<.log; exit 1; }
 	echo "  FUZZ  $<: $$(tail -n 1 $<.log)"
 
 -include $(shell find $(FUZZ_OUT)/obj -name '*.d' 2>/dev/null)

@@ -65,9 +65,11 @@ write_usage(struct spdk_json_write_ctx *w, const struct tt_usage_stats *usage)
 {
 	spdk_json_write_named_uint64(w, "versions", usage->versions);
 	spdk_json_write_named_uint64(w, "written_pages", usage->written_pages);
-	spdk_json_write_named_uint64(w, "memory_bytes", usage->memory_bytes);
+	spdk_json_write_named_uint64(w, "memory_bytes", usage->memory_used);
 	spdk_json_write_named_uint64(w, "memory_used_bytes", usage->memory_used);
 	spdk_json_write_named_uint64(w, "memory_limit_bytes", usage->memory_limit);
+	spdk_json_write_named_uint64(w, "memory_fixed_bytes", usage->memory_fixed);
+	spdk_json_write_named_uint64(w, "index_bytes", usage->index_bytes);
 	spdk_json_write_named_bool(w, "full", usage->full);
 
 	spdk_json_write_named_object_begin(w, "space");
@@ -96,6 +98,8 @@ write_activity(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
 	spdk_json_write_array_end(w);
 	spdk_json_write_object_end(w);
 
+	spdk_json_write_named_uint64(w, "index_written_bytes", activity->index_written_bytes);
+	spdk_json_write_named_uint64(w, "index_read_bytes", activity->index_read_bytes);
 	spdk_json_write_named_bool(w, "background_work", activity->has_background_work);
 	spdk_json_write_named_array_begin(w, "pauses");
 	for (int reason = 0; reason < TT_PAUSE_REASONS; reason++) {

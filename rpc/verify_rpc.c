@@ -16,12 +16,18 @@ static const char *const g_states[] = {
 static void
 rpc_tt_verify_start(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
+	struct tt_verify_start *start = tt_must_alloc(sizeof(*start));
+	struct tt_disk *disk = NULL;
+	const struct tt_param specs[] = {
+		{"name", TT_PARAM_VOLUME, &disk, .required = true},
+		{"give_up_unreadable", TT_PARAM_FLAG, .value = &start->gives_up_unreadable},
+	};
 
-	if (disk != NULL) {
-		tt_rpc_run(request, disk, &g_tt_verify_start, tt_must_alloc(sizeof(struct tt_task)),
-			   NULL);
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		free(start);
+		return;
 	}
+	tt_rpc_run(request, disk, &g_tt_verify_start, &start->task, NULL);
 }
 SPDK_RPC_REGISTER("tt_verify_start", rpc_tt_verify_start, SPDK_RPC_RUNTIME)
 
@@ -42,6 +48,7 @@ write_findings(struct spdk_json_write_ctx *w, const struct tt_findings *findings
 {
 	spdk_json_write_named_uint64(w, "damaged_live_pages", findings->live_pages);
 	spdk_json_write_named_uint64(w, "damaged_past_versions", findings->past_versions);
+	spdk_json_write_named_uint64(w, "damaged_index_pages", findings->index_pages);
 	spdk_json_write_named_array_begin(w, "damage");
 	for (uint32_t i = 0; i < findings->count; i++) {
 		const struct tt_damage *finding = &findings->entries[i];

@@ -14,19 +14,33 @@ ROWS = [
     ["store"],
     ["index"],
     ["records"],
+    ["upkeep"],
     ["space"],
     ["io"],
     ["ops"],
     ["delta", "sanitize", "guard", "guest"],
+    ["format1"],
     ["engine"],
     ["bdev"],
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
 # Another thread owns what these define, so no RPC handler may see them, even through a header.
 OWNED_BY_THE_STORE = {"store/store.h", "index/history.h", "index/volume.h", "bdev/owner.h"}
-# Everything else looks into the past through a cursor.
-INDEX_INTERNALS = re.compile(r"\btt_(versions|changes|skip)_\w+\(|\btt_version\(")
-MAY_USE_INDEX_INTERNALS = {"index", "records"}
+# What only some folders may do. format1/ builds the first batches of a store that it upgrades.
+RESERVED = [
+    (
+        r"\btt_(block_(parse|key|rows|rank)|cache_(get|prefetch)|table_(seek|next_\w+)|spot_row"
+        r"|recent_(at|row|find|change))\(",
+        {"index", "records", "upkeep"},
+        "looks into the past without a cursor",
+    ),
+    (
+        r"\btt_(batch_(add\w*|remove)|recent_append|volume_(splice|add_layer|lend|take_back))\(",
+        {"index", "records", "format1"},
+        "changes the index without a record",
+    ),
+]
+FORMAT1_INTERFACE = "format1/format1.h"
 SPDK_RUNTIME = re.compile(r"spdk/(bdev|bdev_module|thread|env|event|rpc)\.h")
 
 
@@ -58,8 +72,11 @@ def module_faults(path: Path, root: Path) -> Iterator[str]:
             yield f"{name} is not a header of the module, named from its top"
         elif other != own and ROW_OF.get(other, -1) >= ROW_OF[own]:
             yield f"{own}/ may not include {name}"
-    if own not in MAY_USE_INDEX_INTERNALS and (call := INDEX_INTERNALS.search(path.read_text())):
-        yield f"{call[0]}) looks into the past without a cursor"
+        elif other == "format1" != own and name != FORMAT1_INTERFACE:
+            yield f"{name} is for format1/ alone. Use {FORMAT1_INTERFACE}"
+    for pattern, folders, complaint in RESERVED:
+        if own not in folders and (call := re.search(pattern, path.read_text())):
+            yield f"{call[0]}) {complaint}"
 
 
 def faults(root: Path) -> Iterator[str]:

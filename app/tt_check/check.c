@@ -99,6 +99,12 @@ check_newer(struct tt_check *check)
 	judge(check, TT_PART_JOURNAL, TT_SOUND);
 }
 
+static bool
+read_file(void *file, uint64_t offset, void *buffer, size_t size)
+{
+	return tt_file_read(file, offset, buffer, size) == 0;
+}
+
 /* The space of a salvaged store does not add up, as some of it has been reused. */
 static void
 check_index(struct tt_check *check)
@@ -108,7 +114,7 @@ check_index(struct tt_check *check)
 	if (check->history->store.salvaged) {
 		return;
 	}
-	fault = tt_recount(check->history);
+	fault = tt_recount(check->history, &(struct tt_page_reader){read_file, check->file});
 	if (fault != NULL) {
 		condemn(check, TT_PART_INDEX, "%s", fault);
 	}
@@ -125,7 +131,7 @@ check_contents(struct tt_check *check)
 
 	while (tt_verifier_is_running(&check->verifier)) {
 		tt_verifier_poll(&check->verifier);
-		tt_file_run(check->file);
+		tt_file_step(check->file, check->history);
 	}
 	if (rc != 0) {
 		condemn(check, TT_PART_CONTENTS, "there was no memory to read them");
@@ -133,6 +139,13 @@ check_contents(struct tt_check *check)
 		condemn(check, TT_PART_CONTENTS,
 			"%" PRIu64 " live pages and %" PRIu64 " past versions cannot be read",
 			findings->live_pages, findings->past_versions);
+	}
+	if (findings->index_pages > 0 && check->parts[TT_PART_INDEX].state != TT_DAMAGED) {
+		condemn(check, TT_PART_INDEX, "%" PRIu64 " of its pages cannot be read%s",
+			findings->index_pages,
+			check->parts[TT_PART_INDEX].state == TT_SOUND ?
+				", but can be rebuilt from their neighbours. tt_verify_start does that" :
+				"");
 	}
 	judge(check, TT_PART_CONTENTS, TT_SOUND);
 }

@@ -58,8 +58,9 @@ read_pages(struct copier *copier, uint64_t page, uint32_t count)
 
 	copier->read_status = -EINPROGRESS;
 	tt_port_read(&tt_engine_of(history)->io.port, &io);
-	tt_file_run(copier->file);
-	assert(copier->read_status != -EINPROGRESS);
+	while (copier->read_status == -EINPROGRESS) {
+		tt_file_step(copier->file, history);
+	}
 	return copier->read_status;
 }
 
@@ -121,6 +122,18 @@ copy_page(struct copier *copier, uint64_t page)
 		       is_purged ? "purged" : "damaged");
 }
 
+/* What cannot be looked up is not skipped, so that its read fails. */
+static uint64_t
+next_written(const struct copier *copier, uint64_t page)
+{
+	struct tt_cursor cursor = {copier->volume, page, .seq = 0};
+
+	while (tt_cursor_skip(&cursor) == -EINPROGRESS) {
+		tt_file_step(copier->file, copier->volume->history);
+	}
+	return cursor.page;
+}
+
 static int
 copy_volume(struct copier *copier)
 {
@@ -129,7 +142,7 @@ copy_volume(struct copier *copier)
 	int rc = 0;
 
 	for (uint64_t page = 0; page < end && rc == 0;) {
-		uint64_t next = tt_volume_skip(copier->volume, page);
+		uint64_t next = next_written(copier, page);
 		uint32_t count = spdk_min(end - page, TT_MAX_IO_SIZE >> shift);
 
 		if (next != page) {
@@ -195,7 +208,10 @@ tt_extraction_run(struct tt_extraction *extraction, struct tt_file *file,
 			"--extract '%s' names no volume of the store. Without --extract, they are listed",
 			extraction->volume);
 	}
-	rc = tt_point_resolve(volume, &extraction->at, TT_OR_PINNED, &extraction->point, error);
+	while ((rc = tt_point_resolve(volume, &extraction->at, TT_OR_PINNED, &extraction->point,
+				      error)) == -EINPROGRESS) {
+		tt_file_step(file, history);
+	}
 	if (rc != 0) {
 		return rc;
 	}

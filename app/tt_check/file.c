@@ -86,6 +86,14 @@ tt_file_run(struct tt_file *file)
 	}
 }
 
+void
+tt_file_step(struct tt_file *file, struct tt_history *history)
+{
+	tt_history_poll(history);
+	tt_io_path_poll(&tt_engine_of(history)->io);
+	tt_file_run(file);
+}
+
 int
 tt_file_read(struct tt_file *file, uint64_t offset, void *buffer, size_t size)
 {

@@ -19,6 +19,9 @@ void tt_file_close(struct tt_file *file);
 
 /* Does the requests that have been submitted, and those that their callbacks submit. */
 void tt_file_run(struct tt_file *file);
+/* The same, as one poll of a loaded store. What was waiting for its index can then be asked again.
+ */
+void tt_file_step(struct tt_file *file, struct tt_history *history);
 
 /* These poll until they are done. Even a load that fails must be unloaded. */
 int tt_file_read(struct tt_file *file, uint64_t offset, void *buffer, size_t size);

@@ -1,157 +1,219 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* Counts are compared as sums of hashes, so a store of any size is checked in little memory. */
+
 #include "tt_check/recount.h"
 
 #include "engine/engine.h"
+#include "upkeep/sieve.h"
+#include "util/bits.h"
+#include "util/random.h"
 
 struct recount {
 	struct tt_history *history;
-	uint32_t (*holders)[TT_HOLDERS];
-	uint32_t *members;
-	uint64_t versions;
-	uint64_t pages;
-	uint64_t changes;
+	/* What the rows hold, less what the store has counted. */
+	uint64_t counts[TT_COUNTS];
+	uint64_t loans;
+	/* The hidden volume's rows, by their pages. */
+	struct tt_sparse legacy;
 };
 
-/* Once expiry has caught up, every version that ended before the window needs a reason. */
-static bool
-is_needless(const struct tt_volume *volume, const struct tt_version *version, uint64_t end)
+static uint64_t
+hash(uint64_t value)
 {
-	const struct tt_changes *changes = &volume->changes;
-	uint64_t window_start = volume->history->window_start.seq;
-
-	return end <= window_start && !volume->deleted && volume->sweeps == 0 &&
-	       (tt_changes_count(changes) == 0 ||
-		tt_changes_get(changes, changes->first).seq > window_start) &&
-	       !tt_pins_any(&volume->pins, tt_version_seq(version), end) &&
-	       !tt_volume_has_guard_backlog(volume) && !tt_version_is_guarded(volume, version) &&
-	       !(version->content == TT_GAP_CONTENT &&
-		 tt_version_seq(version) > volume->history->guard_start.seq);
+	return tt_random(&(struct tt_random){value});
 }
 
 static const char *
-audit_page(struct recount *recount, const struct tt_volume *volume, uint64_t page)
+hold(struct recount *recount, uint64_t id, bool is_live)
 {
-	uint32_t id = tt_versions_oldest(volume, page), content = TT_ZERO_CONTENT;
-
-	recount->pages += id != 0;
-	for (uint32_t next; id != 0; id = next) {
-		const struct tt_version *version = tt_version(recount->history, id);
-
-		next = tt_versions_next(volume, page, id);
-		content = version->content;
-		if (!tt_version_content_exists(recount->history, content)) {
-			return "a version names a content that was freed";
-		}
-		if (tt_versions_find(volume, page, tt_version_seq(version)) != id) {
-			return "a search misses a version";
-		}
-		if (next != 0 && is_needless(volume, version,
-					     tt_version_seq(tt_version(recount->history, next)))) {
-			return "a version is kept for no reason";
-		}
-		recount->holders[tt_content_has_data(content) ? content : 0]
-				[next == 0 ? TT_PRESENT : TT_PAST]++;
-		recount->versions++;
-	}
-	return content == tt_volume_live_content(volume, page) ?
+	recount->counts[TT_HOLDERS] += hash(id);
+	recount->counts[TT_LIVE_HOLDERS] += is_live * hash(id);
+	return tt_content_location(&recount->history->store.contents, id) != 0 ?
 		       NULL :
-		       "a page's live entry is out of date";
+		       "a version names a content that was freed";
 }
 
 static const char *
-audit_volumes(struct recount *recount)
+hold_chain(struct recount *recount, uint64_t id)
 {
-	const struct tt_history *history = recount->history;
-	const struct tt_volume *volume;
+	const char *fault = NULL;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		for (uint64_t page = 0; page < tt_volume_pages(volume);
-		     page = tt_table_next(&volume->pages, page)) {
-			const char *fault = audit_page(recount, volume, page);
+	for (uint32_t length = 0; id != 0 && fault == NULL; length++) {
+		const struct tt_row *row =
+			id < recount->legacy.capacity ? tt_sparse_find(&recount->legacy, id) : NULL;
+
+		if (row == NULL || row->seq == 0 || length > TT_MAX_CHAIN + 1) {
+			return "a delta of format 1 is not listed";
+		}
+		fault = hold(recount, row->content, false);
+		id = tt_row_form(row) == TT_LEGACY_SLOT ? row->extra >> 32 : 0;
+	}
+	return fault;
+}
+
+/* Expiry goes by what RAM says is due, so a row that it does not know of would stay for ever. */
+static bool
+is_forgotten(const struct tt_volume *volume, const struct tt_table *layer,
+	     const struct tt_group *group, const struct tt_row *row)
+{
+	return !volume->deleted && (row->flags & TT_ROW_ORPHAN) == 0 &&
+	       !tt_row_is_needed(volume, row) && tt_row_form(row) != TT_GAP &&
+	       tt_editor_is_still(&tt_engine_of(volume->history)->editor) &&
+	       !volume->history->store.failed &&
+	       (!tt_is_due(group->due, tt_table_horizon(volume, layer)) ||
+		(!tt_is_due(layer->due, tt_table_horizon(volume, layer)) &&
+		 !layer->pass.is_running && layer->pass.failing_since == 0));
+}
+
+static const char *
+count_row(void *arg, const struct tt_volume *volume, const struct tt_table *table,
+	  const struct tt_group *group, const struct tt_row *row)
+{
+	bool is_past = table != NULL && table->kind == TT_TABLE_LAYER;
+	struct recount *recount = arg;
+
+	if (table != NULL && table->kind == TT_TABLE_CHANGES) {
+		return NULL;
+	}
+	if (is_past && (row->end <= row->seq || row->end < group->low || row->end > group->high)) {
+		return "a version ends when it cannot";
+	}
+	if (is_past && is_forgotten(volume, table, group, row)) {
+		return "a version is kept for no reason";
+	}
+	switch (tt_row_form(row)) {
+	case TT_RAW:
+	case TT_PACKED:
+		return hold(recount, row->content, !is_past);
+	case TT_LEGACY:
+		return hold_chain(recount, row->content);
+	case TT_ALIAS:
+		recount->loans += hash(row->extra * TT_VOLUME_IDS + row->content / TT_MAX_PAGES);
+		return NULL;
+	case TT_LEGACY_SLOT:
+	case TT_LEGACY_RAW:
+		*(struct tt_row *)tt_sparse_ensure(&recount->legacy,
+						   row->page % recount->legacy.capacity) = *row;
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+static void
+hold_group(struct recount *recount, const struct tt_group *group)
+{
+	for (uint32_t i = 0; group != NULL && i <= group->block_count; i++) {
+		hold(recount, group->blocks[i].id, false);
+	}
+}
+
+/* An edge is placed with its bulk change, long before a row holds it. */
+static void
+hold_edges(struct recount *recount, const struct tt_batch *batch)
+{
+	for (int edge = 0; batch->bulk != NULL && edge < TT_EDGES; edge++) {
+		const struct tt_bulk_range *range = batch->bulk->ranges;
+
+		if (batch->bulk->edges[edge].is_given &&
+		    range->page + (edge == TT_LAST_EDGE ? range->count - 1 : 0) >=
+			    batch->sealed_to) {
+			hold(recount, batch->bulk->edges[edge].id, true);
+		}
+	}
+}
+
+static const char *
+count_volume(struct recount *recount, const struct tt_volume *volume,
+	     const struct tt_page_reader *reader)
+{
+	const struct tt_batch *batch;
+
+	for (uint32_t number = 0; number < tt_volume_table_count(volume); number++) {
+		for (uint32_t i = 0; i < tt_volume_table(volume, number)->count; i++) {
+			hold_group(recount, tt_volume_table(volume, number)->groups[i]);
+		}
+	}
+	TAILQ_FOREACH(batch, &volume->batches, link) {
+		hold_edges(recount, batch);
+	}
+	for (const struct tt_loan *loan = volume->loans;
+	     loan != NULL && loan < volume->loans + volume->loan_count; loan++) {
+		recount->loans -= loan->is_for_fill ?
+					  0 :
+					  loan->count * hash(loan->at * TT_VOLUME_IDS + volume->id);
+	}
+	return tt_visit_rows(volume, reader, count_row, recount);
+}
+
+static void
+count_staged(struct recount *recount, const struct tt_staged *staged)
+{
+	for (uint32_t i = 0; i < staged->group_count; i++) {
+		hold_group(recount, staged->groups[i]);
+	}
+	for (uint32_t i = 0; i < staged->page_count; i++) {
+		hold(recount, staged->pages[i].id, false);
+	}
+}
+
+static const char *
+count_run(struct recount *recount, const struct tt_run *run, uint32_t *used)
+{
+	const struct tt_store *store = &recount->history->store;
+
+	for (uint32_t i = 0; i < run->count; i++) {
+		uint64_t id = tt_run_id(run, i), location = run->location + i;
+
+		if (tt_run_count(run, TT_HOLDERS, i) == 0) {
+			continue;
+		}
+		for (enum tt_count kind = 0; kind < TT_COUNTS; kind++) {
+			recount->counts[kind] -= tt_run_count(run, kind, i) * hash(id);
+		}
+		if (tt_content_location(&store->contents, id) != location) {
+			return "a content is in two places";
+		}
+		if (!tt_bit(store->bitmaps.needed, location) ||
+		    tt_bit(store->bitmaps.unsafe, location)) {
+			return "a page that is needed may be scrubbed";
+		}
+		used[location >> store->segments.page_shift]++;
+	}
+	return NULL;
+}
+
+static const char *
+audit_contents(struct recount *recount, uint32_t *used)
+{
+	const struct tt_contents *contents = &recount->history->store.contents;
+	uint64_t pages = 0, live_pages = 0;
+	const struct tt_run *run;
+
+	for (uint64_t extent = 0; (run = tt_contents_from(contents, &extent)) != NULL; extent++) {
+		for (; run != NULL; run = run->next) {
+			const char *fault = count_run(recount, run, used);
 
 			if (fault != NULL) {
 				return fault;
 			}
-		}
-		recount->changes +=
-			tt_changes_count(&volume->changes) + tt_changes_count(&volume->guards);
-	}
-	if (recount->versions != history->versions.used ||
-	    recount->pages != history->written_pages || recount->changes != history->change_count) {
-		return "versions or changes leaked";
-	}
-	return NULL;
-}
-
-static const char *
-audit_deltas(const struct recount *recount)
-{
-	const struct tt_contents *contents = &recount->history->store.contents;
-
-	for (uint32_t id = 1; id <= contents->highest; id++) {
-		const struct tt_content *entry = tt_content(contents, id);
-		uint32_t length = 0;
-
-		if (tt_refcounts(contents, id).form != TT_PACKED) {
-			continue;
-		}
-		recount->members[entry->pack]++;
-		recount->holders[entry->reference][TT_DEPENDANT]++;
-		for (uint32_t above = entry->reference; above != 0;
-		     above = tt_content_reference(contents, above)) {
-			if (tt_refcounts(contents, above).height < ++length ||
-			    length > TT_MAX_CHAIN) {
-				return "a chain of deltas is longer than is known, or allowed";
-			}
+			pages += tt_run_tally(run, TT_HOLDERS);
+			live_pages += tt_run_tally(run, TT_LIVE_HOLDERS);
 		}
 	}
-	return NULL;
-}
-
-static const char *
-audit_contents(const struct recount *recount, uint8_t *taken, uint32_t *used)
-{
-	const struct tt_store *store = &recount->history->store;
-	const struct tt_contents *contents = &store->contents;
-	uint64_t kept = 0, pages = 0, orphans = 0;
-
-	for (uint32_t id = 1; id <= contents->highest; id++) {
-		union tt_refcounts counts = tt_refcounts(contents, id);
-		uint32_t location = tt_content_location(contents, id);
-		uint64_t holders = recount->members[id];
-
-		for (int holder = 0; holder < TT_HOLDERS; holder++) {
-			holders += recount->holders[id][holder];
-			if (recount->holders[id][holder] !=
-			    tt_content_holders(contents, id, holder)) {
-				return "a content's count is wrong";
-			}
-		}
-		if (recount->members[id] != (counts.form == TT_PACK ? counts.members : 0)) {
-			return "a pack's count is wrong";
-		}
-		if ((holders == 0) != (tt_content(contents, id)->location == 0)) {
-			return "a content leaked, or was lost";
-		}
-		kept += holders > 0;
-		orphans += tt_is_orphan(counts);
-		if (location != 0) {
-			if (taken[location]++ != 0) {
-				return "two contents share a page";
-			}
-			if (!tt_bit(store->bitmaps.needed, location) ||
-			    tt_bit(store->bitmaps.unsafe, location)) {
-				return "a page that is needed may be scrubbed";
-			}
-			used[location >> store->segments.page_shift]++;
-			pages++;
-		}
+	if (pages != contents->pages || live_pages != contents->live_pages) {
+		return "the count of contents is wrong";
 	}
-	return kept == contents->kept && pages == tt_contents_pages(contents) &&
-			       orphans == contents->orphans ?
-		       NULL :
-		       "the count of contents is wrong";
+	/* What lost rows held is known to stay. */
+	if (recount->history->lost_rows > 0) {
+		return NULL;
+	}
+	return recount->counts[TT_HOLDERS] != 0 ? "a content leaked, or its count is wrong" :
+	       recount->counts[TT_LIVE_HOLDERS] != 0 ?
+						  "a content's count of live holders is wrong" :
+	       recount->loans != 0 ? "a loan's count is wrong" :
+				     NULL;
 }
 
 static const char *
@@ -186,30 +248,23 @@ audit_segments(const struct tt_store *store, const uint32_t *used)
 }
 
 const char *
-tt_recount(struct tt_history *history)
+tt_recount(struct tt_history *history, const struct tt_page_reader *reader)
 {
-	const struct tt_store *store = &history->store;
-	uint32_t segments = store->super.geometry.end_segment;
-	struct recount recount = {
-		.history = history,
-		.holders = tt_must_alloc((store->contents.highest + UINT64_C(1)) *
-					 sizeof(*recount.holders)),
-		.members =
-			tt_must_alloc((store->contents.highest + UINT64_C(1)) * sizeof(uint32_t)),
-	};
-	uint8_t *taken = tt_must_alloc((size_t)segments * store->segments.pages_each);
-	uint32_t *used = tt_must_alloc(segments * sizeof(*used));
-	const char *fault = audit_volumes(&recount);
+	struct recount recount = {.history = history};
+	uint32_t *used = tt_must_alloc(history->store.segments.end * sizeof(*used));
+	const char *fault = NULL;
 
-	/* The edges of a bulk change are placed before any version holds them. */
-	if (fault == NULL && tt_engine_of(history)->records.bulk.volume == NULL) {
-		fault = audit_deltas(&recount);
-		fault = fault != NULL ? fault : audit_contents(&recount, taken, used);
-		fault = fault != NULL ? fault : audit_segments(store, used);
+	tt_sparse_init(&recount.legacy, sizeof(struct tt_row), UINT64_C(1) << 32);
+	/* The hidden volume has the highest id, and the others need its rows. */
+	for (uint32_t id = TT_VOLUME_IDS; id-- > 0 && fault == NULL;) {
+		fault = history->volume_by_id[id] != NULL ?
+				count_volume(&recount, history->volume_by_id[id], reader) :
+				NULL;
 	}
-	free(recount.holders);
-	free(recount.members);
-	free(taken);
+	count_staged(&recount, &tt_engine_of(history)->records.staged);
+	fault = fault != NULL ? fault : audit_contents(&recount, used);
+	fault = fault != NULL ? fault : audit_segments(&history->store, used);
+	tt_sparse_fini(&recount.legacy);
 	free(used);
 	return fault;
 }

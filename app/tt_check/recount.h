@@ -6,8 +6,9 @@
 #define TT_CHECK_RECOUNT_H
 
 #include "index/history.h"
+#include "tt_check/rows.h"
 
 /* NULL if all adds up; else what does not. */
-const char *tt_recount(struct tt_history *history);
+const char *tt_recount(struct tt_history *history, const struct tt_page_reader *reader);
 
 #endif

@@ -150,7 +150,7 @@ print_end(const struct tt_history *history, bool json)
 		fputs(json ? "" : "\n", stdout);
 	}
 	fputs(json ? ", \"newest\": " : "newest point ", stdout);
-	print_point(history, tt_point_of_seq(history, history->seq), json);
+	print_point(history, tt_point_of_seq(history, history->seq, NULL), json);
 	fputs(json ? "" : "\n", stdout);
 }
 

@@ -12,8 +12,6 @@ finish_job(struct tt_guest *guest, struct tt_guest_job *job)
 	if (job->refused) {
 		if (counts->refused++ == 0) {
 			counts->first_refusal = job->rest.time;
-			counts->out_of_memory =
-				strstr(guest->host->last_error, "out of index memory") != NULL;
 		}
 		return;
 	}

@@ -21,7 +21,6 @@ struct tt_guest_counts {
 	/* Requests that failed as the store was full, and when the first of them arrived. */
 	uint64_t refused;
 	uint64_t first_refusal;
-	bool out_of_memory;
 };
 
 /* A request in progress. */

@@ -32,6 +32,9 @@ tt_meter_start(struct tt_meter *meter, struct tt_guest *guest)
 		.start_seq = history->seq,
 		.start_moves = history->store.cleaner.moved_pages,
 		.start_guest_pages = host->engine->io.writer.host_pages,
+		.start_index_writes = host->engine->editor.pages_written,
+		.start_index_reads = history->cache.blocks_read,
+		.most_memory = tt_memory_used(history),
 		.sample_period = TT_MSEC,
 		.sample_count = 1,
 	};
@@ -70,6 +73,7 @@ tt_meter_update(struct tt_meter *meter)
 	}
 	meter->time = time;
 	meter->window = window;
+	meter->most_memory = spdk_max(meter->most_memory, tt_memory_used(&host->engine->history));
 	while (time >= meter->sample_count * meter->sample_period) {
 		add_sample(meter);
 	}

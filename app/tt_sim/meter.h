@@ -28,6 +28,10 @@ struct tt_meter {
 	uint64_t start_seq;
 	uint64_t start_moves;
 	uint64_t start_guest_pages;
+	uint64_t start_index_writes;
+	uint64_t start_index_reads;
+
+	uint64_t most_memory;
 
 	/* The steady part begins when the first of the replay's own changes expires. */
 	bool is_steady;

@@ -73,12 +73,9 @@ fill(struct tt_player *player, struct tt_error *error)
 	rc = drain(player, error);
 	if (rc == 0 && guest->counts.refused > 0) {
 		return tt_fail(error, -ENOSPC,
-			       "the store ran out of %s after %" PRIu64 " of the %" PRIu64
-			       " MiB that fill the volume. %s",
-			       guest->counts.out_of_memory ? "index memory" : "space",
-			       guest->counts.written_bytes / TT_MIB, all.length / TT_MIB,
-			       guest->counts.out_of_memory ? "Raise max_memory_mib" :
-							     "Give a lower use");
+			       "the store ran out of space after %" PRIu64 " of the %" PRIu64
+			       " MiB that fill the volume. Give a lower use",
+			       guest->counts.written_bytes / TT_MIB, all.length / TT_MIB);
 	}
 	return rc != 0 ? rc : run_until(player, guest->host->now + SETTLE_TIME, error);
 }

@@ -179,7 +179,7 @@ print_refusals(const struct tt_guest_counts *counts, uint64_t start)
 	begin("refused", '{');
 	count("writes", counts->refused);
 	seconds("first_sec", counts->first_refusal - start);
-	word("out_of", counts->out_of_memory ? "\"memory\"" : "\"space\"");
+	word("out_of", "\"space\"");
 	end('}');
 }
 
@@ -187,13 +187,13 @@ print_refusals(const struct tt_guest_counts *counts, uint64_t start)
 static void
 print_delta(const struct tt_engine *engine)
 {
-	const struct tt_contents *contents = &engine->history.store.contents;
+	uint64_t packed = engine->history.tallies[TT_PACKED_ROWS], packs = engine->history.packs;
 
 	begin("delta", '{');
-	count("packed_pages", contents->packed);
-	count("packs", contents->packs);
-	ratio("ratio", (double)contents->packs, (double)contents->packed);
-	count("written_pages", engine->packer.jobs.bins.pages_written);
+	count("packed_pages", packed);
+	count("packs", packs);
+	ratio("ratio", (double)packs, (double)packed);
+	count("written_pages", engine->packer.recode.bins.pages_written);
 	end('}');
 }
 
@@ -211,18 +211,33 @@ print_sanitizer(const struct tt_engine *engine)
 	end('}');
 }
 
-/* As an FTL counts them: in whole pages, and without the journal and checkpoints. */
+/* As an FTL counts them: in whole pages, and without the journal, index and checkpoints. */
 static void
 print_data_writes(const struct tt_engine *engine, const struct tt_meter *meter)
 {
 	uint64_t guest = engine->io.writer.host_pages - meter->start_guest_pages;
 	uint64_t moves = engine->history.store.cleaner.moved_pages - meter->start_moves;
 	uint64_t all = guest + moves + tt_sanitizer_counts(&engine->sanitizer).moves +
-		       engine->packer.jobs.bins.pages_written;
+		       engine->packer.recode.bins.pages_written;
 
 	count("guest_pages", guest);
 	count("page_moves", moves);
 	ratio("data_write_amplification", (double)all, (double)guest);
+}
+
+static void
+print_index(const struct tt_engine *engine, const struct tt_meter *meter,
+	    const struct tt_usage_stats *stats)
+{
+	uint64_t written = engine->editor.pages_written - meter->start_index_writes;
+	uint64_t read = engine->history.cache.blocks_read - meter->start_index_reads;
+
+	count("memory_bytes", meter->most_memory);
+	count("memory_limit_bytes", stats->memory_limit);
+	count("memory_fixed_bytes", stats->memory_fixed);
+	count("index_bytes", stats->index_bytes);
+	count("index_written_bytes", written << engine->history.page_shift);
+	count("index_read_bytes", read << engine->history.page_shift);
 }
 
 static void
@@ -233,9 +248,12 @@ print_sample(const struct tt_sample *sample)
 	seconds("window_sec", sample->window);
 	count("host_bytes", sample->host_bytes);
 	count("base_bytes", sample->base_bytes);
+	count("live_bytes", sample->stats.live_bytes);
 	count("history_bytes", sample->stats.history_bytes);
 	count("free_bytes", sample->stats.free_bytes);
 	count("memory_used_bytes", sample->stats.memory_used);
+	count("memory_fixed_bytes", sample->stats.memory_fixed);
+	count("index_bytes", sample->stats.index_bytes);
 	end('}');
 }
 
@@ -268,8 +286,7 @@ tt_print_results(const struct tt_player *player)
 	seconds("simulated_sec", meter->time);
 	print_window(meter);
 	count("versions", last.stats.versions);
-	count("memory_bytes", last.stats.memory_bytes);
-	count("memory_limit_bytes", last.stats.memory_limit);
+	print_index(host->engine, meter, &last.stats);
 	count("host_bytes", last.host_bytes);
 	count("base_bytes", last.base_bytes);
 	count("journal_bytes", host->flash.counts.journal_bytes);

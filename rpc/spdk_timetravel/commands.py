@@ -113,7 +113,7 @@ POLICY = (
     Param(
         "max_memory_mib",
         MIB,
-        "memory for the index (initially 2% of the base, from 64 MiB to half the host's RAM)",
+        "RAM for the index (initially 1/128 of the base, from 64 MiB to a quarter of the host's)",
     ),
     Param(
         "recovery_mib",
@@ -498,7 +498,14 @@ COMMANDS = (
     Command(
         "tt_verify_start",
         "Start to read and check all the data and history of a volume's store",
-        (NAME,),
+        (
+            NAME,
+            Param(
+                "give_up_unreadable",
+                Switch.FLAG,
+                "treat the parts of the index that the base keeps failing to read as lost for good",
+            ),
+        ),
         example="tt0",
         details="It runs in the background, at background_mib_per_sec. See tt_verify_status.",
     ),

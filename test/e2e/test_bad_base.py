@@ -74,6 +74,7 @@ def test_holding_a_store_of_a_newer_format(lab: Lab) -> None:
     volume = Volume(lab, base)
     point = volume.overwrite()
     volume.stop()
+    (version,) = superblock.format_versions(base.path)
     superblock.set_format_version(base.path, 77)
 
     target = lab.start()
@@ -83,7 +84,7 @@ def test_holding_a_store_of_a_newer_format(lab: Lab) -> None:
     assert_refused(target, base, "bdev_tt_create", name="tt0")
     assert target.stop() == 0
 
-    superblock.set_format_version(base.path, 1)
+    superblock.set_format_version(base.path, version)
     volume.start()
     volume.check(point)
 

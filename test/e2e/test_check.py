@@ -30,6 +30,7 @@ class Store:
     points: list[Point]
     # Of the frame with the change that follows the second point.
     frame_offset: int
+    index_pages: int
 
     def damage_page(self, point, lba):
         start = self.path.read_bytes().index(self.points[point].data[lba * PAGE :][:PAGE])
@@ -75,9 +76,11 @@ def original(tmp_path_factory):
         points.append(volume.mark())
         volume.call("tt_purge", lba=1000, count=1)
         volume.call("tt_hold", tag="case")
+        volume.wait_for_quiet()
+        index_pages = volume.stats()["index_bytes"] // PAGE
         volume.kill()
         programs.run("cp", "--sparse=always", base.path, folder / "store.img")
-    yield Store(folder / "store.img", points, frame_offset)
+    yield Store(folder / "store.img", points, frame_offset, index_pages)
     shutil.rmtree(folder)
 
 
@@ -90,7 +93,7 @@ def base(lab, original):
 
 @pytest.fixture
 def store(base, original):
-    return Store(base.path, original.points, original.frame_offset)
+    return Store(base.path, original.points, original.frame_offset, original.index_pages)
 
 
 def tt_check(*args, status):
@@ -130,7 +133,8 @@ def test_a_killed_store_is_sound_and_is_not_changed(store):
     assert {part["state"] for part in result["parts"].values()} == {"sound"}
     assert result["left_open_by"]
     assert result["newest"]["seq"] == store.points[-1].seq
-    assert result["checked_pages"] == 64 + 32 + 2 + 1
+    # The versions that were not purged, the pack of 32 of them, and the index.
+    assert result["checked_pages"] == 64 + 32 + 2 + 1 + 1 + store.index_pages
     assert [volume["name"] for volume in result["volumes"]] == ["tt0", "clone"]
     assert result["volumes"][0]["snapshots"][0]["snapshot"] == SNAPSHOT
     assert f"snapshot {SNAPSHOT} at" in tt_check(store.path, status=0).stdout

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from harness import vendor_commands as vendor
 from harness.bases import SMALLEST_BASE_MIB, FileBase
 from harness.checks import assert_same
 from harness.lab import MIB, Lab
@@ -97,23 +98,32 @@ def test_trims_free_nothing_but_lowering_the_floor_does(lab: Lab) -> None:
     assert volume.stats()["oldest"]["seq"] > 0
 
 
-def test_a_full_index_refuses_writes_until_it_is_given_more_memory(lab: Lab) -> None:
+def test_a_guests_rollbacks_cannot_use_the_reserve_or_push_history_out(lab: Lab) -> None:
+    volume = Volume(lab, FileBase(lab), size_mib=8, guest_access="rollback")
+    points = [volume.overwrite(), volume.overwrite()]
+    flood(volume)
+    with vendor.fails_with(CAPACITY_EXCEEDED):
+        for point in points * 50:
+            vendor.roll_back(volume.host, vendor.ROLLBACK_ALL, until=vendor.SEQ + point.seq)
+            volume.model[:] = point.data
+    volume.check(*points)
+    for point in points:
+        volume.rollback_all(point, force=True)
+    volume.check(*points)
+
+
+def test_only_space_fills_a_store_however_little_memory_it_has(lab: Lab) -> None:
     volume = Volume(lab, FileBase(lab), size_mib=8, max_memory_mib=1)
     good = volume.overwrite()
-    flood(volume)
-    seconds_to_refuse_a_write(volume)
+    assert flood(volume) > SMALLEST_BASE_MIB // 2
     (line,) = full_lines(volume)
-    assert "max_memory_mib" in line
-    assert "bdev_tt_set_policy" in line
-    assert volume.stats()["memory_bytes"] <= MIB
+    assert "space" in line
+    assert "max_memory_mib" not in line
 
     volume.kill()
     volume.start()
     volume.check(good)
     undo = volume.rollback_all(good, force=True)
     volume.rollback_all(undo, force=True)
-    volume.check(good)
-
-    volume.call("bdev_tt_set_policy", max_memory_mib=64)
-    volume.overwrite()
     volume.check(good, undo)
+    assert volume.stats()["oldest"]["seq"] == 0

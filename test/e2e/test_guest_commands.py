@@ -14,7 +14,6 @@ from harness.siblings import add_volume, destroy
 from harness.vendor_commands import SEQ, dwords, fails_with, move, query, roll_back
 from harness.volume import Volume
 from spdk_timetravel.nvme_tcp import (
-    CAPACITY_EXCEEDED,
     INVALID_NAMESPACE,
     LBA_OUT_OF_RANGE,
     READ_ONLY_RANGE,
@@ -169,7 +168,7 @@ def test_bad_commands_say_why_and_change_nothing(lab: Lab) -> None:
 
 
 def test_a_long_query_goes_on_and_a_long_change_is_refused(lab: Lab) -> None:
-    volume = Volume(lab, FileBase(lab), max_memory_mib=256, guest_access="rollback")
+    volume = Volume(lab, FileBase(lab, size_mib=1024), guest_access="rollback")
     volume.call("bdev_tt_resize", size_mib=32768)
     start, lbas = volume.mark(), [5, 65535, 65536, 200_000]
     for lba in lbas:
@@ -184,24 +183,13 @@ def test_a_long_query_goes_on_and_a_long_change_is_refused(lab: Lab) -> None:
         move(volume.host, (0, 2**21, 2**20 + 1))
     assert roll_back(volume.host, vendor.ROLLBACK_ALL, until=SEQ + start.seq)[0] == len(lbas)
 
-    # One page in each 512 makes a rollback look at all of them.
-    for write in [volume.host.start_write(lba, b"x" * 4096) for lba in range(0, 2**22 + 1, 512)]:
-        write.wait()
+    # The whole volume is too large only once more than 2**22 of its pages are written.
+    volume.host.write(0, b"x" * 4096)
+    for pages in (2**power for power in range(22)):
+        volume.call("tt_range_clone", ranges=[{"src_lba": 0, "dst_lba": pages, "count": pages}])
+    volume.call("tt_range_clone", ranges=[{"src_lba": 0, "dst_lba": 2**22, "count": 1}])
     with fails_with(vendor.TOO_LARGE):
         roll_back(volume.host, vendor.ROLLBACK_ALL, until=SEQ + start.seq)
-
-
-def test_rollbacks_cannot_use_the_reserve_or_push_history_out(lab: Lab) -> None:
-    volume = Volume(lab, FileBase(lab), size_mib=8, max_memory_mib=1, guest_access="rollback")
-    points = [volume.overwrite(), volume.overwrite()]
-    with fails_with(CAPACITY_EXCEEDED):
-        for point in points * 50:
-            roll_back(volume.host, vendor.ROLLBACK_ALL, until=SEQ + point.seq)
-            volume.model[:] = point.data
-    volume.check(*points)
-    for point in points:
-        volume.rollback_all(point, force=True)
-    volume.check(*points)
 
 
 def test_a_volume_or_its_store_can_go_under_commands(lab: Lab) -> None:

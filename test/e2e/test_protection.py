@@ -98,13 +98,14 @@ def test_a_lock_binds_every_call_that_loses_history(lab: Lab) -> None:
         ("tt_snapshot_delete", {"snapshot": "kept"}),
         ("tt_purge", {"lba": 0, "count": 1}),
         ("bdev_tt_set_policy", {"guard_retention_sec": 5}),
-        ("bdev_tt_set_policy", {"max_memory_mib": 1}),
+        ("bdev_tt_set_policy", {"delta": False}),
     ]:
         with refused("locked"):
             volume.call(method, **params)
-    volume.call("bdev_tt_set_policy", sanitize="polling")
+    # A smaller cache costs no history.
+    volume.call("bdev_tt_set_policy", max_memory_mib=32, sanitize="polling")
     volume.rollback_all(first)
     volume.check(first)
     log = volume.entries("tt_get_audit_log", limit=2)
     assert [entry["kind"] for entry in log] == ["hold", "lock", "release", "policy", "rollback"]
-    assert log[3]["details"] == "sanitize off -> polling"
+    assert log[3]["details"] == "max_memory_mib 64 -> 32, sanitize off -> polling"

@@ -33,17 +33,23 @@ def move_in_model(volume: Volume, ranges: Ranges) -> None:
         volume.model[volume.span(src, count)] = bytes(count * volume.block_size)
 
 
+def written_beside_the_index(volume: Volume) -> int:
+    stats = volume.stats()
+    return stats["writes"]["base_bytes"] - stats["index_written_bytes"]
+
+
 def test_a_clone_of_ranges_is_one_change_that_writes_no_data(volume: Volume) -> None:
     volume.write(0, 200)
     volume.write(400, 100)
     volume.wait_for_quiet()
-    before, written = volume.mark(), volume.stats()["writes"]["base_bytes"]
+    before, written = volume.mark(), written_beside_the_index(volume)
     # The second repeats part of the first's source, and the third's source was never written.
     ranges = [(0, 200, 150), (10, 360, 5), (505, 400, 7)]
     point = volume.call("tt_range_clone", ranges=as_json(ranges))
     copy_in_model(volume, ranges, volume.model)
 
-    assert volume.stats()["writes"]["base_bytes"] - written <= 8 * 4096
+    # Blocks of the journal, for the clone and for a seal. Its data would be 155 pages.
+    assert written_beside_the_index(volume) - written <= 16 * 4096
     wait_until_kept(volume, 300 * volume.block_size)
     changes = volume.entries("tt_time_query", since=before.at)
     assert [(c["seq"], c["op"], c["lba"], c["count"]) for c in changes] == [

@@ -119,8 +119,8 @@ def test_create_and_delete_write_little_and_space_returns_at_the_set_pace(lab: L
         started, before = time.monotonic(), volume.stats()["writes"]["base_bytes"]
         volume.call(method, snapshot="big")
         written = volume.stats()["writes"]["base_bytes"] - before
-        # Giving the space back starts at once, and logs a few blocks each second.
-        assert 0 < written <= (8 + 4 * int(time.monotonic() - started)) * 4096
+        # Giving the space back starts at once, and each step rewrites a little of the index.
+        assert 0 < written <= 64 * (1 + int(time.monotonic() - started)) * 4096
 
     volume.write(0, volume.blocks)
     check_it_writes_little("tt_snapshot_create")

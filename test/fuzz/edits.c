@@ -6,13 +6,14 @@
 #define MAX_EDITS 3U
 
 void
-records_add(struct records *records, struct tt_decoder in)
+records_add(struct records *records, struct tt_decoder in, uint32_t format)
 {
 	struct tt_record record;
 
-	while (tt_record_get(&in, &record)) {
+	while (tt_record_get(&in, &record, format)) {
 		struct record *entry = &records->entries[records->count++];
 
+		records->placement_size = record.placement_size;
 		entry->type = record.type;
 		entry->page_count = record.page_count;
 		entry->size = record.body.end - record.placements;
@@ -47,7 +48,7 @@ bytes_edit(uint8_t *bytes, size_t size, struct tt_decoder *input)
 static void
 edit_one(struct records *records, struct tt_decoder *input)
 {
-	uint32_t kind = tt_get(input, 1) % 12, index = tt_get(input, 1) % records->count;
+	uint32_t kind = tt_get(input, 1) % 12, index = tt_get(input, 2) % records->count;
 	struct record *entry = &records->entries[index];
 	struct record old = *entry;
 
@@ -57,13 +58,13 @@ edit_one(struct records *records, struct tt_decoder *input)
 		break;
 	case 1:
 		if (records->count < MAX_RECORDS) {
-			old = records->entries[tt_get(input, 1) % records->count];
+			old = records->entries[tt_get(input, 2) % records->count];
 			memmove(entry + 1, entry, (records->count++ - index) * sizeof(*entry));
 			*entry = old;
 		}
 		break;
 	case 2:
-		index = tt_get(input, 1) % records->count;
+		index = tt_get(input, 2) % records->count;
 		*entry = records->entries[index];
 		records->entries[index] = old;
 		break;
@@ -73,11 +74,12 @@ edit_one(struct records *records, struct tt_decoder *input)
 	case 4:
 		entry->size += tt_get(input, 1) % 32 - 16;
 		entry->size = spdk_min(entry->size, MAX_RECORD_SIZE);
-		entry->page_count = spdk_min(entry->page_count, entry->size / TT_PLACEMENT_SIZE);
+		entry->page_count =
+			spdk_min(entry->page_count, entry->size / records->placement_size);
 		memset(entry->bytes + old.size, 0, tt_sub_or_zero(entry->size, old.size));
 		break;
 	case 5:
-		entry->page_count = tt_get(input, 1) % (entry->size / TT_PLACEMENT_SIZE + 1);
+		entry->page_count = tt_get(input, 1) % (entry->size / records->placement_size + 1);
 		break;
 	default:
 		bytes_edit(entry->bytes, entry->size, input);
@@ -101,7 +103,7 @@ records_put(const struct records *records, uint32_t *next, struct tt_encoder *ou
 		const struct record *entry = &records->entries[*next];
 
 		tt_record_put_header(out, entry->type, entry->page_count,
-				     entry->size - entry->page_count * TT_PLACEMENT_SIZE);
+				     entry->size - entry->page_count * records->placement_size);
 		tt_put_bytes(out, entry->bytes, entry->size);
 	}
 }

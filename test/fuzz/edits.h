@@ -10,7 +10,7 @@
 
 #include "store/record.h"
 
-#define MAX_RECORDS 256U
+#define MAX_RECORDS 512U
 #define MAX_RECORD_SIZE 2048U
 
 struct records {
@@ -22,9 +22,10 @@ struct records {
 		uint8_t bytes[MAX_RECORD_SIZE];
 	} entries[MAX_RECORDS];
 	uint32_t count;
+	uint32_t placement_size;
 };
 
-void records_add(struct records *records, struct tt_decoder in);
+void records_add(struct records *records, struct tt_decoder in, uint32_t format);
 void records_edit(struct records *records, struct tt_decoder *input);
 
 /* Puts as many as fit, from *next on. */

@@ -6,7 +6,6 @@
  */
 
 #include "guest/command.h"
-#include "tt_check/recount.h"
 #include "sim/machine.h"
 
 #define PAGE 4096U
@@ -126,7 +125,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		}
 	}
 	assert(tt_point_oldest(volume).seq == volume->created.seq);
-	assert(tt_recount(g_machine.history) == NULL);
+	assert(tt_sim_recount(&g_machine) == NULL);
 	tt_sim_machine_fini(&g_machine);
 	return 0;
 }

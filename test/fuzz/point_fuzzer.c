@@ -17,6 +17,18 @@ check_round_trip(int64_t wall)
 	}
 }
 
+static int
+resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+	struct tt_point *point, struct tt_error *error)
+{
+	int rc;
+
+	while ((rc = tt_point_resolve(volume, when, reach, point, error)) == -EINPROGRESS) {
+		tt_sim_step(&g_specimen);
+	}
+	return rc;
+}
+
 static void
 check_resolves(const struct tt_volume *volume, const struct tt_when *when)
 {
@@ -24,12 +36,12 @@ check_resolves(const struct tt_volume *volume, const struct tt_when *when)
 	struct tt_point point;
 	uint64_t time;
 
-	if (tt_point_resolve(volume, when, TT_OR_PINNED, &point, &error) == 0) {
+	if (resolve(volume, when, TT_OR_PINNED, &point, &error) == 0) {
 		assert(point.seq <= volume->history->seq && tt_volume_keeps(volume, point.seq));
 	} else {
 		assert(strstr(error.message, when->label) != NULL);
 	}
-	tt_point_resolve(volume, when, TT_OR_CREATION | TT_OR_GUARDED, &point, &error);
+	resolve(volume, when, TT_OR_CREATION | TT_OR_GUARDED, &point, &error);
 	tt_when_time(volume, when, &time, &error);
 }
 
@@ -41,7 +53,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct tt_when when;
 
 	if (g_specimen.history == NULL) {
-		specimen_restore();
+		specimen_restore(TT_FORMAT_VERSION);
 		/* A day of downtime, so that times fall before, in and between its runs. */
 		g_specimen.wall_offset += 86400 * TT_SEC;
 		tt_sim_load(&g_specimen);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Edits the superblocks of a store that is not loaded."""
+"""Reads and edits the superblocks of a store that is not loaded."""
 
 import struct
 from pathlib import Path
@@ -16,6 +16,12 @@ def crc32c(data: bytes | bytearray) -> int:
         for _ in range(8):
             crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
     return crc ^ 0xFFFFFFFF
+
+
+def format_versions(image: Path) -> set[int]:
+    with image.open("rb") as file:
+        start = file.read(OFFSETS[-1] + SIZE)
+    return {struct.unpack_from("<I", start, offset + _VERSION_AT)[0] for offset in OFFSETS}
 
 
 def set_format_version(image: Path, version: int) -> None:

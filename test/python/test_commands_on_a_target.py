@@ -1,22 +1,32 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The table of commands, and the forms of points, agree with what the target takes."""
+"""The table of commands, the forms of points and the reports agree with a real target."""
 
 import base64
 import json
+import re
 import subprocess
 import sys
+from argparse import Namespace
 from datetime import datetime, timedelta
 
 import pytest
 
-from harness.lab import ROOT
+from harness.checks import wait_until
+from harness.lab import MIB, ROOT
+from harness.timekits import Timekits
 from spdk_timetravel.commands import COMMANDS, PAGING
 from spdk_timetravel.target import RpcError
+from spdk_timetravel.timekits.commands import metrics, status
 
 
 def rpc(volume, *words):
     command = [sys.executable, ROOT / "scripts/rpc.py", "-s", volume.target.socket_path, *words]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def index_metrics(report):
+    prefix = "timetravel_index_"
+    return {each["name"].removeprefix(prefix): each["value"] for each in report["metrics"]}
 
 
 def test_every_method_and_parameter_has_a_command_and_an_option(lab):
@@ -41,6 +51,28 @@ def test_a_local_time_names_the_same_point_as_its_seq(volume, monkeypatch):
 
     reply = rpc(volume, "tt_read", volume.name, "-l", "0", "-c", "256", "--at", str(local))
     assert base64.b64decode(reply["data"]) == first.data[volume.span(0, 256)]
+
+
+def test_status_and_metrics_give_the_index_on_the_base_and_the_fixed_memory(volume):
+    volume.overwrite()
+    volume.call("tt_rollback_all", to="seq:0", force=True)
+    wait_until(lambda: volume.stats()["index_bytes"] > 0, "the index to be written")
+    timekits = Timekits(volume)
+    text = timekits.text("status")
+    assert re.search(r"^Index +[\d.]+ KiB on the base$", text, re.MULTILINE)
+    assert re.search(r"^Memory +.* of 64 MiB .*, of which [\d.]+ MiB is fixed$", text, re.MULTILINE)
+    index = index_metrics(json.loads(timekits.text("metrics", "--json")))
+    assert 0 < index["stored_bytes"] < MIB < index["fixed_bytes"] <= index["used_bytes"]
+
+
+def test_status_and_metrics_work_on_a_target_that_has_its_index_in_memory(volume):
+    old = volume.stats()
+    del old["index_bytes"], old["memory_fixed_bytes"]
+    client = Namespace(call=volume.target.call, entries=volume.target.entries, stats=lambda _: old)
+    lines = status.run(client, Namespace(volume=None)).lines
+    assert re.search(r"^Index +.* of 64 MiB", "\n".join(lines), re.MULTILINE)
+    index = index_metrics(metrics.run(client, Namespace(volumes=[], json=True)).data)
+    assert (index["stored_bytes"], index["fixed_bytes"]) == (0, old["memory_used_bytes"])
 
 
 def test_a_list_of_many_pages_comes_out_whole(volume):

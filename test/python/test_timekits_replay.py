@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 from bench import policies, traces
 from harness.lab import MIB, ROOT
 from spdk_timetravel.timekits import cli
+from spdk_timetravel.timekits.display import size
 
 WRITES = 64
 WRITE_SIZE = 128 * 1024
@@ -103,6 +105,33 @@ def test_refused_writes_are_reported(replay):
     assert (refused["out_of"], runs["no_history"]["refused"]) == ("space", None)
 
 
+def test_a_day_of_history_has_the_cost_of_its_index_and_not_of_the_cache(replay):
+    arguments = ["--loops=8", "--use=10%", "--policy=delta=off"]
+    run = json.loads(replay(*arguments, "--json").out)["runs"]["history"]
+    day = run["outlook"]
+    versions = day["space_bytes_per_day"] / 4096
+    assert 4 < day["index_bytes_per_day"] / versions < 54, "a row takes some bytes"
+    assert 0 < day["memory_bytes_per_day"] < day["index_bytes_per_day"] / 4
+    assert run["memory_fixed_bytes"] < run["memory_bytes"] <= run["memory_limit_bytes"]
+    table = replay(*arguments).out
+    assert f"{size(day['index_bytes_per_day'])} more for its index" in table
+    assert re.search(f"Index on the base +{size(run['index_bytes'])}", table)
+
+
+def test_the_smallest_cache_refuses_nothing_and_shortens_no_window(replay):
+    def run(mib):
+        output = replay("--loops=8", f"--policy=max_memory_mib={mib}", "--json")
+        assert output.err == ""
+        return json.loads(output.out)["runs"]["history"]
+
+    small, large = run(1), run(1024)
+    assert small["refused"] is None
+    assert small["versions"] == pytest.approx(large["versions"], rel=0.01)
+    assert small["outlook"]["projected_window_sec"] == pytest.approx(
+        large["outlook"]["projected_window_sec"], rel=0.05
+    )
+
+
 def test_the_base_is_sized_to_hold_the_trace(replay):
     report = json.loads(replay("--use=2%", "--loops=1", "--json").out)
     assert 8 * MIB <= report["volume_bytes"] < 10 * MIB
@@ -118,7 +147,6 @@ def test_the_base_is_sized_to_hold_the_trace(replay):
         ("--policy=delta", 2, "not FIELD=VALUE"),
         ("--policy=colour=red", 1, "'colour' is not a policy field"),
         ("--policy=gc_overhead_pct=0", 1, "gc_overhead_pct 0 is not between"),
-        ("--policy=max_memory_mib=1", 1, "ran out of index memory"),
         ("--page-size=5000", 1, "page_size 5000 is not one of"),
         ("--base=15TiB", 1, "of RAM"),
         ("--format=msr", 1, "line 1: it has 5 fields"),

@@ -95,7 +95,7 @@ def test_loops_move_over_the_volume_unless_told_not_to():
     def freed(*arguments):
         trims = [f"0 T 0 {PAGE}", f"{SEC} R 0 {PAGE}"]
         first, *_, last = simulate(trims, "--loops=9", "history=false", *arguments)["timeline"]
-        return (last["free_bytes"] - first["free_bytes"]) // PAGE
+        return (first["live_bytes"] - last["live_bytes"]) // PAGE
 
     assert (freed(), freed("--no-shift")) == (9, 1)
 
@@ -115,6 +115,15 @@ def test_packs_count_as_data_pages():
     assert 0.2 <= result["delta"]["ratio"] < 0.3
     packs = result["delta"]["written_pages"]
     assert result["data_write_amplification"] == pytest.approx(1 + packs / result["guest_pages"])
+
+
+def test_what_is_written_beside_the_data_and_the_journal_is_mostly_index():
+    result = simulate(sweep(8 * MIB, SEC), "--loops=4", volume=8 * MIB)
+    data = (result["guest_pages"] + result["delta"]["written_pages"]) * PAGE
+    rest = result["base_bytes"] - result["journal_bytes"] - data
+    assert result["delta"]["written_pages"] > 0 and result["page_moves"] == 0
+    assert rest / 2 < result["index_written_bytes"] <= rest
+    assert 0 < result["index_bytes"] < result["index_written_bytes"]
 
 
 def test_polling_waits_for_a_lull_and_so_moves_fewer_neighbours():

@@ -58,7 +58,7 @@ submit(struct tt_media *media, struct tt_media_io *io)
 	assert(io->offset % TT_BLOCK_SIZE == 0 && io->length % TT_BLOCK_SIZE == 0);
 	assert(io->offset + io->length <= media->size);
 	assert(io->op == TT_MEDIA_FLUSH || io->length > 0);
-	if (tt_sim_disk_is_cut(disk)) {
+	if (tt_sim_disk_is_cut(disk) && io->op != TT_MEDIA_READ) {
 		return;
 	}
 	disk->writes_submitted += is_write(io);
@@ -122,10 +122,12 @@ land_write(struct tt_sim_disk *disk, const struct tt_media_io *io, bool whole)
 	if (io->op != TT_MEDIA_UNMAP) {
 		spdk_copy_iovs_to_buf(write->data, io->length, io->iov, io->iovcnt);
 	}
+	/* Recovery refuses a store whose last writes cannot be read, so even a torn one mends a
+	 * flaw. */
+	memset(&disk->flaws[io->offset / TT_BLOCK_SIZE], TT_SIM_NO_FLAW,
+	       io->length / TT_BLOCK_SIZE);
 	if (whole) {
 		memcpy(target, write->data, io->length);
-		memset(&disk->flaws[io->offset / TT_BLOCK_SIZE], TT_SIM_NO_FLAW,
-		       io->length / TT_BLOCK_SIZE);
 	} else {
 		copy_perhaps(disk, target, write->data, io->length);
 		memcpy(write->data, target, io->length);
@@ -174,6 +176,7 @@ carry_out_read(struct tt_sim_disk *disk, const struct tt_media_io *io)
 		worst = spdk_max(worst, flaw);
 	}
 	disk->errors += worst != TT_SIM_NO_FLAW;
+	disk->last_error_time = worst != TT_SIM_NO_FLAW ? *disk->now : disk->last_error_time;
 	if (worst == TT_SIM_UNREADABLE) {
 		spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible, io->length);
 		return -EIO;
@@ -221,6 +224,26 @@ tt_sim_disk_run(struct tt_sim_disk *disk)
 		TAILQ_REMOVE(&disk->requests, request, link);
 		free(request);
 		io->done(io, status);
+	}
+}
+
+void
+tt_sim_disk_finish_reads(struct tt_sim_disk *disk)
+{
+	struct tt_sim_request *request = TAILQ_FIRST(&disk->requests);
+
+	while (request != NULL) {
+		struct tt_media_io *io = request->io;
+
+		if (io->op != TT_MEDIA_READ) {
+			request = TAILQ_NEXT(request, link);
+			continue;
+		}
+		TAILQ_REMOVE(&disk->requests, request, link);
+		free(request);
+		spdk_copy_buf_to_iovs(io->iov, io->iovcnt, disk->visible + io->offset, io->length);
+		io->done(io, 0);
+		request = TAILQ_FIRST(&disk->requests);
 	}
 }
 

@@ -69,6 +69,7 @@ struct tt_sim_disk {
 	uint64_t writes_submitted;
 	uint64_t writes_ended;
 	uint64_t errors;
+	uint64_t last_error_time;
 	/* Those of them that were not of reads. */
 	uint64_t write_errors;
 };
@@ -82,6 +83,8 @@ uint64_t tt_sim_disk_next(const struct tt_sim_disk *disk);
 
 /* Ends the requests that are due. */
 void tt_sim_disk_run(struct tt_sim_disk *disk);
+/* Ends all reads now, with the right bytes. */
+void tt_sim_disk_finish_reads(struct tt_sim_disk *disk);
 
 static inline bool
 tt_sim_disk_is_cut(const struct tt_sim_disk *disk)
@@ -95,5 +98,14 @@ void tt_sim_disk_cut_power(struct tt_sim_disk *disk);
 
 /* Flips a bit for good. */
 void tt_sim_disk_damage(struct tt_sim_disk *disk, uint64_t offset);
+
+/* How many errors a request that starts now has nothing to do with. The cache remembers one
+ * briefly. */
+static inline uint64_t
+tt_sim_disk_old_errors(const struct tt_sim_disk *disk)
+{
+	return disk->errors -
+	       (disk->last_error_time != 0 && *disk->now - disk->last_error_time <= 250 * TT_MSEC);
+}
 
 #endif

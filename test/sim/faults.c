@@ -26,20 +26,60 @@ tt_sim_start_outage(struct tt_sim_world *world)
 	}
 }
 
+static uint8_t *
+flaw_of(struct tt_sim_world *world, uint64_t location)
+{
+	return &world->machine.disk
+			.flaws[(location << world->machine.history->page_shift) / TT_BLOCK_SIZE];
+}
+
+/* The index bears the loss of one page of a group, so the others are made sound again. */
+static void
+spare_group(struct tt_sim_world *world, const struct tt_group *group)
+{
+	bool has_flaw = false;
+
+	for (uint32_t i = 0; i <= group->block_count; i++) {
+		uint8_t *flaw =
+			flaw_of(world, tt_content_location(&world->machine.history->store.contents,
+							   group->blocks[i].id));
+
+		*flaw = has_flaw ? TT_SIM_NO_FLAW : *flaw;
+		has_flaw |= *flaw != TT_SIM_NO_FLAW;
+	}
+	world->counts[TT_SIM_DAMAGED_GROUPS] += has_flaw;
+}
+
 void
 tt_sim_damage_pages(struct tt_sim_world *world)
 {
 	const struct tt_history *history = world->machine.history;
-	const struct tt_contents *contents = &history->store.contents;
 	uint64_t odds = tt_one_in(world->random, 4) ? history->store.segments.pages_each : 200;
+	const struct tt_volume *volume;
+	const struct tt_run *run;
 
-	for (uint32_t id = 1; id <= contents->highest; id++) {
-		uint64_t offset = (uint64_t)tt_content_location(contents, id)
-				  << history->page_shift;
-
-		if (offset != 0 && tt_one_in(world->random, odds)) {
-			world->machine.disk.flaws[offset / TT_BLOCK_SIZE] = pick_flaw(world);
-			world->counts[TT_SIM_DAMAGED_PAGES]++;
+	/* The load may have written pages, which a recovery would check. */
+	if (world->machine.engine->editor.pages_written + history->store.cleaner.moved_pages > 0 ||
+	    history->staged_pages > 0) {
+		return;
+	}
+	for (uint64_t extent = 0;
+	     (run = tt_contents_from(&history->store.contents, &extent)) != NULL; extent++) {
+		for (; run != NULL; run = run->next) {
+			for (uint32_t i = 0; i < run->count; i++) {
+				if (tt_run_count(run, TT_HOLDERS, i) > 0 &&
+				    tt_one_in(world->random, odds)) {
+					*flaw_of(world, run->location + i) = pick_flaw(world);
+					world->counts[TT_SIM_DAMAGED_PAGES]++;
+				}
+			}
+		}
+	}
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		for (uint32_t number = 0; number < tt_volume_table_count(volume); number++) {
+			for (uint32_t i = 0; i < tt_volume_table(volume, number)->count; i++) {
+				spare_group(world, tt_volume_table(volume, number)->groups[i]);
+			}
 		}
 	}
 }

@@ -55,8 +55,8 @@ tt_sim_finish_partial_read(struct tt_sim_world *world)
 	for (uint64_t at = 0; at < query->length; at += TT_SIM_SECTOR) {
 		uint64_t page = (query->offset + at) >> history->page_shift;
 		bool is_missing = tt_sim_is_missing(query->missing, page);
-		struct tt_version version =
-			tt_versions_get(query->task.volume, page, query->until.value);
+		struct tt_version version = tt_sim_version(&world->machine, query->task.volume,
+							   page, query->until.value);
 
 		if ((is_missing && !query->missing->is_partial) ||
 		    !tt_model_matches(is_missing ? NULL :
@@ -70,8 +70,7 @@ tt_sim_finish_partial_read(struct tt_sim_world *world)
 		}
 		world->counts[TT_SIM_MISSING_SECTORS] += is_missing;
 		world->counts[TT_SIM_GUARDED_SECTORS] +=
-			query->missing->is_partial && !is_missing &&
-			tt_version_is_guarded(query->task.volume, &version);
+			query->missing->is_partial && !is_missing && version.is_guarded;
 	}
 }
 

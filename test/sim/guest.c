@@ -62,7 +62,7 @@ submit(struct tt_sim_world *world, struct tt_sim_guest_io *request, const struct
 		.volume = io->volume->id,
 		.first_tag = world->next_tag,
 		.acknowledged = world->acknowledged,
-		.disk_errors = world->machine.disk.errors,
+		.disk_errors = tt_sim_disk_old_errors(&world->machine.disk),
 		.time = world->machine.now,
 	};
 	request->io.done = io_done;
@@ -238,15 +238,15 @@ may_be_full(const struct tt_sim_world *world)
 	       world->machine.disk.write_errors > 0;
 }
 
-/* A change of whole pages reads nothing, so no fault of reading may fail it. */
+/* A write or a trim of whole pages needs no read, so no fault of reading may fail it. */
 static bool
 may_fail(const struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 {
 	const struct tt_history *history = world->machine.history;
 	const struct tt_io *io = &request->io;
 
-	if (io->type != TT_IO_READ &&
-	    (io->offset | io->length | io->source) % history->page_size == 0) {
+	if (io->type != TT_IO_READ && io->type != TT_IO_COPY &&
+	    (io->offset | io->length) % history->page_size == 0) {
 		return history->store.failed;
 	}
 	return tt_sim_may_fail(world, request->disk_errors);

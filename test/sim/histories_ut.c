@@ -92,7 +92,7 @@ random_histories_survive_power_cuts(void)
 	}
 }
 
-/* The first seed whose short history cleans, expires and rolls back. */
+/* The first seed whose short history upgrades, seals, cleans, expires and rolls back. */
 static struct tt_sim_options
 short_history(uint64_t *writes)
 {
@@ -103,7 +103,7 @@ short_history(uint64_t *writes)
 
 		if (run(options, counts) && counts[TT_SIM_CLEANED_PAGES] > 0 &&
 		    counts[TT_SIM_EXPIRIES] > 0 && counts[TT_SIM_ROLLBACKS] > 0 &&
-		    counts[TT_SIM_DISK_WRITES] < 700) {
+		    counts[TT_SIM_INDEX_WRITES] > 0 && counts[TT_SIM_DISK_WRITES] < 1000) {
 			*writes = counts[TT_SIM_DISK_WRITES];
 			break;
 		}
@@ -125,6 +125,7 @@ a_cut_at_every_write_loses_nothing(void)
 	}
 	printf("%" PRIu64 " cuts ", counts[TT_SIM_POWER_CUTS]);
 	CU_ASSERT_EQUAL(counts[TT_SIM_POWER_CUTS], writes);
+	CU_ASSERT(counts[TT_SIM_CUTS_IN_UPGRADES] > 0);
 }
 
 static void

@@ -3,6 +3,7 @@
 #include "sim/machine.h"
 
 #include "util/posix_env.h"
+#include "tt_check/recount.h"
 
 #define POLL_TIME 5U
 #define IDLE_TIME (2 * TT_MSEC)
@@ -37,17 +38,6 @@ log_message(struct tt_env *env, enum spdk_log_level level, const char *message)
 	if (machine->verbose) {
 		printf("[%" PRIu64 "] %s\n", machine->now, message);
 	}
-}
-
-static bool
-delays_index(struct tt_env *env, uint32_t volume, uint64_t page)
-{
-	struct tt_sim_machine *machine = machine_of(env);
-	bool delays = machine->index_delay_odds != 0 &&
-		      tt_one_in(&machine->random, machine->index_delay_odds);
-
-	machine->index_delays += delays;
-	return delays;
 }
 
 struct tt_blueprint
@@ -86,11 +76,12 @@ tt_sim_machine_init(struct tt_sim_machine *machine, uint64_t seed, uint64_t disk
 			.alloc_buffer = tt_posix_alloc_buffer,
 			.free_buffer = tt_posix_free_buffer,
 			.log = log_message,
-			.delays_index = delays_index,
+
 			.host = "simulator",
 			.slice = 512},
 		.random = {seed},
 		.lock = "first boot",
+		.poll_time = POLL_TIME,
 		.wall_offset = FIRST_WALL_TIME,
 	};
 	tt_sim_disk_init(&machine->disk, disk_size, &machine->random, &machine->now);
@@ -112,7 +103,7 @@ pass_time(struct tt_sim_machine *machine, bool busy)
 		tt_lease_poll(&machine->lease);
 	}
 	next = spdk_min(tt_sim_disk_next(&machine->disk), machine->now + IDLE_TIME);
-	machine->now = busy ? machine->now + POLL_TIME : spdk_max(next, machine->now + 1);
+	machine->now = busy ? machine->now + machine->poll_time : spdk_max(next, machine->now + 1);
 	tt_sim_disk_run(&machine->disk);
 }
 
@@ -283,4 +274,42 @@ tt_sim_await(struct tt_sim_machine *machine, const int *status, uint64_t patienc
 		tt_sim_step(machine);
 	}
 	return *status;
+}
+
+static bool
+read_disk(void *visible, uint64_t offset, void *buffer, size_t size)
+{
+	memcpy(buffer, (const uint8_t *)visible + offset, size);
+	return true;
+}
+
+struct tt_page_reader
+tt_sim_reader(const struct tt_sim_machine *machine)
+{
+	return (struct tt_page_reader){read_disk, machine->disk.visible};
+}
+
+struct tt_version
+tt_sim_version(struct tt_sim_machine *machine, const struct tt_volume *volume, uint64_t page,
+	       uint64_t seq)
+{
+	struct tt_cursor cursor = {volume, page, .seq = seq};
+	struct tt_version version;
+	int rc;
+
+	for (uint32_t tries = 0; (rc = tt_cursor_version(&cursor, &version)) != 0; tries++) {
+		assert(tries < 10000);
+		/* The cache forgets a failure that nobody has asked about for a poll. */
+		machine->history->cache.poll += rc == -EINPROGRESS ? 0 : 2;
+		tt_sim_disk_finish_reads(&machine->disk);
+	}
+	return version;
+}
+
+const char *
+tt_sim_recount(const struct tt_sim_machine *machine)
+{
+	struct tt_page_reader reader = tt_sim_reader(machine);
+
+	return tt_recount(machine->history, &reader);
 }

@@ -9,17 +9,19 @@
 
 #include "sim/disk.h"
 #include "store/lease.h"
+#include "tt_check/rows.h"
+#include "index/cursor.h"
 
 struct tt_sim_machine {
 	struct tt_env env;
 	struct tt_random random;
 	struct tt_sim_disk disk;
 	uint64_t now;
+	/* How far it moves in a poll that finds work. */
+	uint64_t poll_time;
 	int64_t wall_offset;
 	bool verbose;
-	/* If not 0, a cursor answers "not yet" once in so many look-ups. */
-	uint32_t index_delay_odds;
-	uint64_t index_delays;
+
 	uint64_t logged;
 	char last_log[TT_MESSAGE_SIZE];
 
@@ -63,5 +65,12 @@ tt_sim_submit(struct tt_sim_machine *machine, const struct tt_task_type *type, s
 
 /* Steps until a callback has changed the status from -EINPROGRESS, or the time is up. */
 int tt_sim_await(struct tt_sim_machine *machine, const int *status, uint64_t patience);
+
+/* For the checks: these read the disk as it is, at once, and meet no fault. */
+struct tt_page_reader tt_sim_reader(const struct tt_sim_machine *machine);
+struct tt_version tt_sim_version(struct tt_sim_machine *machine, const struct tt_volume *volume,
+				 uint64_t page, uint64_t seq);
+/* NULL if the tables add up; else what does not. */
+const char *tt_sim_recount(const struct tt_sim_machine *machine);
 
 #endif

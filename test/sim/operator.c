@@ -54,7 +54,7 @@ tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq)
 	bool expired = seq < world->machine.history->window_start.seq &&
 		       !tt_sim_is_pinned(world, operator->volume, seq);
 
-	if (error->code == -ENODATA && world->machine.history->volume_by_id[operator->volume]->purged_versions > 0) {
+	if (error->code == -ENODATA && world->was_purged) {
 		world->counts[TT_SIM_PURGED_REFUSALS]++;
 		return false;
 	}
@@ -268,7 +268,7 @@ tt_sim_operator_start(struct tt_sim_world *world)
 	operator->task.volume = tt_sim_pick_volume(world);
 	operator->task.done = task_done;
 	operator->volume = operator->task.volume->id;
-	operator->disk_errors = world->machine.disk.errors;
+	operator->disk_errors = tt_sim_disk_old_errors(&world->machine.disk);
 	operator->time = world->machine.now;
 	operator->action = action->start(world) ? action : NULL;
 }

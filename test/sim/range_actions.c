@@ -83,27 +83,30 @@ tt_sim_start_ranges(struct tt_sim_world *world)
  * engine is asked whether a page that is as it was has been rewritten, and which change came last.
  */
 static int
-merged_source(const struct tt_sim_world *world, uint64_t offset)
+merged_source(struct tt_sim_world *world, uint64_t offset)
 {
 	const struct tt_range_change *change = &world->operator.ranges;
 	const struct tt_volume *volume = change->task.volume;
-	const struct tt_model_image *now = tt_sim_image(world, volume->id, change->plan.at);
+	const struct tt_model_image *now = tt_sim_image(world, volume->id, change->plan.bulk.at);
 	const struct tt_model_image *base = tt_sim_image(world, volume->id, change->when.value);
 	uint64_t taken_seq = 0;
 	int taken = -1;
 
 	for (int i = 0; i < (int)change->range_count; i++) {
 		uint64_t page = change->ranges[i].source + offset;
-		struct tt_version version = tt_versions_get(volume, page, change->plan.at);
+		struct tt_version version =
+			tt_sim_version(&world->machine, volume, page, change->plan.bulk.at);
+		struct tt_version before =
+			tt_sim_version(&world->machine, volume, page, change->when.value);
 
 		if (pages_match(world, now, page, base, page) &&
-		    version.content == tt_versions_get(volume, page, change->when.value).content) {
+		    tt_content_equals(&version.content, &before.content)) {
 			continue;
 		}
-		if (taken < 0 || (change->on_conflict == TT_CONFLICT_NEWEST &&
-				  tt_version_seq(&version) > taken_seq)) {
+		if (taken < 0 ||
+		    (change->on_conflict == TT_CONFLICT_NEWEST && version.seq > taken_seq)) {
 			taken = i;
-			taken_seq = tt_version_seq(&version);
+			taken_seq = version.seq;
 		} else if (change->on_conflict == TT_CONFLICT_FAIL &&
 			   !pages_match(world, now, page, now,
 					change->ranges[taken].source + offset)) {
@@ -239,9 +242,7 @@ forget_transient_pages(struct tt_sim_world *world, const struct tt_volume *volum
 	struct tt_model_image *image;
 
 	for (uint64_t page = 0; page < TT_SIM_ATTRIBUTE_PAGES; page++) {
-		struct tt_version newest = tt_versions_get(volume, page, TT_MAX_SEQ);
-
-		seq = spdk_max(seq, tt_version_seq(&newest));
+		seq = spdk_max(seq, tt_sim_version(&world->machine, volume, page, TT_LIVE).seq);
 		changed |= (attributes->pages[page] & TT_TRANSIENT) &&
 			   !pages_match(world, last->images[volume->id], page, NULL, 0);
 	}

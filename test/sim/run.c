@@ -2,65 +2,14 @@
 
 #include "sim/run.h"
 
-#include "tt_check/recount.h"
 #include "sim/world.h"
 
 #define YEAR (INT64_C(365) * 86400 * (int64_t)TT_SEC)
 #define POINTS_PER_CHECK 3U
 #define IDLE_STEPS 400U
 #define DEADLINE_SEC 2U
-
-const char *const g_tt_sim_event_names[TT_SIM_EVENTS] = {
-	[TT_SIM_POWER_CUTS] = "power cuts",
-	[TT_SIM_CUTS_IN_RECOVERY] = "of them during recovery",
-	[TT_SIM_KILLS] = "kills",
-	[TT_SIM_CLEAN_STOPS] = "clean stops",
-	[TT_SIM_TAKEOVERS] = "takeovers by another host",
-	[TT_SIM_LOST_TAILS] = "cuts that lost unflushed writes",
-	[TT_SIM_DISK_WRITES] = "writes to the disk",
-	[TT_SIM_DISK_ERRORS] = "I/O errors",
-	[TT_SIM_READ_OUTAGES] = "times that all reads failed",
-	[TT_SIM_INDEX_DELAYS] = "look-ups answered with not yet",
-	[TT_SIM_DAMAGED_PAGES] = "pages damaged for good",
-	[TT_SIM_CHANGED_BUFFERS] = "buffers changed in flight",
-	[TT_SIM_EMPTIED_STORES] = "stores filled and emptied",
-	[TT_SIM_READ_ONLY] = "stores turned read-only",
-	[TT_SIM_DAMAGED_METADATA] = "superblocks and checkpoints damaged",
-	[TT_SIM_CHECKPOINTS] = "checkpoints",
-	[TT_SIM_CLEANED_PAGES] = "pages moved by cleaning",
-	[TT_SIM_LEVELED_PAGES] = "of them for wear",
-	[TT_SIM_PACKED_PAGES] = "pages packed",
-	[TT_SIM_STOPS_WITH_LIVE_DELTAS] = "stops with live pages packed",
-	[TT_SIM_STOPS_WITH_ORPHANS] = "stops with expired references",
-	[TT_SIM_STOPS_WHILE_PACKING] = "stops with packs in flight",
-	[TT_SIM_SCRUBBED_PAGES] = "pages scrubbed",
-	[TT_SIM_EVACUATED_PAGES] = "neighbours moved for that",
-	[TT_SIM_STOPS_WHILE_SCRUBBING] = "stops in a round of scrubbing",
-	[TT_SIM_DEADLINES_CHECKED] = "disks searched after the deadline",
-	[TT_SIM_PURGED_VERSIONS] = "versions purged",
-	[TT_SIM_PURGED_REFUSALS] = "reads and calls refused as purged",
-	[TT_SIM_GUARDED_SECTORS] = "sectors recovered from the guard",
-	[TT_SIM_MISSING_SECTORS] = "sectors reported missing",
-	[TT_SIM_HOLDS] = "holds",
-	[TT_SIM_ALERTS] = "stops with alerts saved",
-	[TT_SIM_EXPIRIES] = "moves of the window",
-	[TT_SIM_REFUSED_WRITES] = "writes refused as full",
-	[TT_SIM_ROLLBACKS] = "rollbacks",
-	[TT_SIM_SNAPSHOTS] = "snapshots",
-	[TT_SIM_CLONES] = "clones",
-	[TT_SIM_CUTS_WHILE_FILLING] = "stops while a clone was being filled",
-	[TT_SIM_DELETIONS] = "volumes deleted",
-	[TT_SIM_RESIZES] = "resizes",
-	[TT_SIM_BASE_GROWTHS] = "growths of the base",
-	[TT_SIM_RANGE_CHANGES] = "range clones, moves and merges",
-	[TT_SIM_CONFLICTS] = "merges refused for a conflict",
-	[TT_SIM_FENCED_WRITES] = "writes refused as immutable",
-	[TT_SIM_FORGETTINGS] = "loads that zeroed transient ranges",
-	[TT_SIM_COPIES] = "copies by guests",
-	[TT_SIM_QUERIES] = "queries",
-	[TT_SIM_POINTS_CHECKED] = "points read in full",
-	[TT_SIM_PINNED_POINTS_CHECKED] = "of them pinned before the window",
-};
+/* No run of random I/O errors lasts for so many. */
+#define LOAD_TRIES 100U
 
 void
 tt_sim_fail(struct tt_sim_world *world, const char *format, ...)
@@ -166,7 +115,7 @@ drain(struct tt_sim_world *world)
 static void
 audit(struct tt_sim_world *world)
 {
-	const char *fault = tt_recount(world->machine.history);
+	const char *fault = tt_sim_recount(&world->machine);
 
 	if (fault != NULL) {
 		tt_sim_fail(world, "%s", fault);
@@ -212,13 +161,23 @@ check_points(struct tt_sim_world *world)
 	drain(world);
 }
 
+/* Unpacking for aliases has no deadline, nor has repacking beside damage. Both leave old packs. */
+static uint64_t
+late_recodings(const struct tt_sim_world *world)
+{
+	return world->is_damaged || world->machine.history->tallies[TT_ALIAS_ROWS] > 0 ?
+		       world->machine.engine->packer.recode.bins.pages_written :
+		       0;
+}
+
 /* Lets the deadline pass after the last version has expired, and the last page has been packed. */
 static void
 check_deadline(struct tt_sim_world *world)
 {
 	const struct tt_history *history = world->machine.history;
 	const struct tt_sim_faults *faults = &world->machine.disk.faults;
-	uint64_t since = 0, versions = 0, packed = 0, give_up = world->machine.now + 60 * TT_SEC;
+	uint64_t since = 0, horizons = 0, packed = 0, recoded = 0,
+		 give_up = world->machine.now + 60 * TT_SEC;
 	const char *fault;
 
 	if (tt_engine_of(history)->space.policy.values[TT_SANITIZE] == TT_SANITIZE_OFF ||
@@ -227,11 +186,13 @@ check_deadline(struct tt_sim_world *world)
 	}
 	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC) {
 		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
-		    versions != history->versions.used || packed < history->store.contents.packed) {
+		    horizons != history->window_start.seq + history->guard_start.seq ||
+		    packed < history->tallies[TT_PACKED_ROWS] || recoded < late_recodings(world)) {
 			since = world->machine.now;
 		}
-		versions = history->versions.used;
-		packed = history->store.contents.packed;
+		horizons = history->window_start.seq + history->guard_start.seq;
+		packed = history->tallies[TT_PACKED_ROWS];
+		recoded = late_recodings(world);
 		if (world->machine.now > give_up) {
 			tt_sim_fail(world, "the store does not come to rest");
 		}
@@ -308,8 +269,11 @@ choose_conditions(struct tt_sim_world *world)
 
 	world->queue_depth = tt_random_between(random, 1, TT_SIM_GUEST_SLOTS);
 	world->machine.env.slice = slices[tt_random_below(random, SPDK_COUNTOF(slices))];
-	world->machine.index_delay_odds =
-		tt_one_in(random, 2) ? tt_random_between(random, 20, 200) : 0;
+	world->machine.poll_time = spdk_min(5 + world->machine.env.slice / 2, 60U);
+	world->machine.env.limits.batch_rows = tt_random_between(random, 16, 128);
+	world->machine.env.limits.listed_pages = tt_random_between(random, 1, 32);
+	world->machine.env.limits.cache_bytes =
+		tt_one_in(random, 2) ? 1 : tt_random_between(random, 8, 256) * TT_KIB;
 	disk->timing.jitter = tt_random_between(random, 0, 300);
 	disk->timing.flush = tt_random_between(random, 10, 2000);
 	disk->faults = (struct tt_sim_faults){0};
@@ -376,10 +340,31 @@ stop_cleanly(struct tt_sim_world *world)
 }
 
 static void
+count_index_work(struct tt_sim_world *world)
+{
+	const struct tt_engine *engine = world->machine.engine;
+	const struct tt_scheduler *scheduler = &engine->space.scheduler;
+	const uint64_t *tallies = engine->history.tallies;
+	enum tt_chore chore =
+		scheduler->stage >= TT_SCHEDULER_BUILDING ? scheduler->chore : TT_CHORES;
+
+	world->counts[TT_SIM_INDEX_WRITES] += engine->editor.pages_written;
+	world->counts[TT_SIM_INDEX_READS] += engine->history.cache.blocks_read;
+	world->counts[TT_SIM_STOPS_WHILE_SEALING] += chore == TT_CHORE_SEAL;
+	world->counts[TT_SIM_STOPS_WHILE_MERGING] += chore == TT_CHORE_MERGE;
+	world->counts[TT_SIM_STOPS_WHILE_EXPIRING] += chore == TT_CHORE_EXPIRY;
+	world->counts[TT_SIM_PACKED_PAGES] += engine->packer.recode.bins.pages_written;
+	world->counts[TT_SIM_STOPS_WHILE_PACKING] += engine->packer.stage == TT_PACKER_WORKING;
+	world->counts[TT_SIM_STOPS_WITH_LIVE_DELTAS] += tallies[TT_ALIAS_ROWS] > 0;
+	world->counts[TT_SIM_STOPS_WITH_ORPHANS] += tallies[TT_ORPHAN_ROWS] > 0;
+	world->counts[TT_SIM_STOPS_WITH_OLD_DELTAS] += tallies[TT_LEGACY_ROWS] > 0;
+}
+
+static void
 stop(struct tt_sim_world *world)
 {
 	const struct tt_store *store = &world->machine.history->store;
-	const struct tt_bins *bins = &world->machine.engine->packer.jobs.bins;
+
 	uint64_t way = world->options.stops == 1 ? 0 : tt_random_below(world->random, 10);
 
 	/* A store that has turned read-only must still serve its present and its past. */
@@ -389,7 +374,8 @@ stop(struct tt_sim_world *world)
 		check_points(world);
 	}
 	audit(world);
-	world->counts[TT_SIM_CUTS_WHILE_FILLING] += world->machine.history->promised > 0;
+	world->counts[TT_SIM_CUTS_WHILE_FILLING] +=
+		world->machine.history->unsealed.bulk_changes > 0;
 	world->counts[TT_SIM_ALERTS] += world->machine.engine->guard.alerts.count > 0;
 	world->counts[TT_SIM_READ_ONLY] += store->failed;
 	world->counts[TT_SIM_CHECKPOINTS] += store->checkpoint.written;
@@ -401,10 +387,7 @@ stop(struct tt_sim_world *world)
 	world->counts[TT_SIM_STOPS_WHILE_SCRUBBING] +=
 		world->machine.engine->sanitizer.scrubber.is_running;
 	world->counts[TT_SIM_LEVELED_PAGES] += store->cleaner.leveled_pages;
-	world->counts[TT_SIM_PACKED_PAGES] += bins->slots_written;
-	world->counts[TT_SIM_STOPS_WHILE_PACKING] += tt_bins_in_flight(bins);
-	world->counts[TT_SIM_STOPS_WITH_LIVE_DELTAS] += store->contents.present_packed > 0;
-	world->counts[TT_SIM_STOPS_WITH_ORPHANS] += store->contents.orphans > 0;
+	count_index_work(world);
 	if (way == 0 && tt_sim_is_on(world)) {
 		stop_cleanly(world);
 	} else {
@@ -465,15 +448,17 @@ restart(struct tt_sim_world *world)
 	struct tt_sim_machine *machine = &world->machine;
 	int rc = -EINTR;
 
-	while (rc != 0 && world->failure->code == 0) {
+	for (uint32_t tries = 0; rc != 0 && world->failure->code == 0; tries++) {
 		uint64_t errors = machine->disk.errors, before;
 
 		choose_conditions(world);
 		machine->now +=
 			tt_random_below(world->random, tt_one_in(world->random, 4) ? YEAR : 1000);
-		if (world->options.stops > 1 && tt_one_in(world->random, 5)) {
-			machine->disk.cut_at_write = machine->disk.writes_submitted +
-						     tt_random_between(world->random, 1, 6);
+		if (world->options.stops > 1 &&
+		    tt_one_in(world->random, world->is_upgraded ? 5 : 2)) {
+			machine->disk.cut_at_write =
+				machine->disk.writes_submitted +
+				tt_random_between(world->random, 1, world->is_upgraded ? 6 : 10);
 		}
 		if (tt_one_in(world->random, 10)) {
 			snprintf(machine->env.host, TT_HOST_SIZE, "host %" PRIu64, machine->now);
@@ -483,14 +468,18 @@ restart(struct tt_sim_world *world)
 		before = machine->now;
 		rc = tt_sim_load(machine);
 		world->uptime += machine->now - before;
+		world->counts[TT_SIM_CUTS_IN_UPGRADES] +=
+			machine->label.super.version == 1 && rc == -EINTR;
 		if (rc == -EINTR) {
 			crash(world, true);
 			world->counts[TT_SIM_CUTS_IN_RECOVERY]++;
-		} else if (rc != 0 && machine->disk.errors == errors) {
+		} else if (rc != 0 && (machine->disk.errors == errors || tries >= LOAD_TRIES)) {
 			tt_sim_fail(world, "the store does not load: %s", machine->error.message);
 		}
 	}
 	if (rc == 0) {
+		world->counts[TT_SIM_UPGRADES] += !world->is_upgraded;
+		world->is_upgraded = true;
 		world->counts[TT_SIM_TAKEOVERS] += machine->lease.rival[0] != '\0';
 		check_recovered(world);
 	}
@@ -527,14 +516,19 @@ create(struct tt_sim_world *world)
 	world->machine.disk.media.can_unmap = tt_one_in(&shape, 2);
 	world->is_damaged = !world->options.no_faults && tt_one_in(&shape, 3);
 	world->machine.verbose = world->options.verbose;
-	if (tt_sim_create(&world->machine, &blueprint) != 0) {
+	world->machine.env.limits.block_rows = tt_random_between(&shape, 24, 64);
+	world->machine.env.limits.group_blocks = tt_random_between(&shape, 1, 3);
+	world->is_upgraded = world->options.is_new;
+	if (!world->options.is_new) {
+		tt_sim_write_format1(world, &blueprint);
+	} else if (tt_sim_create(&world->machine, &blueprint) != 0) {
 		tt_sim_fail(world, "the store cannot be created: %s", world->machine.error.message);
 	}
-	world->uptime = world->machine.now;
+	world->uptime += world->machine.now;
 	world->machine.disk.drops_flushes = world->options.disk_drops_flushes;
 	world->machine.disk.writes_submitted = 0;
 	world->machine.disk.cut_at_write = world->options.cut_at_write;
-	choose_conditions(world);
+	(world->options.is_new ? choose_conditions : restart)(world);
 }
 
 int
@@ -565,7 +559,7 @@ tt_sim_run(const struct tt_sim_options *options, uint64_t counts[TT_SIM_EVENTS],
 		tt_sim_fill_and_empty(world);
 		audit(world);
 	}
-	counts[TT_SIM_INDEX_DELAYS] += world->machine.index_delays;
+
 	counts[TT_SIM_DISK_WRITES] += world->machine.disk.writes_submitted;
 	counts[TT_SIM_DISK_ERRORS] += world->machine.disk.errors;
 	tt_sim_machine_fini(&world->machine);

@@ -18,6 +18,8 @@ struct tt_sim_options {
 	/* If not 0: cut the power at this write to the disk, and at no other time. */
 	uint64_t cut_at_write;
 	bool no_faults;
+	/* It begins with a new store, and not with one of format 1. */
+	bool is_new;
 	/* To show that the checks can fail. */
 	bool disk_drops_flushes;
 	bool verbose;
@@ -34,8 +36,16 @@ enum tt_sim_event {
 	TT_SIM_DISK_WRITES,
 	TT_SIM_DISK_ERRORS,
 	TT_SIM_READ_OUTAGES,
-	TT_SIM_INDEX_DELAYS,
+	TT_SIM_UPGRADES,
+	TT_SIM_CUTS_IN_UPGRADES,
+	TT_SIM_INDEX_WRITES,
+	TT_SIM_INDEX_READS,
+	TT_SIM_STOPS_WHILE_SEALING,
+	TT_SIM_STOPS_WHILE_MERGING,
+	TT_SIM_STOPS_WHILE_EXPIRING,
+	TT_SIM_STOPS_WITH_OLD_DELTAS,
 	TT_SIM_DAMAGED_PAGES,
+	TT_SIM_DAMAGED_GROUPS,
 	TT_SIM_CHANGED_BUFFERS,
 	TT_SIM_EMPTIED_STORES,
 	TT_SIM_READ_ONLY,

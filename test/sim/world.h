@@ -149,6 +149,9 @@ struct tt_sim_world {
 	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
 
 	struct tt_sim_purging purging;
+	bool was_purged;
+	/* A load has succeeded, so the store has format 2. */
+	bool is_upgraded;
 
 	uint32_t queue_depth;
 	/* An unaligned copy reads before it writes, so the model needs it to be alone. */
@@ -250,6 +253,10 @@ const char *tt_sim_find_expired_data(const struct tt_sim_machine *machine, bool 
 void tt_sim_start_outage(struct tt_sim_world *world);
 /* Only just after a load, when no recovery would check them again. */
 void tt_sim_damage_pages(struct tt_sim_world *world);
+
+/* format1_writer.c */
+/* Puts a store on the disk as the first release could have left it, and tells the model. */
+void tt_sim_write_format1(struct tt_sim_world *world, const struct tt_blueprint *blueprint);
 
 /* way_out.c */
 

@@ -7,6 +7,7 @@ from collections import Counter
 from random import Random
 from typing import Any
 
+from soak import ballast
 from soak.guest import Guest
 from soak.model import Model, Point, compare
 from spdk_timetravel.target import RpcError, Target
@@ -19,6 +20,7 @@ class Life:
     def __init__(self, target: Target, model: Model, random: Random, counts: Counter) -> None:
         self.target, self.model, self.random, self.counts = target, model, random, counts
         self._guests: dict[str, Guest] = {}
+        self._ballast: ballast.Reader | None = None
         self._counted: Counter = Counter()
 
     def stats(self, volume: str = STORE) -> Any:
@@ -27,6 +29,7 @@ class Life:
     def check_recovery(self) -> None:
         """Finds out which unanswered changes were kept, and that nothing else changed."""
         volumes = self.stats()["volumes"]
+        volumes.remove(ballast.NAME)
         snapshots = [
             entry["snapshot"]
             for volume in volumes
@@ -38,6 +41,7 @@ class Life:
         for volume in self.model.volumes.values():
             self.counts["changes unanswered at a kill"] += len(volume.unanswered)
             self.counts["unanswered changes kept"] += volume.settle(self.attach(volume.name))
+        self._ballast = ballast.Reader(self.target, self.random, self.counts)
         if self.model.snapshots:
             self.check_snapshot(self.random.choice(list(self.model.snapshots)))
 
@@ -53,6 +57,7 @@ class Life:
 
     def load(self, seconds: float) -> None:
         """Returns with requests in flight."""
+        self._ballast.check_some()
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             for guest in self._guests.values():
@@ -62,7 +67,14 @@ class Life:
         for guest in self._guests.values():
             guest.drain()
 
+    def delete_ballast(self) -> None:
+        self._ballast.check_some()
+        self.target.unexport(ballast.NAME)
+        self.target.call("bdev_tt_delete", name=ballast.NAME, destroy=True)
+
     def close(self) -> None:
+        if self._ballast:
+            self._ballast.close()
         while self._guests:
             self._guests.popitem()[1].close()
 
@@ -90,8 +102,12 @@ class Life:
         stats = self.stats()
         assert not stats["read_only"], stats["read_only_reason"]
         assert stats["read_errors"] == 0, "a read of the base failed"
+        used, fixed, limit = (stats[f"memory{kind}_bytes"] for kind in ("", "_fixed", "_limit"))
+        assert used <= limit * 1.1, f"it uses {used} bytes of {limit}, and {fixed} are fixed"
         now = Counter(
             {
+                "bytes of the index read": stats["index_read_bytes"],
+                "bytes of the index written": stats["index_written_bytes"],
                 "bytes moved by cleaning": stats["writes"]["cleaned_bytes"],
                 "pages scrubbed": stats["sanitizer"]["scrubbed_pages"],
                 "checkpoints": stats["checkpoints"],

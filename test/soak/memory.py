@@ -8,11 +8,11 @@ from typing import Any
 
 from harness.lab import MIB
 
-# What each figure may rise by: a share of itself, and bytes. The index follows the number of
-# versions, which varies with how well they pack. It is taken out of the resident memory, so that
-# its noise hides no leak there.
+# What each figure may rise by: a share of itself, and bytes. The cache fills and empties, and
+# only its limit is checked. The index's memory is taken out of the resident memory, so that its
+# noise hides no leak there.
 ALLOWED = {
-    "memory_bytes": (0.25, MIB),
+    "memory_fixed_bytes": (0.25, MIB),
     "resident heap beside the index": (0, 3 * MIB),
     "resident DMA memory": (0, 16 * MIB),
 }
@@ -28,8 +28,8 @@ class Series:
     def sample(self, pid: int, stats: Any) -> None:
         status = Path(f"/proc/{pid}/status").read_text()
         resident = {key: int(kib) << 10 for key, kib in re.findall(r"Rss(\w+):\s+(\d+)", status)}
-        index = stats["memory_bytes"]
-        figures = index, resident["Anon"] - index, resident["Shmem"]
+        beside_index = resident["Anon"] - stats["memory_bytes"]
+        figures = stats["memory_fixed_bytes"], beside_index, resident["Shmem"]
         self._samples.append(dict(zip(ALLOWED, figures, strict=True)))
 
     def report(self) -> list[str]:

@@ -10,7 +10,7 @@ from random import Random
 from harness.bases import FileBase
 from harness.checks import wait_until
 from harness.lab import MIB, Lab, binary
-from soak import actions
+from soak import actions, ballast
 from soak.killer import killed_after
 from soak.life import STORE, Life
 from soak.memory import Series
@@ -19,7 +19,11 @@ from soak.model import Model, Volume
 # If every volume and snapshot were unlike all the others, they would fill 60% of the store.
 VOLUME_MIB = 16
 BLOCK_SIZES = {STORE: 4096, "tt1": 512}
+BASE_MIB = 320
+INDEX_TO_CACHE = 5
 POLICY = {
+    # Over half of it cannot be evicted.
+    "max_memory_mib": 16,
     "min_retention_sec": 0,
     "guard_retention_sec": 2,
     # So that it cleans rather than gives up history.
@@ -34,6 +38,7 @@ MUST_HAPPEN = [
     *("writes acknowledged", "reads checked", "changes unanswered at a kill"),
     *("snapshots checked", "snapshots deleted", "clones deleted", "points in the window checked"),
     *("bytes packed", "bytes moved by cleaning", "pages scrubbed", "checkpoints"),
+    *("pages of the ballast checked", "bytes of the index read", "bytes of the index written"),
 ]
 
 
@@ -42,7 +47,7 @@ class Soak:
         self.counts: Counter = Counter()
         self.after_restarts = Series("after a restart")
         self.in_long_life = Series("in the long life")
-        self._lab, self.base = lab, FileBase(lab)
+        self._lab, self.base = lab, FileBase(lab, size_mib=BASE_MIB)
         self._model, self._random = Model(), Random(seed)
         self._deck: list = []
         self._start = time.monotonic()
@@ -78,6 +83,8 @@ class Soak:
             else:
                 target.call("bdev_tt_add_volume", store=STORE, **shape)
             self._model.volumes[name] = Volume(name, block_size, bytearray(VOLUME_MIB * MIB))
+        ballast.create(target, STORE)
+        self._say("the ballast is in place")
         with closing(Life(target, self._model, self._random, self.counts)) as life:
             life.check_recovery()
             for action in [actions.make_snapshot] * actions.SNAPSHOTS:
@@ -88,8 +95,18 @@ class Soak:
                 assert time.monotonic() < self._start + FILLING_TIMEOUT_SEC, "nothing expires"
                 life.load(2)
                 self._work(life)
+            self._check_cache_is_small(life)
             self._kill_at_work(life, 1)
         self._say("the store is full, and history expires")
+
+    def _check_cache_is_small(self, life: Life) -> None:
+        stats = life.stats()
+        index, cache = (
+            stats["index_bytes"],
+            stats["memory_limit_bytes"] - stats["memory_fixed_bytes"],
+        )
+        self._say(f"the index has {index / MIB:.1f} MiB, and its cache {cache / MIB:.1f} MiB")
+        assert index >= INDEX_TO_CACHE * cache, "too much of the index fits in the cache"
 
     def _live_briefly(self, lives: int, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -120,6 +137,8 @@ class Soak:
         with closing(self._restart()) as life:
             life.check_recovery()
             life.check_mark()
+            self._check_cache_is_small(life)
+            life.delete_ballast()
             for name in list(self._model.snapshots):
                 actions.delete_snapshot(life, name)
             for name in actions.clones(life):

@@ -15,8 +15,10 @@
 #define PAGES 600U
 #define PAGES_PER_IO 3U
 #define DEPTH 16U
-#define WRITES 6000U
+#define WRITES 4000U
 #define WRITES_PER_ROLLBACK 1000U
+#define POLL_TIME 20U
+#define IDLE_TIME 200U
 #define WORDS (PAGE / sizeof(uint32_t))
 
 struct memory_media {
@@ -39,8 +41,22 @@ static struct tt_lifecycle g_life;
 static struct request g_requests[DEPTH];
 static pthread_mutex_t g_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct tt_io_queue g_passed_on = STAILQ_HEAD_INITIALIZER(g_passed_on);
+/* Only polls move it, so a busy host makes none of the engine's waits run out. */
+static uint64_t g_now;
 static bool g_guest_is_done;
 static uint64_t g_reads_with_data, g_wrong;
+
+static uint64_t
+monotonic_clock(struct tt_env *env)
+{
+	return __atomic_load_n(&g_now, __ATOMIC_RELAXED);
+}
+
+static int64_t
+wall_clock(struct tt_env *env)
+{
+	return (int64_t)monotonic_clock(env);
+}
 
 static void
 submit(struct tt_media *media, struct tt_media_io *io)
@@ -77,6 +93,13 @@ end_one_request(struct memory_media *media)
 		}
 	}
 	io->done(io, 0);
+}
+
+static void
+end_owners_poll(void)
+{
+	__atomic_fetch_add(&g_now, POLL_TIME, __ATOMIC_RELAXED);
+	end_one_request(&g_owners_media);
 }
 
 static void
@@ -162,6 +185,9 @@ guest(void *port)
 				busy++;
 			}
 		}
+		if (STAILQ_EMPTY(&g_guests_media.requests)) {
+			sched_yield();
+		}
 		end_one_request(&g_guests_media);
 	}
 	__atomic_store_n(&g_guest_is_done, true, __ATOMIC_RELEASE);
@@ -210,8 +236,11 @@ own(struct tt_engine *engine)
 			rollbacks++;
 		}
 		take_passed_on(engine);
-		tt_engine_poll(engine);
-		end_one_request(&g_owners_media);
+		if (!tt_engine_poll(engine) && STAILQ_EMPTY(&g_owners_media.requests)) {
+			__atomic_fetch_add(&g_now, IDLE_TIME, __ATOMIC_RELAXED);
+			sched_yield();
+		}
+		end_owners_poll();
 	}
 	return rollbacks;
 }
@@ -222,17 +251,18 @@ drop_message(struct tt_env *env, enum spdk_log_level level, const char *message)
 }
 
 static void
-reads_on_another_thread_see_whole_writes(void)
+run_both_threads(struct tt_index_limits limits)
 {
-	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 128, PAGES);
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 192, PAGES);
 	uint64_t size = tt_geometry_size(&blueprint.geometry);
 	struct tt_env env = {.media = &g_owners_media.media,
-			     .monotonic_clock = tt_posix_monotonic_clock,
-			     .wall_clock = tt_posix_wall_clock,
+			     .monotonic_clock = monotonic_clock,
+			     .wall_clock = wall_clock,
 			     .alloc_buffer = tt_posix_alloc_buffer,
 			     .free_buffer = tt_posix_free_buffer,
 			     .log = drop_message,
-			     .slice = 64};
+			     .slice = 64,
+			     .limits = limits};
 	struct tt_port port;
 	pthread_t thread;
 	int rc;
@@ -240,12 +270,14 @@ reads_on_another_thread_see_whole_writes(void)
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
 	blueprint.policy.values[TT_GC_OVERHEAD_PCT] = 10000;
 	blueprint.policy.values[TT_SANITIZE] = TT_SANITIZE_IMMEDIATE;
+	g_guest_is_done = false;
+	g_reads_with_data = 0;
 	g_base = tt_must_alloc(size);
 	init_media(&g_owners_media, size);
 	init_media(&g_guests_media, size);
 	tt_lifecycle_create(&g_life, &env, &blueprint);
 	while ((rc = tt_lifecycle_open(&g_life)) == -EINPROGRESS) {
-		end_one_request(&g_owners_media);
+		end_owners_poll();
 	}
 	CU_ASSERT_EQUAL_FATAL(rc, 0);
 	CU_ASSERT_EQUAL_FATAL(
@@ -261,15 +293,32 @@ reads_on_another_thread_see_whole_writes(void)
 
 	tt_port_fini(&port);
 	while (tt_lifecycle_close(&g_life) == -EINPROGRESS) {
-		end_one_request(&g_owners_media);
+		end_owners_poll();
 	}
 	free(g_base);
+}
+
+static void
+reads_on_another_thread_see_whole_writes(void)
+{
+	run_both_threads((struct tt_index_limits){0});
+}
+
+/* The cache holds only a few chunks of the live map, and each rollback is a bulk change. */
+static void
+they_do_so_while_the_live_map_is_evicted(void)
+{
+	run_both_threads((struct tt_index_limits){.listed_pages = 8, .cache_bytes = 20 * TT_KIB});
 }
 
 int
 main(void)
 {
-	CU_TestInfo tests[] = {TEST(reads_on_another_thread_see_whole_writes), CU_TEST_INFO_NULL};
+	CU_TestInfo tests[] = {
+		TEST(reads_on_another_thread_see_whole_writes),
+		TEST(they_do_so_while_the_live_map_is_evicted),
+		CU_TEST_INFO_NULL,
+	};
 
 	return run_suite("reads on two threads", tests);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The floor, the reserve and the memory budget, in stores that are full. */
+/* The floor and the reserve, in stores that are full. */
 
 #include "fixture.h"
 
@@ -85,8 +85,10 @@ a_flood_cannot_shorten_the_window(void)
 static void
 the_reserve_returns_once_there_is_room(void)
 {
-	struct tt_blueprint blueprint = small_store();
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 320, 1024);
 
+	/* A MiB must be under half of the reserve. */
+	blueprint.policy = small_store().policy;
 	set_up(&blueprint);
 	for (int attack = 0; attack < 4; attack++) {
 		uint64_t good = fill_volume(1);
@@ -99,32 +101,76 @@ the_reserve_returns_once_there_is_room(void)
 	tear_down();
 }
 
+#define VOLUMES 16U
+
+/* Makes it the one that the fixture's calls go to. */
 static void
-the_memory_budget_keeps_a_rollback_and_its_undo(void)
+select_volume(uint32_t id)
 {
-	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 512, 4096);
-	uint64_t good, bad;
+	g_volume = g_machine.history->volume_by_id[id];
+}
 
-	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 1;
-	set_up(&blueprint);
-	good = fill_volume(1);
-	flood(STRIDE);
-	ASSERT_MENTIONS(g_machine.last_log, "--max-memory-mib 2");
-	trim_until_refused();
-	bad = newest();
-	CU_ASSERT_EQUAL(roll_back_all(good), 0);
-	CU_ASSERT(flood(1) >= 256);
-	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
-	CU_ASSERT(flood(1) >= 256);
-	CU_ASSERT(tt_capacity_memory_used(&g_machine.engine->space) <= TT_MIB);
+static void
+add_volumes(bool as_clones)
+{
+	for (uint32_t id = 1; id < VOLUMES; id++) {
+		struct tt_new_volume request = {
+			.info = {.block_size = PAGE, .size = volume()->size, .uuid.u.raw = {3, id}},
+			.is_clone = as_clones};
 
-	while (roll_back_all(good) == 0 && roll_back_all(bad) == 0) {
+		snprintf(request.info.name, TT_NAME_SIZE, "tt%u", id);
+		CU_ASSERT_EQUAL_FATAL(RUN_TASK(&g_tt_new_volume, &request), 0);
 	}
-	ASSERT_MENTIONS(g_error.message, "max_memory_mib");
-	CU_ASSERT_EQUAL(set_policy(TT_MAX_MEMORY_MIB, 2), 0);
-	CU_ASSERT_EQUAL(roll_back_all(good), 0);
-	CU_ASSERT_EQUAL(write_pages(0, 1, 2), 0);
-	tear_down();
+}
+
+static void
+roll_back_every_volume(uint64_t seq, uint32_t value)
+{
+	for (uint32_t id = 0; id < VOLUMES; id++) {
+		select_volume(id);
+		CU_ASSERT_EQUAL_FATAL(roll_back_all(seq), 0);
+		CU_ASSERT_EQUAL(read_page(0, TT_LIVE), value);
+		CU_ASSERT_EQUAL(read_page(tt_volume_pages(volume()) - 1, TT_LIVE), value);
+	}
+}
+
+/* The volumes are large enough for each rollback to be a bulk change. */
+static void
+every_volume_of_a_full_store_is_rolled_back_and_undone_again_and_again(void)
+{
+	for (int as_clones = 0; as_clones < 2; as_clones++) {
+		struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 512, 640);
+		uint64_t recovery = blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE;
+		uint64_t good, bad;
+
+		blueprint.policy.values[TT_DELTA] = false;
+		blueprint.policy.values[TT_MAX_MEMORY_MIB] = 1;
+		set_up(&blueprint);
+		fill_volume(1);
+		add_volumes(as_clones);
+		for (uint32_t id = 1; id < VOLUMES && !as_clones; id++) {
+			select_volume(id);
+			fill_volume(1);
+		}
+		good = newest();
+		for (uint32_t id = 0; id < VOLUMES; id++) {
+			select_volume(id);
+			fill_volume(666);
+		}
+		flood(STRIDE);
+		flood(1);
+		bad = newest();
+
+		for (uint32_t round = 0; round < 4; round++) {
+			roll_back_every_volume(good, 1);
+			/* A guest that takes all that it is given leaves half to the next. */
+			CU_ASSERT(flood(1) >= recovery >> (round + 1));
+			roll_back_every_volume(bad, 666);
+			CU_ASSERT_EQUAL_FATAL(restart(round % 2 == 0), 0);
+		}
+		CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+		tear_down();
+	}
 }
 
 static void
@@ -151,38 +197,21 @@ static void
 a_thin_volume_that_fills_its_store_can_be_trimmed(void)
 {
 	struct tt_blueprint blueprint = small_store();
+	uint64_t memory;
 
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
 	blueprint.volume.size = TT_MIB << 26;
 	set_up(&blueprint);
+	memory = tt_memory_used(g_machine.history);
 	CU_ASSERT_EQUAL(write_pages(tt_volume_pages(volume()) - 1, 1, 5), 0);
-	CU_ASSERT(tt_capacity_memory_used(&g_machine.engine->space) < 100 * TT_KIB);
+	CU_ASSERT(tt_memory_used(g_machine.history) < memory + 100 * TT_KIB);
 	flood(1);
 	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
 	CU_ASSERT_EQUAL(read_page(tt_volume_pages(volume()) - 1, TT_LIVE), 5);
 	CU_ASSERT_EQUAL(trim_pages(0, tt_volume_pages(volume())), 0);
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.present, 0);
+	seal();
+	CU_ASSERT_EQUAL(tt_history_live_pages(g_machine.history), 0);
 	CU_ASSERT(flood(STRIDE) > 2048);
-	tear_down();
-}
-
-static void
-scattered_writes_give_their_page_tables_back(void)
-{
-	struct tt_blueprint blueprint = small_store();
-	uint64_t counts[2] = {0};
-
-	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
-	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 4;
-	blueprint.volume.size = TT_MIB << 26;
-	set_up(&blueprint);
-	for (uint64_t round = 0; round < 2; round++) {
-		while (write_pages((2 * counts[round] + round) * TT_DIRECTORY_ENTRIES, 1, 1) == 0) {
-			counts[round]++;
-		}
-		CU_ASSERT_EQUAL(trim_pages(0, tt_volume_pages(volume())), 0);
-	}
-	CU_ASSERT(counts[0] > 100 && counts[1] > counts[0] * 9 / 10);
 	tear_down();
 }
 
@@ -201,31 +230,7 @@ a_flood_of_copies_leaves_room_to_boot(void)
 	for (uint64_t offset = length; copy_bytes(0, offset, length) == 0; offset += length) {
 	}
 	CU_ASSERT_EQUAL(roll_back_all(1), 0);
-	CU_ASSERT_EQUAL(flood(1), blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
-	tear_down();
-}
-
-static void
-page_tables_count_against_the_budget_whoever_makes_them(void)
-{
-	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 256, 1U << 20);
-	struct tt_new_volume clone = {.info.name = "clone", .is_clone = true};
-	struct tt_range_change ranges = {.ranges = {{0, 1U << 19, 1U << 19}}, .range_count = 1};
-	const uint64_t stride = TT_CHUNK_ENTRIES * PAGE;
-
-	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 2;
-	set_up(&blueprint);
-	for (uint64_t i = 1; i < 1000; i++) {
-		CU_ASSERT_EQUAL(copy_bytes(0, i * stride, PAGE), 0);
-	}
-	CU_ASSERT_EQUAL(tt_capacity_memory_used(&g_machine.engine->space), 0);
-	for (uint64_t i = 0; i < 300; i++) {
-		CU_ASSERT_EQUAL(write_pages(i * TT_CHUNK_ENTRIES, 1, 1), 0);
-	}
-	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_new_volume, &clone), -ENOSPC);
-	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_range_change, &ranges), -ENOSPC);
-	ASSERT_MENTIONS(g_error.message, "max_memory_mib");
-	CU_ASSERT_EQUAL(roll_back_all(0), 0);
+	CU_ASSERT(flood(1) >= blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
 	tear_down();
 }
 
@@ -267,22 +272,24 @@ a_closed_view_gives_its_space_back(void)
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
 	blueprint.policy.values[TT_KEEP_HISTORY] = false;
 	blueprint.policy.values[TT_BACKGROUND_MIB_PER_SEC] = 1;
-	set_up(&blueprint);
+	/* The pace is kept between edits, so one edit must not free it all. */
+	set_up_with_limits(&blueprint,
+			   (struct tt_index_limits){.block_rows = 32, .group_blocks = 2});
 	fill_volume(1);
 	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_pin, &view), 0);
 	fill_volume(2);
 	fill_volume(3);
 	let_pass(TT_SEC);
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 2048);
+	CU_ASSERT_EQUAL(data_pages(), 2048);
 	CU_ASSERT_EQUAL(read_page(77, view.pin.point.seq), 1);
 
 	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_unpin, &view), 0);
 	let_pass(TT_SEC / 2);
-	CU_ASSERT(g_machine.history->store.contents.kept > 1024);
+	CU_ASSERT(data_pages() > 1024);
 	for (int second = 0; second < 5; second++) {
 		let_pass(TT_SEC);
 	}
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 1024);
+	CU_ASSERT_EQUAL(data_pages(), 1024);
 	tear_down();
 }
 
@@ -292,13 +299,11 @@ main(void)
 	CU_TestInfo tests[] = {
 		TEST(a_flood_cannot_shorten_the_window),
 		TEST(the_reserve_returns_once_there_is_room),
-		TEST(the_memory_budget_keeps_a_rollback_and_its_undo),
+		TEST(every_volume_of_a_full_store_is_rolled_back_and_undone_again_and_again),
 		TEST(without_a_floor_history_makes_way_only_as_needed),
 		TEST(a_thin_volume_that_fills_its_store_can_be_trimmed),
-		TEST(scattered_writes_give_their_page_tables_back),
 		TEST(a_full_store_fails_writes_while_expiry_is_held),
 		TEST(a_flood_of_copies_leaves_room_to_boot),
-		TEST(page_tables_count_against_the_budget_whoever_makes_them),
 		TEST(a_closed_view_gives_its_space_back),
 		CU_TEST_INFO_NULL,
 	};

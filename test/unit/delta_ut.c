@@ -6,10 +6,10 @@
 
 #define PAGES 200U
 
-static const struct tt_contents *
-contents(void)
+static uint64_t
+rows(enum tt_tally tally)
 {
-	return &g_machine.history->store.contents;
+	return g_machine.history->tallies[tally];
 }
 
 static void
@@ -37,11 +37,11 @@ small_edits_take_a_small_share(void)
 	uint64_t seqs[9];
 
 	write_rounds(PAGES, seqs, 9);
-	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);
-	printf("%.3f ", (double)contents()->packs / (double)contents()->packed);
-	CU_ASSERT(contents()->packs * 100 <= contents()->packed * 12);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), 8 * PAGES);
+	printf("%.3f ", (double)g_machine.history->packs / (double)rows(TT_PACKED_ROWS));
+	CU_ASSERT(g_machine.history->packs * 100 <= rows(TT_PACKED_ROWS) * 12);
 	CU_ASSERT_EQUAL(restart(true), 0);
-	CU_ASSERT_EQUAL(contents()->packed, 8 * PAGES);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), 8 * PAGES);
 	for (uint32_t i = 0; i < 9; i++) {
 		CU_ASSERT(has_edits(PAGES, seqs[i], i));
 	}
@@ -54,7 +54,7 @@ every_ninth_version_stands_alone(void)
 	uint64_t seqs[28];
 
 	write_rounds(20, seqs, 28);
-	CU_ASSERT_EQUAL(contents()->packed, 24 * 20);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), 24 * 20);
 	for (uint32_t i = 0; i < 28; i++) {
 		CU_ASSERT(has_edits(20, seqs[i], i));
 	}
@@ -81,11 +81,11 @@ random_data_is_read_once_and_left_alone(void)
 		write_noise(i % PAGES, i);
 	}
 	live_for(4);
-	reads = g_machine.engine->packer.jobs.reads;
+	reads = g_machine.engine->packer.recode.jobs.reads;
 	CU_ASSERT_EQUAL(reads, 2 * PAGES);
-	CU_ASSERT_EQUAL(g_machine.engine->packer.jobs.bins.pages_written, 0);
+	CU_ASSERT_EQUAL(g_machine.engine->packer.recode.bins.pages_written, 0);
 	live_for(4);
-	CU_ASSERT_EQUAL(g_machine.engine->packer.jobs.reads, reads);
+	CU_ASSERT_EQUAL(g_machine.engine->packer.recode.jobs.reads, reads);
 	tear_down();
 }
 
@@ -93,16 +93,16 @@ static void
 a_damaged_delta_or_reference_is_an_io_error(void)
 {
 	for (int damages_pack = 0; damages_pack < 2; damages_pack++) {
-		const struct tt_content *entry;
+		struct tt_content delta;
 		uint8_t bytes[PAGE];
 		uint64_t seqs[2];
-		uint32_t victim;
+		uint64_t victim;
 
 		write_rounds(PAGES, seqs, 2);
-		entry = tt_content(contents(), tt_versions_get(volume(), 0, seqs[0]).content);
-		victim = damages_pack ? entry->pack : entry->reference;
-		tt_sim_disk_damage(&g_machine.disk,
-				   (uint64_t)tt_content_location(contents(), victim) * PAGE + 40);
+		delta = content_at(0, seqs[0]);
+		CU_ASSERT_EQUAL_FATAL(delta.form, TT_PACKED);
+		victim = damages_pack ? delta.id : content_at(0, delta.reference).id;
+		tt_sim_disk_damage(&g_machine.disk, offset_of_content(victim) + 40);
 		CU_ASSERT_EQUAL(read_bytes(0, seqs[0], bytes), -EIO);
 		ASSERT_MENTIONS(g_machine.last_log, "is damaged");
 		CU_ASSERT_EQUAL(read_bytes(PAGES - 1, seqs[0], bytes), 0);
@@ -117,10 +117,13 @@ what_a_rollback_revives_is_unpacked(void)
 
 	write_rounds(PAGES, seqs, 4);
 	CU_ASSERT_EQUAL(roll_back_all(seqs[0]), 0);
-	CU_ASSERT(contents()->present_packed > 0);
+	CU_ASSERT_EQUAL(content_at(0, TT_LIVE).form, TT_PACKED);
 	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
 	live_for(4);
-	CU_ASSERT_EQUAL(contents()->present_packed, 0);
+	CU_ASSERT_EQUAL(rows(TT_ALIAS_ROWS), 0);
+	for (uint32_t page = 0; page < PAGES; page++) {
+		CU_ASSERT_EQUAL(content_at(page, TT_LIVE).form, TT_RAW);
+	}
 	CU_ASSERT(has_edits(PAGES, TT_LIVE, 0));
 	for (uint32_t i = 0; i < 4; i++) {
 		CU_ASSERT(has_edits(PAGES, seqs[i], i));
@@ -139,12 +142,12 @@ a_reference_that_expires_does_not_linger(void)
 	write_edits(PAGES, 1);
 	write_edits(PAGES, 2);
 	live_for(4);
-	CU_ASSERT_EQUAL(contents()->packed, 2 * PAGES);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), 2 * PAGES);
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_MAX_RETENTION_SEC, 1);
 	live_for(4);
-	CU_ASSERT_EQUAL(contents()->orphans, 0);
-	CU_ASSERT_EQUAL(contents()->packed, PAGES);
+	CU_ASSERT_EQUAL(rows(TT_ORPHAN_ROWS), 0);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), PAGES);
 	CU_ASSERT(has_edits(PAGES, pinned, 0));
 	tear_down();
 }
@@ -161,7 +164,7 @@ what_only_a_snapshot_keeps_is_packed_too(void)
 	CU_ASSERT_EQUAL(snapshot("kept", true), 0);
 	write_edits(PAGES, 1);
 	live_for(4);
-	CU_ASSERT_EQUAL(contents()->packed, PAGES);
+	CU_ASSERT_EQUAL(rows(TT_PACKED_ROWS), PAGES);
 	CU_ASSERT(has_edits(PAGES, pinned, 0));
 	tear_down();
 }
@@ -173,7 +176,7 @@ packing_waits_for_a_gap_and_stops_for_a_request(void)
 	uint64_t reads;
 
 	set_up_packing();
-	jobs = &g_machine.engine->packer.jobs;
+	jobs = &g_machine.engine->packer.recode.jobs;
 	write_edits(1000, 0);
 	write_edits(1000, 1);
 	CU_ASSERT_EQUAL(jobs->reads, 0);
@@ -190,7 +193,8 @@ packing_waits_for_a_gap_and_stops_for_a_request(void)
 	CU_ASSERT(g_machine.history->now - g_machine.engine->io.idle.last_request <
 		  TT_MIN_IDLE_GAP);
 	live_for(4);
-	CU_ASSERT_EQUAL(contents()->packed, 1000);
+	/* A slot that would have the last pack of an edit to itself stays raw. */
+	CU_ASSERT(rows(TT_UNTRIED_ROWS) == 0 && rows(TT_PACKED_ROWS) >= 990);
 	tear_down();
 }
 
@@ -222,7 +226,7 @@ a_lone_version_does_not_put_off_the_survey(void)
 	set_policy(TT_KEEP_HISTORY, true);
 	write_edits(1, 2);
 	live_for(4);
-	CU_ASSERT(contents()->packed >= PAGES);
+	CU_ASSERT(rows(TT_PACKED_ROWS) >= PAGES);
 	tear_down();
 }
 

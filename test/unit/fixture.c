@@ -2,8 +2,6 @@
 
 #include "fixture.h"
 
-#include "tt_check/recount.h"
-
 struct tt_sim_machine g_machine;
 struct tt_error g_error;
 struct tt_volume *g_volume;
@@ -22,17 +20,25 @@ small_store(void)
 }
 
 void
+set_up_with_limits(const struct tt_blueprint *blueprint, struct tt_index_limits limits)
+{
+	g_volume = NULL;
+	tt_sim_machine_init(&g_machine, 1, tt_geometry_size(&blueprint->geometry));
+	g_machine.env.limits = limits;
+	CU_ASSERT_EQUAL_FATAL(tt_sim_create(&g_machine, blueprint), 0);
+}
+
+void
 set_up(const struct tt_blueprint *blueprint)
 {
-	tt_sim_machine_init(&g_machine, 1, tt_geometry_size(&blueprint->geometry));
-	CU_ASSERT_EQUAL_FATAL(tt_sim_create(&g_machine, blueprint), 0);
+	set_up_with_limits(blueprint, (struct tt_index_limits){0});
 }
 
 void
 tear_down(void)
 {
 	if (g_machine.history != NULL) {
-		CU_ASSERT_PTR_NULL(tt_recount(g_machine.history));
+		CU_ASSERT_PTR_NULL(tt_sim_recount(&g_machine));
 	}
 	tt_sim_machine_fini(&g_machine);
 }
@@ -50,11 +56,46 @@ newest(void)
 }
 
 uint64_t
+data_pages(void)
+{
+	return tt_history_data_pages(g_machine.history);
+}
+
+struct tt_content
+content_at(uint64_t page, uint64_t seq)
+{
+	return tt_sim_version(&g_machine, volume(), page, seq).content;
+}
+
+uint64_t
+offset_of_content(uint64_t id)
+{
+	return tt_content_location(&g_machine.history->store.contents, id) * PAGE;
+}
+
+uint64_t
 offset_of(uint64_t page)
 {
-	uint32_t content = tt_volume_live_content(volume(), page);
+	return offset_of_content(content_at(page, TT_LIVE).id);
+}
 
-	return (uint64_t)tt_content(&g_machine.history->store.contents, content)->location * PAGE;
+void
+seal(void)
+{
+	uint64_t end = g_machine.now + PATIENCE;
+	bool is_sealed = false;
+
+	while (!is_sealed) {
+		struct tt_volume *each;
+
+		assert(g_machine.now < end);
+		tt_sim_step(&g_machine);
+		is_sealed = true;
+		TAILQ_FOREACH(each, &g_machine.history->volumes, link) {
+			each->wants_seal = !TAILQ_EMPTY(&each->batches);
+			is_sealed &= !each->wants_seal;
+		}
+	}
 }
 
 void
@@ -221,6 +262,25 @@ resolve(const char *text)
 	int rc = RUN_TASK(&g_tt_query, &query);
 
 	return rc != 0 ? rc : (int64_t)query.position.until;
+}
+
+int64_t
+recover_page(uint64_t page, struct tt_when at)
+{
+	static struct tt_missing missing;
+	static uint32_t words[PAGE / sizeof(uint32_t)];
+	struct tt_query query = {.kind = TT_QUERY_READ,
+				 .until = at,
+				 .offset = page * PAGE,
+				 .length = PAGE,
+				 .data = (uint8_t *)words,
+				 .missing = &missing};
+
+	missing = (struct tt_missing){0};
+	if (RUN_TASK(&g_tt_query, &query) != 0) {
+		return UNREADABLE;
+	}
+	return missing.pages > 0 ? MISSING : (int64_t)words[0];
 }
 
 int

@@ -13,11 +13,14 @@
 #include "suite.h"
 
 #define PAGE 4096U
+#define PIB (TT_MIB << 30)
 #define DAY (86400 * TT_SEC)
 /* How long a call may take. */
 #define PATIENCE (20 * TT_SEC)
 /* What read_page() gives for a read that fails. */
 #define UNREADABLE (-1)
+/* What recover_page() gives for a version that has expired. */
+#define MISSING (-2)
 
 extern struct tt_sim_machine g_machine;
 /* Of the last task. */
@@ -28,12 +31,18 @@ extern struct tt_volume *g_volume;
 /* 16 MiB of segments, a volume of 1,024 pages, a floor of three days, no packing and no guard. */
 struct tt_blueprint small_store(void);
 void set_up(const struct tt_blueprint *blueprint);
+void set_up_with_limits(const struct tt_blueprint *blueprint, struct tt_index_limits limits);
 void tear_down(void);
 
 struct tt_volume *volume(void);
 uint64_t newest(void);
-/* Where on the base the live page is. */
+uint64_t data_pages(void);
+struct tt_content content_at(uint64_t page, uint64_t seq);
+/* Where on the base a content is, and where the live page is. */
+uint64_t offset_of_content(uint64_t id);
 uint64_t offset_of(uint64_t page);
+/* Returns once the tables of every volume have all its changes. */
+void seal(void);
 /* The first leaps over all but the last second. */
 void let_pass(uint64_t time);
 void live_for(uint32_t seconds);
@@ -58,6 +67,8 @@ struct tt_when when(const char *text);
 struct tt_when when_seq(uint64_t seq);
 /* The seq, or a negative errno. */
 int64_t resolve(const char *text);
+/* As read_page(), for a point that may be before the window. */
+int64_t recover_page(uint64_t page, struct tt_when at);
 int roll_back_all(uint64_t seq);
 int snapshot(const char *name, bool create);
 int set_policy(enum tt_setting setting, uint64_t value);

@@ -7,7 +7,6 @@
 #include "ops/purge.h"
 
 #define HOUR (3600 * TT_SEC)
-#define MISSING (-2)
 
 static void
 set_up_without_floor(void)
@@ -25,25 +24,6 @@ flood(uint32_t pages)
 	for (uint32_t i = 0; i < pages / 32; i++) {
 		CU_ASSERT_EQUAL_FATAL(write_pages(512 + i % 16 * 32, 32, 9), 0);
 	}
-}
-
-static int64_t
-recover_page(uint64_t page, struct tt_when at)
-{
-	static struct tt_missing missing;
-	static uint32_t words[PAGE / sizeof(uint32_t)];
-	struct tt_query query = {.kind = TT_QUERY_READ,
-				 .until = at,
-				 .offset = page * PAGE,
-				 .length = PAGE,
-				 .data = (uint8_t *)words,
-				 .missing = &missing};
-
-	missing = (struct tt_missing){0};
-	if (RUN_TASK(&g_tt_query, &query) != 0) {
-		return UNREADABLE;
-	}
-	return missing.pages > 0 ? MISSING : (int64_t)words[0];
 }
 
 /* Page 0 is read and overwritten, 1 read and trimmed, 2 only overwritten, and 3 left alone. */
@@ -170,7 +150,8 @@ the_guard_ends_with_either_retention(void)
 		CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), 1);
 		let_pass(HOUR);
 		CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), MISSING);
-		CU_ASSERT_EQUAL(tt_versions_next(volume(), 0, tt_versions_oldest(volume(), 0)), 0);
+		live_for(1);
+		CU_ASSERT_EQUAL(g_machine.history->tallies[TT_GUARDED_ROWS], 0);
 		tear_down();
 	}
 }

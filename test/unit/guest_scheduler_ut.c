@@ -160,8 +160,7 @@ the_commands_are_no_way_around_the_guard(void)
 		CU_ASSERT_EQUAL_FATAL(write_pages(512, 32, 9), 0);
 	}
 	for (uint64_t page = 0; page < 4; page++) {
-		CU_ASSERT_EQUAL(tt_versions_recover(volume(), page, clean) == TT_GAP_CONTENT,
-				page == 3);
+		CU_ASSERT_EQUAL(recover_page(page, when_seq(clean)), page == 3 ? MISSING : 1);
 	}
 	tear_down();
 }

@@ -1,77 +1,77 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The tables at sizes that the simulator's small stores do not reach. */
+/* The index at depths and sizes that random histories do not reach. */
 
 #include "fixture.h"
+
+static const struct tt_index_limits g_tiny = {
+	.block_rows = 32, .group_blocks = 2, .batch_rows = 64, .cache_bytes = 1};
 
 static void
 changes_are_found_by_seq_and_by_time(void)
 {
-	const uint64_t count = 3 * TT_DIRECTORY_ENTRIES / 2, kept = 5000;
-	struct tt_changes changes;
-
-	/* The leaps outgrow an entry's offsets. */
-	tt_changes_init(&changes);
-	for (uint64_t i = 0; i < count; i++) {
-		struct tt_change change = {.seq = i + i / 700 * 2000000,
-					   .time = i + i / 900 * DAY,
-					   .page = TT_MAX_PAGES - 1 - i,
-					   .count = 1};
-
-		tt_changes_add(&changes, &change);
-		if (i >= kept) {
-			tt_changes_drop_first(&changes);
-		}
-	}
-	for (uint64_t i = count - kept; i < count; i += 7) {
-		struct tt_change change = tt_changes_get(&changes, i);
-
-		CU_ASSERT_EQUAL(change.seq, i + i / 700 * 2000000);
-		CU_ASSERT_EQUAL(change.time, i + i / 900 * DAY);
-		CU_ASSERT_EQUAL(change.page, TT_MAX_PAGES - 1 - i);
-		CU_ASSERT_EQUAL(tt_changes_seek(&changes, change.seq, 0), i);
-		CU_ASSERT_EQUAL(tt_changes_after_time(&changes, change.time), i + 1);
-		CU_ASSERT_EQUAL(tt_changes_pages_from(&changes, i), count - i);
-	}
-	CU_ASSERT(changes.entries.bytes + changes.anchors.bytes < 200 * TT_KIB);
-	tt_changes_fini(&changes);
-}
-
-static uint32_t
-steps_from_skip_index(uint64_t seq)
-{
-	uint32_t id = tt_skip_index_find(volume(), 0, seq), steps = 0;
-
-	id = id != 0 ? id : tt_versions_oldest(volume(), 0);
-	for (; tt_version_seq(tt_version(g_machine.history, id)) < seq; steps++) {
-		id = tt_versions_next(volume(), 0, id);
-	}
-	return steps;
-}
-
-static void
-a_page_written_a_million_times_is_searched_quickly(void)
-{
-	const uint64_t count = 1000000;
+	static int64_t walls[2000];
 	struct tt_blueprint blueprint = small_store();
-	uint64_t steps = 0;
+	char text[TT_TIME_TEXT_SIZE];
 
-	set_up(&blueprint);
-	for (uint64_t seq = 1; seq <= count; seq++) {
-		tt_versions_append(volume(), 0, seq << TT_STAMP_SEQ_SHIFT, TT_ZERO_CONTENT);
+	/* The leaps and the far pages need the widest columns. */
+	blueprint.volume.size = TT_MAX_PAGES * PAGE;
+	set_up_with_limits(&blueprint, g_tiny);
+	for (uint64_t seq = 1; seq < SPDK_COUNTOF(walls); seq++) {
+		g_machine.now += seq % 300 == 0 ? DAY : 0;
+		CU_ASSERT_EQUAL_FATAL(write_pages(seq % 2 == 0 ? TT_MAX_PAGES - seq : seq, 1, 1),
+				      0);
+		walls[seq] = g_machine.env.wall_clock(&g_machine.env) - 1;
 	}
-	for (uint64_t seq = 1; seq <= count; seq += 1000) {
-		uint32_t id = tt_versions_find(volume(), 0, seq);
+	CU_ASSERT_EQUAL_FATAL(restart(false), 0);
+	CU_ASSERT(volume()->changes->count > 20);
 
-		CU_ASSERT_EQUAL(tt_version_seq(tt_version(g_machine.history, id)), seq);
-		steps += steps_from_skip_index(seq);
+	for (uint64_t seq = 1; seq < SPDK_COUNTOF(walls); seq += 7) {
+		struct tt_cursor cursor = {volume(), 0, .seq = seq};
+		struct tt_change change;
+
+		CU_ASSERT_EQUAL(resolve(tt_format_time(text, walls[seq])), (int64_t)seq);
+		while (tt_cursor_next_change(&cursor, &change) == -EINPROGRESS) {
+			tt_sim_step(&g_machine);
+		}
+		CU_ASSERT(change.seq == seq && change.count == 1);
+		CU_ASSERT_EQUAL(change.page, seq % 2 == 0 ? TT_MAX_PAGES - seq : seq);
 	}
-	CU_ASSERT(steps / 1000 < UINT64_C(2) * TT_SKIP_SPACING);
-	for (uint64_t seq = 1; seq <= count; seq++) {
-		g_machine.history->window_start.seq = seq;
-		tt_versions_expire(volume(), 0, seq);
+	tear_down();
+}
+
+/* Copies make versions that take no room. Page 0 holds 1 + seq % 3. */
+static void
+a_page_with_many_versions_is_found_in_few_reads(void)
+{
+	const uint64_t count = 20000, stride = 100;
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 1024, 1024);
+	uint64_t reads;
+
+	blueprint.policy = small_store().policy;
+	set_up_with_limits(&blueprint, g_tiny);
+	for (uint32_t page = 1; page <= 3; page++) {
+		write_pages(page, 1, page);
 	}
-	CU_ASSERT_EQUAL(g_machine.history->versions.used + g_machine.history->skip_nodes.used, 0);
+	while (newest() < count) {
+		CU_ASSERT_EQUAL_FATAL(copy_bytes((1 + (newest() + 1) % 3) * PAGE, 0, PAGE), 0);
+	}
+	seal();
+	live_for(1);
+	CU_ASSERT(volume()->layer_count > 1 && volume()->layer_count <= 24);
+
+	reads = g_machine.history->cache.blocks_read;
+	for (uint64_t seq = stride; seq <= count; seq += stride) {
+		CU_ASSERT_EQUAL(read_page(0, seq), (int64_t)(1 + seq % 3));
+	}
+	reads = g_machine.history->cache.blocks_read - reads;
+	CU_ASSERT(reads >= count / stride && reads <= 3 * count / stride);
+
+	set_policy(TT_MIN_RETENTION_SEC, 0);
+	set_policy(TT_KEEP_HISTORY, false);
+	live_for(2);
+	CU_ASSERT_EQUAL(tt_history_versions(g_machine.history), 4);
+	CU_ASSERT_EQUAL(volume()->layer_count, 0);
 	tear_down();
 }
 
@@ -89,12 +89,11 @@ a_content_can_be_shared_by_many_versions(void)
 	}
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	contents = &g_machine.history->store.contents;
-	CU_ASSERT_EQUAL(tt_content_holders(contents, tt_volume_live_content(volume(), 0), TT_PAST),
-			300);
+	CU_ASSERT_EQUAL(tt_content_count(contents, content_at(0, TT_LIVE).id, TT_HOLDERS), 301);
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_KEEP_HISTORY, false);
 	let_pass(TT_SEC);
-	CU_ASSERT_EQUAL(contents->kept, 1);
+	CU_ASSERT_EQUAL(data_pages(), 1);
 	CU_ASSERT_EQUAL(read_page(0, TT_LIVE), 2);
 	tear_down();
 }
@@ -105,15 +104,13 @@ geometry_fits_every_base(void)
 	struct tt_geometry geometry;
 
 	for (uint32_t page_size = TT_MIN_PAGE_SIZE; page_size <= TT_MAX_PAGE_SIZE; page_size *= 2) {
-		for (uint64_t size = TT_MIN_BASE_SIZE; size / page_size <= UINT32_MAX;
-		     size += size / 3) {
+		for (uint64_t size = TT_MIN_BASE_SIZE; size <= 4 * PIB; size += size / 3) {
 			CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, size, page_size, 8, &g_error),
 					0);
 			CU_ASSERT(tt_geometry_size(&geometry) <= size);
+			CU_ASSERT(size - tt_geometry_size(&geometry) < geometry.segment_size);
 		}
 	}
-	CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, TT_MIB << 24, PAGE, 8, &g_error), -EINVAL);
-	ASSERT_MENTIONS(g_error.message, "16 TiB");
 }
 
 int
@@ -121,7 +118,7 @@ main(void)
 {
 	CU_TestInfo tests[] = {
 		TEST(changes_are_found_by_seq_and_by_time),
-		TEST(a_page_written_a_million_times_is_searched_quickly),
+		TEST(a_page_with_many_versions_is_found_in_few_reads),
 		TEST(a_content_can_be_shared_by_many_versions),
 		TEST(geometry_fits_every_base),
 		CU_TEST_INFO_NULL,

@@ -79,66 +79,100 @@ a_rollback_does_not_hang_a_flooded_store(void)
 	tt_sim_machine_fini(&g_machine);
 }
 
-static bool
-has_slot(uint32_t location, uint32_t content)
+/* Copies out the bytes of a version's slot, and returns their size. */
+static size_t
+copy_slot(uint64_t page, uint64_t seq, uint8_t *bytes)
 {
-	struct tt_decoder in = tt_decoder(g_machine.disk.durable + (size_t)location * PAGE, PAGE);
+	struct tt_content content = content_at(page, seq);
+	struct tt_slot_ref ref = {.slot = content.extra >> 32 & UINT8_MAX};
 	struct tt_slot slot;
 
-	while (tt_slot_get(&in, &slot)) {
-		if (slot.content == content) {
-			return true;
-		}
-	}
-	return false;
+	CU_ASSERT_EQUAL_FATAL(content.form, TT_PACKED);
+	CU_ASSERT_FATAL(tt_slot_find(g_machine.disk.visible + offset_of_content(content.id), PAGE,
+				     &ref, &slot));
+	memcpy(bytes, slot.bytes, slot.size);
+	return slot.size;
 }
 
+static bool
+is_on_disk(const uint8_t *bytes, size_t size)
+{
+	return memmem(g_machine.disk.durable, g_machine.disk.media.size, bytes, size) != NULL;
+}
+
+/* The purged delta's neighbours in its pack expire, but a snapshot's deltas still need them. */
 static void
-scrubbed_means_scrubbed_while_history_expires(void)
+purge_with_expiry_in(enum tt_purge_stage stage)
 {
 	struct tt_blueprint blueprint = small_store();
 	struct tt_purge purge = {.offset = 300 * (uint64_t)PAGE, .length = PAGE};
-	const struct tt_contents *contents;
-	const struct tt_repacker *repacker;
-	uint32_t purged, neighbour, location;
+	bool has_expired = false;
+	uint8_t slot[PAGE];
 	uint64_t seqs[3];
-	bool expired = false;
+	size_t size;
 
 	blueprint.policy.values[TT_DELTA] = true;
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_BACKGROUND_MIB_PER_SEC] = 16;
 	set_up(&blueprint);
 	for (uint32_t i = 0; i < 3; i++) {
 		seqs[i] = write_edits(600, i);
+		snapshot("first", true);
 	}
 	live_for(3);
-	contents = &g_machine.history->store.contents;
-	repacker = &g_machine.engine->packer.repacker;
-	purged = tt_versions_get(volume(), 300, seqs[1]).content;
-	neighbour = tt_versions_get(volume(), 301, seqs[1]).content;
-	CU_ASSERT_FATAL(tt_content(contents, purged)->pack ==
-			tt_content(contents, neighbour)->pack);
-	location = tt_content(contents, tt_content(contents, purged)->pack)->location;
-	CU_ASSERT_FATAL(has_slot(location, purged));
+	CU_ASSERT_EQUAL(content_at(300, seqs[1]).id, content_at(301, seqs[1]).id);
+	size = copy_slot(300, seqs[1], slot);
+	CU_ASSERT_FATAL(is_on_disk(slot, size));
 
-	purge.since = when("seq:600");
+	purge.since = when("snap:first");
 	purge.task = (struct tt_task){.volume = volume(), .done = task_done};
 	g_task_status = -EINPROGRESS;
 	tt_sim_submit(&g_machine, &g_tt_purge, &purge.task);
 	while (g_task_status == -EINPROGRESS) {
 		tt_sim_step(&g_machine);
-		/* Stands in for the expiry of a version whose predecessor is guarded or pinned. */
-		if (!expired && repacker->whole_passes == 1 && repacker->cursor > 302 &&
-		    repacker->cursor < neighbour) {
-			struct tt_version version = tt_versions_get(volume(), 301, seqs[1]);
-
-			expired = tt_versions_purge(volume(), 301, tt_version_seq(&version));
+		if (!has_expired && g_machine.engine->packer.purge_stage == stage) {
+			has_expired = set_policy(TT_KEEP_HISTORY, false) == 0;
 		}
 	}
 	free(purge.snapshots);
-	CU_ASSERT(expired && g_task_status == 0 && purge.is_scrubbed);
-	CU_ASSERT(!has_slot(location, purged));
+	CU_ASSERT(has_expired && g_machine.history->window_start.seq >= seqs[2]);
+	CU_ASSERT(g_task_status == 0 && purge.is_scrubbed);
+	CU_ASSERT(!is_on_disk(slot, size));
 	live_for(5);
-	CU_ASSERT(!has_slot(location, purged));
-	tt_sim_machine_fini(&g_machine);
+	CU_ASSERT(!is_on_disk(slot, size));
+	CU_ASSERT(has_edits(600, seqs[0], 0));
+	tear_down();
+}
+
+static void
+scrubbed_means_scrubbed_while_history_expires(void)
+{
+	for (enum tt_purge_stage stage = TT_PURGE_EXPIRING; stage <= TT_PURGE_EMPTYING; stage++) {
+		purge_with_expiry_in(stage);
+	}
+}
+
+/* The repacker pauses merges. On a slow base, its rests are too short for one. */
+static void
+layers_stay_few_while_the_sanitizer_repacks(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 192, 600);
+	uint32_t most = 0;
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_GC_OVERHEAD_PCT] = 10000;
+	blueprint.policy.values[TT_SANITIZE] = TT_SANITIZE_IMMEDIATE;
+	blueprint.policy.values[TT_MAX_RETENTION_SEC] = 10;
+	set_up_with_limits(&blueprint, (struct tt_index_limits){.batch_rows = 32});
+	g_machine.disk.timing.program = 2 * TT_MSEC;
+	for (uint32_t i = 0; i < 3000; i++) {
+		CU_ASSERT_EQUAL_FATAL(
+			write_pages(tt_random_below(&g_machine.random, 200) * 3, 3, i), 0);
+		most = spdk_max(most, volume()->layer_count);
+	}
+	CU_ASSERT(g_machine.history->packs > 0 && g_machine.history->window_start.seq > 0);
+	CU_ASSERT(most <= 32);
+	tear_down();
 }
 
 static void
@@ -159,7 +193,8 @@ copying_a_page_counts_as_reading_it(void)
 	for (uint32_t i = 0; i < 160; i++) {
 		CU_ASSERT_EQUAL_FATAL(write_pages(512 + i % 16 * 32, 32, 9), 0);
 	}
-	CU_ASSERT_NOT_EQUAL(tt_versions_recover(volume(), 0, clean), TT_GAP_CONTENT);
+	CU_ASSERT(g_machine.history->window_start.seq > clean + 2);
+	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), 1);
 	tear_down();
 }
 
@@ -169,6 +204,7 @@ main(void)
 	CU_TestInfo tests[] = {
 		TEST(a_rollback_does_not_hang_a_flooded_store),
 		TEST(scrubbed_means_scrubbed_while_history_expires),
+		TEST(layers_stay_few_while_the_sanitizer_repacks),
 		TEST(copying_a_page_counts_as_reading_it),
 
 		CU_TEST_INFO_NULL,

@@ -7,11 +7,10 @@
 #include "ops/provision.h"
 
 static void
-set_up_roomy(void)
+set_up_small_store(void)
 {
 	struct tt_blueprint blueprint = small_store();
 
-	blueprint.policy.values[TT_MAX_MEMORY_MIB] = 4096;
 	set_up(&blueprint);
 }
 
@@ -27,7 +26,7 @@ add_volume(uint32_t number)
 static void
 volumes_in_a_store(void)
 {
-	set_up_roomy();
+	set_up_small_store();
 	for (uint32_t i = 1; i < 1024; i++) {
 		CU_ASSERT_EQUAL_FATAL(add_volume(i), 0);
 	}
@@ -44,7 +43,7 @@ snapshots_of_a_volume(void)
 	struct tt_new_volume clone = {.is_clone = true, .info.name = "clone"};
 	char name[TT_NAME_SIZE];
 
-	set_up_roomy();
+	set_up_small_store();
 	for (uint32_t i = 0; i < 4096; i++) {
 		snprintf(name, sizeof(name), "%063u", i);
 		CU_ASSERT_EQUAL_FATAL(snapshot(name, true), 0);
@@ -69,7 +68,7 @@ resize(uint64_t pages)
 static void
 resizes_of_a_volume(void)
 {
-	set_up_roomy();
+	set_up_small_store();
 	for (uint32_t i = 1; i <= 1023; i++) {
 		CU_ASSERT_EQUAL_FATAL(resize(1024 + i), 0);
 	}
@@ -91,7 +90,7 @@ make_transient(uint64_t page)
 static void
 ranges_with_attributes(void)
 {
-	set_up_roomy();
+	set_up_small_store();
 	for (uint64_t i = 0; i < 120; i++) {
 		CU_ASSERT_EQUAL_FATAL(make_transient(2 * i), 0);
 	}
@@ -118,7 +117,7 @@ hold(uint32_t number, bool holds)
 static void
 holds_on_a_store(void)
 {
-	set_up_roomy();
+	set_up_small_store();
 	for (uint32_t i = 0; i < 64; i++) {
 		CU_ASSERT_EQUAL_FATAL(hold(i, true), 0);
 	}
@@ -150,11 +149,12 @@ size_of_a_store_and_of_a_volume(void)
 		struct tt_volume_info info = {.name = "tt0", .block_size = 512, .size = page << 36};
 		struct tt_geometry geometry;
 
-		CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, (page << 32) - page, page, 8, &g_error),
-				0);
-		CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, page << 32, page, 8, &g_error),
+		CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, PIB, page, 8, &g_error), 0);
+		CU_ASSERT_EQUAL(tt_geometry_size(&geometry), PIB);
+		CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, 4 * PIB, page, 8, &g_error), 0);
+		CU_ASSERT_EQUAL(tt_geometry_plan(&geometry, 4 * PIB + page, page, 8, &g_error),
 				-EINVAL);
-		ASSERT_MENTIONS(g_error.message, page == TT_MIN_PAGE_SIZE ? "16 TiB" : "256 TiB");
+		ASSERT_MENTIONS(g_error.message, "4 PiB");
 		CU_ASSERT_EQUAL(tt_volume_check(&info, page, &g_error), 0);
 		info.size += TT_MIB;
 		CU_ASSERT_EQUAL(tt_volume_check(&info, page, &g_error), -EINVAL);

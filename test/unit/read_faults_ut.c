@@ -236,7 +236,7 @@ packing_waits_an_outage_out(void)
 	g_machine.disk.outage = TT_SIM_UNREADABLE;
 	g_machine.disk.outage_end = g_machine.now + 2 * TT_SEC;
 	live_for(6);
-	CU_ASSERT(g_machine.history->store.contents.packed > 500);
+	CU_ASSERT(g_machine.history->tallies[TT_PACKED_ROWS] > 500);
 	tear_down();
 }
 

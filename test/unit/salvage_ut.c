@@ -127,7 +127,7 @@ seqs_that_would_overflow_refuse_the_load(void)
 	record = tt_record_begin(&out);
 	tt_encode_period(&out,
 			 &(struct tt_clock_period){
-				 .time = tt_point_of_seq(g_machine.history, WRITES / 2).time,
+				 .time = tt_point_of_seq(g_machine.history, WRITES / 2, NULL).time,
 				 .lost_before = TT_MAX_SEQ},
 			 false);
 	tt_record_end(&out, record, TT_RECORD_CLOCK_PERIOD);
@@ -177,9 +177,7 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 	blueprint.policy.values[TT_KEEP_HISTORY] = false;
 	set_up(&blueprint);
 	write_self_checked(1);
-	offset = (uint64_t)tt_content(&store()->contents, tt_volume_live_content(volume(), 0))
-			 ->location *
-		 PAGE;
+	offset = offset_of(0);
 	damage = next_frame();
 	fill_self_checked(words, 1);
 	for (uint32_t value = 2; memcmp(g_machine.disk.visible + offset, words, PAGE) == 0;
@@ -222,7 +220,7 @@ count_exact_reads(const uint16_t *pages)
 static void
 salvage_after_cleaning_is_exact_or_fails(void)
 {
-	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 100, CHURNED_PAGES);
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 112, CHURNED_PAGES);
 	static uint16_t pages[CHURNS + 1];
 	uint32_t exact = 0, reads = 0;
 	struct tt_superblock super;

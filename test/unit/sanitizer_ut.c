@@ -53,7 +53,8 @@ each_policy_scrubs_in_its_own_time(void)
 
 		set_up_sanitizer(policy, 1);
 		overwrite_one(5);
-		let_pass(100 * TT_MSEC);
+		/* Only for the one policy is expiry itself hurried. */
+		let_pass((policy == TT_SANITIZE_IMMEDIATE ? 100 : 400) * TT_MSEC);
 		CU_ASSERT_EQUAL(copies_on_disk(5, 0), !is_prompt);
 		for (uint32_t i = 0; i < TT_SANITIZE_PERIOD; i++) {
 			read_page(5, TT_LIVE);
@@ -101,6 +102,8 @@ turning_it_on_scrubs_what_expired_before_a_restart(void)
 	set_up_sanitizer(TT_SANITIZE_OFF, 1);
 	overwrite_one(5);
 	live_for(1);
+	CU_ASSERT_EQUAL(data_pages(), PAGES);
+	flush();
 	CU_ASSERT_EQUAL(restart(true), 0);
 	CU_ASSERT_EQUAL(copies_on_disk(5, 0), 1);
 	set_policy(TT_SANITIZE, TT_SANITIZE_PERIODIC);

@@ -48,14 +48,14 @@ the_list_says_what_deleting_a_snapshot_frees(void)
 	CU_ASSERT_EQUAL_FATAL(tree.snapshot_count, SPDK_COUNTOF(frees));
 	for (size_t i = 0; i < SPDK_COUNTOF(frees); i++) {
 		struct tt_pinning request = {0};
-		uint64_t kept = g_machine.history->store.contents.kept;
+		uint64_t kept = data_pages();
 
 		CU_ASSERT_EQUAL(tree.snapshots[i].frees_pages, frees[i]);
 		if (frees[i] > 0) {
 			memcpy(request.pin.name, tree.snapshots[i].name, TT_NAME_SIZE);
 			CU_ASSERT_EQUAL(RUN_TASK(&g_tt_unpin, &request), 0);
 			let_pass(TT_SEC);
-			CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, kept - frees[i]);
+			CU_ASSERT_EQUAL(data_pages(), kept - frees[i]);
 		}
 	}
 	free(tree.snapshots);
@@ -77,10 +77,11 @@ generations_outlive_their_ancestors_and_leave_nothing(void)
 		CU_ASSERT_EQUAL(await_task(), 0);
 	}
 	let_pass(TT_SEC);
+	flush();
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL(g_machine.history->volume_count, 1);
-	CU_ASSERT_EQUAL(g_machine.history->versions.used, 100);
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 100);
+	CU_ASSERT_EQUAL(tt_history_versions(g_machine.history), 100);
+	CU_ASSERT_EQUAL(data_pages(), 100);
 	CU_ASSERT_EQUAL(read_page(1, TT_LIVE), 2001);
 	tear_down();
 }
@@ -137,7 +138,7 @@ long_copies_go_in_steps(void)
 		write_pages(page, 20, page + 1);
 	}
 	CU_ASSERT_EQUAL(copy_bytes(0, 2000 * (uint64_t)PAGE, 1200 * (uint64_t)PAGE), 0);
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.kept, 1200);
+	CU_ASSERT_EQUAL(data_pages(), 1200);
 	CU_ASSERT_EQUAL(read_page(3199, TT_LIVE), 1181);
 
 	CU_ASSERT_EQUAL(copy_bytes(TT_SIM_SECTOR, 3500 * (uint64_t)PAGE, 100 * (uint64_t)PAGE), 0);
@@ -148,34 +149,43 @@ long_copies_go_in_steps(void)
 	tear_down();
 }
 
-/* A long rollback places its last page at once, but no version holds that until the very end. */
+/* A long rollback places its last page at once, but no version holds that until the fill ends. */
 static void
 cleaning_may_move_the_edge_of_a_rollback(void)
 {
 	struct tt_blueprint blueprint = small_store();
 	struct tt_rollback rollback = {.length = 1023 * (uint64_t)PAGE + TT_SIM_SECTOR,
 				       .to = when_seq(0)};
-	struct tt_store *store;
 	uint8_t bytes[TT_PLACEMENT_SIZE];
 	struct tt_encoder out = tt_encoder(bytes, sizeof(bytes));
+	struct tt_record move = {TT_RECORD_MOVE, 1, TT_PLACEMENT_SIZE, .placements = bytes};
+	uint32_t words[PAGE / sizeof(uint32_t)];
+	const struct tt_bulk_edge *edge;
 	struct tt_placement moved;
+	struct tt_store *store;
 
 	set_up(&blueprint);
 	store = &g_machine.history->store;
-	write_pages(1023, 1, 1);
-	g_machine.env.slice = 4;
+	for (uint64_t page = 0; page < 1024; page += 32) {
+		write_pages(page, 32, 1);
+	}
 	start_task(&g_tt_rollback, &rollback.task);
-	while (g_machine.engine->records.bulk.volume == NULL) {
+	while (tt_volume_bulk_from(volume(), 0) == NULL) {
 		tt_sim_step(&g_machine);
 	}
-	moved.content = g_machine.engine->records.bulk.edge_contents[TT_LAST_EDGE];
-	moved.crc = tt_content(&store->contents, moved.content)->crc;
-	moved.location = tt_segments_allocate(store, TT_STREAM_PAST, 0);
+
+	edge = &tt_volume_bulk_from(volume(), 0)->bulk->edges[TT_LAST_EDGE];
+	moved = (struct tt_placement){edge->id, tt_segments_allocate(store, TT_STREAM_PAST, 0),
+				      edge->crc};
+	memcpy(g_machine.disk.visible + moved.location * PAGE,
+	       g_machine.disk.visible + offset_of_content(edge->id), PAGE);
 	tt_placement_put(&out, moved);
-	CU_ASSERT(
-		tt_store_apply(store, &(struct tt_record){TT_RECORD_MOVE, 1, .placements = bytes}));
-	CU_ASSERT_EQUAL(tt_content(&store->contents, moved.content)->location, moved.location);
+	CU_ASSERT(tt_store_apply(store, &move));
 	CU_ASSERT_EQUAL(await_task(), 0);
+	seal();
+	CU_ASSERT_EQUAL(offset_of(1023), moved.location * PAGE);
+	CU_ASSERT_EQUAL(read_bytes(1023, TT_LIVE, words), 0);
+	CU_ASSERT(words[0] == 0 && words[TT_SIM_SECTOR / sizeof(*words)] == 1);
 	tear_down();
 }
 

@@ -209,7 +209,8 @@ an_old_version_keeps_its_time_to_the_second(void)
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_KEEP_HISTORY, false);
 	let_pass(TT_SEC);
-	CU_ASSERT_EQUAL(g_machine.history->change_count, 0);
+	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, newest());
+	CU_ASSERT_EQUAL(tt_history_versions(g_machine.history), 2);
 	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &after), 0);
 	CU_ASSERT_EQUAL(entries[1].seq, 3);
 	CU_ASSERT((uint64_t)(entries[0].wall - entries[1].wall) < TT_SEC);

@@ -43,12 +43,7 @@ close_all(void)
 static void
 damage(uint64_t page, uint64_t seq)
 {
-	const struct tt_contents *contents = &g_machine.history->store.contents;
-	uint32_t id = tt_versions_get(volume(), page, seq).content;
-
-	id = tt_refcounts(contents, id).form == TT_PACKED ? tt_content(contents, id)->pack : id;
-	tt_sim_disk_damage(&g_machine.disk,
-			   (uint64_t)tt_content(contents, id)->location * PAGE + 99);
+	tt_sim_disk_damage(&g_machine.disk, offset_of_content(content_at(page, seq).id) + 99);
 }
 
 static void
@@ -96,21 +91,24 @@ static void
 every_delta_that_needs_a_damaged_page_is_found(void)
 {
 	struct tt_blueprint blueprint = small_store();
+	const struct tt_history *history;
 	uint64_t seqs[4], unreadable = 0;
 	uint8_t bytes[PAGE];
 
 	blueprint.policy.values[TT_DELTA] = true;
 	set_up(&blueprint);
+	history = g_machine.history;
 	for (uint32_t i = 0; i < 4; i++) {
 		seqs[i] = write_edits(50, i);
 	}
 	for (int i = 0; i < 4; i++) {
 		let_pass(TT_SEC);
 	}
-	CU_ASSERT_EQUAL(g_machine.history->store.contents.packed, 150);
+	CU_ASSERT(history->tallies[TT_PACKED_ROWS] > 140);
 	start(100);
 	finish();
-	CU_ASSERT(g_verifier.checked == 200 && g_verifier.findings.count == 0);
+	CU_ASSERT_EQUAL(g_verifier.checked, 200 + history->packs + history->index_pages);
+	CU_ASSERT_EQUAL(g_verifier.findings.count, 0);
 
 	damage(0, seqs[0]);
 	damage(49, seqs[3]);
@@ -148,7 +146,8 @@ it_keeps_its_pace_and_holds_nothing_up(void)
 	/* More than the store holds was written, so expiry and cleaning went on. */
 	CU_ASSERT(g_machine.engine->io.writer.host_bytes > 20 * TT_MIB);
 	CU_ASSERT(g_verifier.stage == TT_VERIFIER_DONE && g_verifier.findings.count == 0);
-	CU_ASSERT(g_verifier.checked > 900);
+	/* It does not go back for what is written behind it. */
+	CU_ASSERT(g_verifier.checked > g_verifier.total / 2);
 	CU_ASSERT(g_machine.now - started >= (g_verifier.checked - 32) * PAGE * TT_SEC / TT_MIB);
 
 	start(100);

@@ -2,176 +2,135 @@
 
 #include "delta/bins.h"
 
-#include "store/store.h"
+/* A slot goes in the first of the latest few packs that has room. */
+#define OPEN_PACKS 16U
 
-/* It bounds the checksums of one poll, and how long a channel is kept from guests. */
-#define BINS_SIZE (256 * TT_KIB)
+struct pack {
+	uint32_t size;
+	uint32_t slots;
+	bool is_owed;
+	/* Among the bins. */
+	uint32_t page;
+};
 
-int
-tt_bins_init(struct tt_bins *bins, struct tt_store *store)
+static uint32_t
+most_pages(const struct tt_history *history)
 {
-	size_t page_size = store->super.geometry.page_size;
+	return spdk_min(spdk_min(TT_BINS_SIZE / history->page_size, TT_MAX_STAGED_PAGES),
+			tt_editor_room(history) / 2);
+}
 
-	bins->capacity =
-		spdk_min(spdk_min(BINS_SIZE / page_size, TT_BINS), store->segments.pages_each);
-	bins->buffer = store->env->alloc_buffer(store->env, bins->capacity * page_size);
-	return bins->buffer != NULL ? 0 : -ENOMEM;
+uint32_t
+tt_bins_room(const struct tt_history *history)
+{
+	return most_pages(history) / 2;
+}
+
+static int
+compare_ends(const void *one, const void *other)
+{
+	const struct tt_row *a = ((const struct tt_job *)one)->row,
+			    *b = ((const struct tt_job *)other)->row;
+
+	return a->end != b->end ? (a->end > b->end) - (a->end < b->end) : (a > b) - (a < b);
+}
+
+/* Returns how many packs there are. */
+static uint32_t
+plan_packs(struct tt_jobs *jobs, struct pack *packs, uint32_t most)
+{
+	uint32_t count = 0, page_size = jobs->volume->history->page_size;
+
+	for (struct tt_job *job = jobs->list; job < jobs->list + jobs->count; job++) {
+		uint32_t size = TT_SLOT_HEADER_SIZE + job->slot.size,
+			 index = tt_sub_or_zero(count, OPEN_PACKS);
+
+		if (job->result != TT_JOB_SLOT) {
+			continue;
+		}
+		while (index < count && (packs[index].size + size > page_size ||
+					 packs[index].slots == TT_MAX_PACK_SLOTS)) {
+			index++;
+		}
+		if (index == most) {
+			job->result = TT_JOB_LEFT;
+			continue;
+		}
+		count += index == count;
+		job->page = index;
+		job->place = packs[index].slots++;
+		packs[index].size += size;
+		packs[index].is_owed |= job->is_owed;
+	}
+	return count;
+}
+
+static uint32_t
+add_page(struct tt_bins *bins, enum tt_stage_kind kind, uint32_t slots)
+{
+	bins->kinds[bins->count] = kind;
+	bins->slots[bins->count] = slots;
+	return bins->count++;
 }
 
 void
-tt_bins_fini(struct tt_bins *bins, struct tt_store *store)
+tt_bins_fill(struct tt_bins *bins, struct tt_jobs *jobs)
 {
-	store->env->free_buffer(store->env, bins->buffer);
-}
+	size_t page_size = jobs->volume->history->page_size;
+	struct pack packs[TT_MAX_STAGED_PAGES] = {0};
+	struct tt_encoder outs[TT_MAX_STAGED_PAGES];
+	uint32_t count;
 
-static uint8_t *
-page_of(const struct tt_bins *bins, const struct tt_store *store, uint32_t index)
-{
-	return bins->buffer + (size_t)index * store->super.geometry.page_size;
-}
-
-/* The first bin with room, which may be a new one; or NULL. */
-static struct tt_bin *
-first_fit(struct tt_bins *bins, const struct tt_store *store, size_t size)
-{
-	for (uint32_t i = 0; i < bins->count; i++) {
-		if (tt_encoder_room(&bins->bins[i].out) >= size &&
-		    bins->bins[i].slots < TT_MAX_PACK_SLOTS) {
-			return &bins->bins[i];
+	qsort(jobs->list, jobs->count, sizeof(*jobs->list), compare_ends);
+	bins->count = 0;
+	for (struct tt_job *job = jobs->list; job < jobs->list + jobs->count; job++) {
+		if (job->result == TT_JOB_RAW_PAGE) {
+			job->page = add_page(bins, TT_STAGE_RAW_PAGES, 1);
+			memcpy(bins->pages + job->page * page_size, job->slot.bytes, page_size);
 		}
 	}
-	if (bins->count == bins->capacity) {
-		return NULL;
-	}
-	bins->bins[bins->count] =
-		(struct tt_bin){.out = tt_encoder(page_of(bins, store, bins->count),
-						  store->super.geometry.page_size)};
-	return &bins->bins[bins->count++];
-}
-
-bool
-tt_bins_add_slot(struct tt_bins *bins, struct tt_store *store, const struct tt_slot *slot,
-		 bool is_owed)
-{
-	struct tt_bin *bin = first_fit(bins, store, TT_SLOT_HEADER_SIZE + slot->size);
-
-	if (bin == NULL) {
-		return false;
-	}
-	tt_slot_put(&bin->out, slot);
-	bin->slots++;
-	bin->is_owed |= is_owed;
-	assert(bins->member_count < TT_MAX_JOBS);
-	bins->members[bins->member_count++] =
-		(struct tt_bin_member){bin - bins->bins, slot->content, slot->reference};
-	return true;
-}
-
-bool
-tt_bins_add_raw(struct tt_bins *bins, struct tt_store *store, uint32_t content, const void *page)
-{
-	struct tt_bin *bin = first_fit(bins, store, store->super.geometry.page_size);
-
-	if (bin != NULL) {
-		tt_put_bytes(&bin->out, page, store->super.geometry.page_size);
-		bin->raw = content;
-	}
-	return bin != NULL;
-}
-
-static void
-commit_done(struct tt_commit *commit, int status)
-{
-	struct tt_bins_commit *record = SPDK_CONTAINEROF(commit, struct tt_bins_commit, commit);
-
-	record->pending = false;
-	tt_resume(record->pauses, TT_PAUSE_PACKS_IN_FLIGHT);
-}
-
-/* A pack that would save nothing is not written. */
-static bool
-goes_in(const struct tt_bin *bin, uint16_t type)
-{
-	return type == TT_RECORD_UNPACK ? bin->raw != 0 : bin->slots > 1 || bin->is_owed;
-}
-
-/* Unlike cleaning, this frees no segment, so it keeps out of the reserve. */
-static bool
-send_record(struct tt_bins *bins, struct tt_store *store, struct tt_bins_commit *record,
-	    uint16_t type)
-{
-	uint32_t crcs[TT_BINS], contents[TT_BINS], indexes[TT_BINS], count = 0, slots = 0;
-	uint8_t body[TT_MAX_JOBS * TT_MEMBER_SIZE];
-	struct tt_encoder out = tt_encoder(body, sizeof(body));
-	void *pages[TT_BINS];
-
-	if (record->sent) {
-		return true;
-	}
-	for (uint32_t i = 0; i < bins->count; i++) {
-		indexes[i] = count;
-		if (goes_in(&bins->bins[i], type)) {
-			memset(bins->bins[i].out.next, 0, tt_encoder_room(&bins->bins[i].out));
-			contents[count] = bins->bins[i].raw;
-			pages[count++] = page_of(bins, store, i);
+	count = plan_packs(jobs, packs, most_pages(jobs->volume->history) - bins->count);
+	for (uint32_t i = 0; i < count; i++) {
+		if (packs[i].slots > 1 || packs[i].is_owed) {
+			packs[i].page = add_page(bins, TT_STAGE_PACKS, packs[i].slots);
+			outs[i] = tt_encoder(
+				memset(bins->pages + packs[i].page * page_size, 0, page_size),
+				page_size);
 		}
 	}
-	for (uint32_t i = 0; i < bins->member_count; i++) {
-		const struct tt_bin_member *member = &bins->members[i];
-
-		if (goes_in(&bins->bins[member->bin], type)) {
-			tt_member_put(&out, indexes[member->bin], member->content,
-				      member->reference);
-			slots++;
+	for (struct tt_job *job = jobs->list; job < jobs->list + jobs->count; job++) {
+		if (job->result == TT_JOB_SLOT && (packs[job->page].slots > 1 || job->is_owed)) {
+			tt_slot_put(&outs[job->page], &job->slot);
+			job->page = packs[job->page].page;
+		} else if (job->result == TT_JOB_SLOT) {
+			job->result = TT_JOB_NO_GAIN;
 		}
 	}
-	record->commit = (struct tt_commit){
-		.type = type,
-		.page_count = count,
-		.body = body,
-		.body_size = out.next - body,
-		.pages = pages,
-		.crcs = crcs,
-		.contents = type == TT_RECORD_UNPACK ? contents : NULL,
-		.stream = type == TT_RECORD_UNPACK ? TT_STREAM_PRESENT : bins->stream,
-		.work = count + 2 * slots,
-		.done = commit_done,
-	};
-	if (count > 0) {
-		if (tt_segments_spare(store) <= 0 ||
-		    tt_is_paused(&store->pauses, TT_WORK_PACKING) ||
-		    !tt_journal_has_room(store, &record->commit)) {
-			return false;
-		}
-		for (uint32_t i = 0; i < count; i++) {
-			crcs[i] = tt_crc(pages[i], store->super.geometry.page_size);
-		}
-		tt_journal_append(store, &record->commit);
-		record->pending = true;
-		record->pauses = &store->pauses;
-		tt_pause(record->pauses, TT_PAUSE_PACKS_IN_FLIGHT);
-		bins->pages_written += count;
-		bins->slots_written += slots;
-	}
-	record->sent = true;
-	return true;
-}
-
-bool
-tt_bins_write(struct tt_bins *bins, struct tt_store *store)
-{
-	if (!send_record(bins, store, &bins->packs, TT_RECORD_PACK) ||
-	    !send_record(bins, store, &bins->raws, TT_RECORD_UNPACK) || tt_bins_in_flight(bins)) {
-		return false;
-	}
-	tt_bins_clear(bins);
-	return true;
+	bins->pages_written += bins->count;
 }
 
 void
-tt_bins_clear(struct tt_bins *bins)
+tt_bins_give(const struct tt_bins *bins, const struct tt_job *job)
 {
-	assert(!tt_bins_in_flight(bins));
-	bins->count = bins->member_count = 0;
-	bins->packs.sent = bins->raws.sent = false;
+	if (job->result == TT_JOB_RAW_PAGE) {
+		tt_row_set_content(job->row, TT_RAW, bins->ids[job->page], bins->crcs[job->page]);
+		job->row->flags |= job->unpacks ? 0 : TT_ROW_TRIED;
+		return;
+	}
+	tt_row_set_content(
+		job->row, TT_PACKED, bins->ids[job->page],
+		tt_packed_extra(bins->crcs[job->page], job->place, bins->slots[job->page]));
+	job->row->flags |= job->height << TT_HEIGHT_SHIFT;
+	job->row->reference = job->reference;
+}
+
+void
+tt_bins_hold(const struct tt_bins *bins, struct tt_effects *effects, bool is_live)
+{
+	for (uint32_t page = 0; page < bins->count; page++) {
+		for (uint32_t slot = 0; slot < bins->slots[page]; slot++) {
+			tt_effects_recount(effects, is_live ? TT_HOLD_LIVE : TT_HOLD_PAST,
+					   bins->ids[page], 0);
+		}
+	}
 }

@@ -1,75 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The pages that a batch is filling: packs, each slot in the first that has room, and contents that
- * become raw again. They go to the journal together, with the slots in the order they came.
+ * The pages that an edit's jobs fill: packs, and contents that become raw again. Slots are taken in
+ * the order in which their versions ended, so that a pack expires as a whole.
  */
 
 #ifndef TT_DELTA_BINS_H
 #define TT_DELTA_BINS_H
 
-#include "store/journal.h"
-#include "store/pack.h"
-#include "store/pauses.h"
+#include "delta/jobs.h"
 
-#define TT_BINS 16U
-#define TT_MAX_JOBS 320U
-
-struct tt_bin {
-	struct tt_encoder out;
-	uint32_t slots;
-	/* It replaces a slot, so it is written even if it has only one. */
-	bool is_owed;
-	/* If not 0, the page is this content itself. */
-	uint32_t raw;
-};
-
-struct tt_bin_member {
-	uint32_t bin;
-	uint32_t content;
-	uint32_t reference;
-};
-
-struct tt_bins_commit {
-	struct tt_commit commit;
-	struct tt_pauses *pauses;
-	bool sent;
-	bool pending;
-};
+#define TT_BINS_SIZE TT_MIB
 
 struct tt_bins {
-	uint8_t *buffer;
-	uint32_t capacity;
+	uint8_t *pages;
 	uint32_t count;
-	struct tt_bin bins[TT_BINS];
-	struct tt_bin_member members[TT_MAX_JOBS];
-	uint32_t member_count;
-	enum tt_stream stream;
-	struct tt_bins_commit packs;
-	struct tt_bins_commit raws;
-
+	enum tt_stage_kind kinds[TT_MAX_STAGED_PAGES];
+	uint32_t slots[TT_MAX_STAGED_PAGES];
+	/* Once they are staged. */
+	uint64_t ids[TT_MAX_STAGED_PAGES];
+	uint32_t crcs[TT_MAX_STAGED_PAGES];
 	/* Since the load. */
 	uint64_t pages_written;
-	uint64_t slots_written;
 };
 
-int tt_bins_init(struct tt_bins *bins, struct tt_store *store);
-void tt_bins_fini(struct tt_bins *bins, struct tt_store *store);
+/* How many pages the results of the jobs may take, so that they seldom fail to fit. */
+uint32_t tt_bins_room(const struct tt_history *history);
 
-/* Each is false if there is no room until the bins are written. */
-bool tt_bins_add_slot(struct tt_bins *bins, struct tt_store *store, const struct tt_slot *slot,
-		      bool is_owed);
-bool tt_bins_add_raw(struct tt_bins *bins, struct tt_store *store, uint32_t content,
-		     const void *page);
+/* A slot that would have a pack to itself gains nothing, and is left out unless it is owed. */
+void tt_bins_fill(struct tt_bins *bins, struct tt_jobs *jobs);
 
-/* Polled until it is true; then the bins are empty. */
-bool tt_bins_write(struct tt_bins *bins, struct tt_store *store);
-void tt_bins_clear(struct tt_bins *bins);
+/* Once they are staged: gives the job's row its new content. The old one is the caller's to release
+ * first. */
+void tt_bins_give(const struct tt_bins *bins, const struct tt_job *job);
 
-static inline bool
-tt_bins_in_flight(const struct tt_bins *bins)
-{
-	return bins->packs.pending || bins->raws.pending;
-}
+/* Takes the holds of all those rows. */
+void tt_bins_hold(const struct tt_bins *bins, struct tt_effects *effects, bool is_live);
 
 #endif

@@ -10,15 +10,15 @@
 #define RELATED_SHARE 16U
 
 bool
-tt_delta_encode(struct tt_slot *slot, const void *page, const void *reference, uint8_t *scratch,
+tt_delta_encode(struct tt_slot *slot, const void *page, const void **reference, uint8_t *scratch,
 		uint32_t page_size)
 {
 	uint8_t *difference = scratch, *delta = scratch + page_size, *alone = delta + page_size;
 	uint32_t most = page_size - page_size / 8, size = 0;
 
 	slot->size = 0;
-	if (slot->reference != TT_ZERO_CONTENT &&
-	    (tt_xor(difference, page, reference, page_size) >= page_size / RELATED_SHARE ||
+	if (*reference != NULL &&
+	    (tt_xor(difference, page, *reference, page_size) >= page_size / RELATED_SHARE ||
 	     !tt_looks_random(difference, page_size))) {
 		slot->size = lzf_compress(difference, page_size, delta, most);
 		slot->bytes = delta;
@@ -28,7 +28,7 @@ tt_delta_encode(struct tt_slot *slot, const void *page, const void *reference, u
 		size = lzf_compress(page, page_size, alone, slot->size != 0 ? slot->size : most);
 	}
 	if (size != 0) {
-		slot->reference = TT_ZERO_CONTENT;
+		*reference = NULL;
 		slot->size = size;
 		slot->bytes = alone;
 	}

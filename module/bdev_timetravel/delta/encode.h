@@ -8,10 +8,10 @@
 #include "store/pack.h"
 
 /*
- * Sets the slot's size and bytes, which lie in the scratch space of three pages, and clears its
- * reference if it is not used. False if the page is best left raw.
+ * Sets the slot's size and bytes, which lie in the scratch space of three pages. The reference may
+ * be NULL, and is set to that if it is not used. False if the page is best left raw.
  */
-bool tt_delta_encode(struct tt_slot *slot, const void *page, const void *reference,
+bool tt_delta_encode(struct tt_slot *slot, const void *page, const void **reference,
 		     uint8_t *scratch, uint32_t page_size);
 
 #endif

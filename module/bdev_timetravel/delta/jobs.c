@@ -2,8 +2,8 @@
 
 #include "delta/jobs.h"
 
+#include "delta/bins.h"
 #include "delta/encode.h"
-#include "store/store.h"
 
 #define LANES_SIZE (256 * TT_KIB)
 /* So many bytes are encoded in the time of one random memory access. */
@@ -24,7 +24,8 @@ tt_jobs_init(struct tt_jobs *jobs, struct tt_store *store)
 		}
 	}
 	jobs->scratch = malloc(3 * page_size);
-	return jobs->scratch != NULL ? tt_bins_init(&jobs->bins, store) : -ENOMEM;
+	jobs->arena = malloc(TT_BINS_SIZE / 2);
+	return jobs->scratch != NULL && jobs->arena != NULL ? 0 : -ENOMEM;
 }
 
 void
@@ -35,7 +36,7 @@ tt_jobs_fini(struct tt_jobs *jobs, struct tt_store *store)
 		tt_unpacker_fini(&jobs->lanes[i].unpacker, store);
 	}
 	free(jobs->scratch);
-	tt_bins_fini(&jobs->bins, store);
+	free(jobs->arena);
 }
 
 static void
@@ -50,126 +51,132 @@ lane_done(struct tt_fetch *fetch, int status)
 	}
 }
 
-static void
+void
+tt_jobs_begin(struct tt_jobs *jobs, const struct tt_volume *volume, uint32_t pages)
+{
+	jobs->volume = volume;
+	jobs->count = jobs->weight = jobs->next_read = jobs->next_encoded = 0;
+	jobs->results = tt_encoder(jobs->arena, (size_t)pages * volume->history->page_size);
+}
+
+static int
+recipe_of(const struct tt_volume *volume, const struct tt_row *row, struct tt_recipe *recipe)
+{
+	struct tt_content content;
+	int rc = tt_row_content(volume, row, row->seq, &content);
+
+	return rc != 0 ? rc : tt_content_recipe(&content, recipe);
+}
+
+/* False if it must wait for the index. */
+static bool
 start_read(struct tt_jobs *jobs, struct tt_store *store)
 {
 	struct tt_lane *lane = &jobs->lanes[jobs->next_read % jobs->lane_count];
-	struct tt_job *job = &jobs->list[jobs->next_read++];
+	struct tt_job *job = &jobs->list[jobs->next_read];
+	struct tt_cursor cursor = {jobs->volume, job->row->page, .seq = job->reference};
+	struct tt_recipe recipes[2];
+	struct tt_row reference;
+	int rc = recipe_of(jobs->volume, job->row, &recipes[0]);
 
+	if (rc == 0 && job->reference != 0) {
+		rc = tt_cursor_row(&cursor, &reference);
+		rc = rc != 0 ? rc : recipe_of(jobs->volume, &reference, &recipes[1]);
+	}
+	if (rc == -EINPROGRESS) {
+		return false;
+	}
+	jobs->next_read++;
 	lane->fetch.store = store;
 	lane->fetch.done = lane_done;
 	lane->fetch.unpacker = &lane->unpacker;
-	if (!tt_fetch_add(&lane->fetch, job->content, lane->pages)) {
-		lane->status = -ENOENT;
-		return;
-	}
-	if (job->reference != TT_ZERO_CONTENT &&
-	    !tt_fetch_add(&lane->fetch, job->reference,
-			  lane->pages + store->super.geometry.page_size)) {
-		job->reference = TT_ZERO_CONTENT;
+	if (rc != 0 || !tt_fetch_add_recipe(&lane->fetch, &recipes[0], lane->pages) ||
+	    (job->reference != 0 &&
+	     !tt_fetch_add_recipe(&lane->fetch, &recipes[1],
+				  lane->pages + store->super.geometry.page_size))) {
+		tt_fetch_cancel(&lane->fetch);
+		lane->status = -EIO;
+		return true;
 	}
 	jobs->reads += lane->fetch.page_count + lane->unpacker.step_count;
 	lane->status = -EINPROGRESS;
 	lane->start_time = store->now;
 	tt_fetch_start(&lane->fetch, &store->media);
+	return true;
 }
 
-/* False if the bins must be written first. */
-static bool
-encode(struct tt_jobs *jobs, struct tt_store *store, const struct tt_job *job, const uint8_t *page)
+static void
+encode(struct tt_jobs *jobs, struct tt_store *store, struct tt_job *job, const uint8_t *page)
 {
-	struct tt_contents *contents = &store->contents;
-	union tt_refcounts counts = tt_refcounts(contents, job->content);
 	uint32_t page_size = store->super.geometry.page_size;
-	struct tt_slot slot = {.content = job->content, .reference = job->reference};
+	const void *reference = job->reference != 0 ? page + page_size : NULL;
 	uint64_t start = tt_store_clock(store);
-	bool packs;
+	bool packs = !job->unpacks &&
+		     tt_delta_encode(&job->slot, page, &reference, jobs->scratch, page_size);
 
-	if (!tt_is_referenced(counts)) {
-		return true;
+	if (!job->unpacks) {
+		tt_costs_note(&store->costs, TT_COST_DELTA, tt_store_clock(store) - start, 1);
+		jobs->encodings++;
 	}
-	if (counts.height == TT_MAX_CHAIN) {
-		slot.reference = TT_ZERO_CONTENT;
-	}
-	packs = !job->unpacks &&
-		tt_delta_encode(&slot, page, page + page_size, jobs->scratch, page_size);
-	if (!packs && counts.form == TT_PACKED) {
-		return tt_bins_add_raw(&jobs->bins, store, job->content, page);
-	}
-	tt_costs_note(&store->costs, TT_COST_DELTA, tt_store_clock(store) - start, 1);
-	jobs->encodings++;
-	/* A slot over half a page may find no companion. Either way it is not read again. */
-	if (counts.form == TT_RAW && (!packs || slot.size > page_size / 2)) {
-		counts.form = TT_LEFT_RAW;
-		tt_content_set_refcounts(contents, job->content, counts);
+	job->result = packs ? TT_JOB_SLOT : job->is_owed ? TT_JOB_RAW_PAGE : TT_JOB_NO_GAIN;
+	job->reference = packs && reference != NULL ? job->reference : 0;
+	if (job->result == TT_JOB_NO_GAIN) {
+		return;
 	}
 	if (!packs) {
-		return true;
+		job->slot = (struct tt_slot){.size = page_size, .bytes = page};
 	}
-	/* Now, as the reference's own turn may come before this is applied. */
-	if (slot.reference != TT_ZERO_CONTENT) {
-		tt_content_raise(contents, slot.reference, counts.height + 1U);
-	}
-	slot.crc = tt_crc(page, page_size);
-	return tt_bins_add_slot(&jobs->bins, store, &slot, counts.form == TT_PACKED);
+	job->slot.crc = packs ? tt_crc(page, page_size) : 0;
+	tt_put_bytes(&jobs->results, job->slot.bytes, job->slot.size);
+	job->slot.bytes = jobs->results.next - job->slot.size;
 }
 
 static bool
-encode_some(struct tt_jobs *jobs, struct tt_store *store)
+has_room(const struct tt_jobs *jobs)
 {
+	return tt_encoder_room(&jobs->results) >= jobs->volume->history->page_size;
+}
+
+bool
+tt_jobs_in_flight(const struct tt_jobs *jobs)
+{
+	for (uint32_t i = 0; i < jobs->lane_count; i++) {
+		if (jobs->lanes[i].status == -EINPROGRESS) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+tt_jobs_poll(struct tt_jobs *jobs)
+{
+	struct tt_store *store = &jobs->volume->history->store;
 	uint32_t work = 0;
 
-	while (!jobs->writing && jobs->next_encoded < jobs->next_read && work < store->env->slice) {
+	for (; jobs->next_encoded < jobs->next_read && work < store->env->slice && has_room(jobs);
+	     jobs->next_encoded++) {
 		const struct tt_lane *lane = &jobs->lanes[jobs->next_encoded % jobs->lane_count];
 
 		if (lane->status == -EINPROGRESS) {
 			break;
 		}
 		work += store->super.geometry.page_size / ENCODING_SPEED;
-		/* What cannot be read stays as it is. */
-		jobs->unreadable += lane->status == -EIO;
-		if (lane->status != 0 ||
-		    encode(jobs, store, &jobs->list[jobs->next_encoded], lane->pages)) {
-			jobs->writing = ++jobs->next_encoded == jobs->count;
-		} else {
-			jobs->writing = true;
+		jobs->list[jobs->next_encoded].result = TT_JOB_UNREADABLE;
+		if (lane->status == 0) {
+			encode(jobs, store, &jobs->list[jobs->next_encoded], lane->pages);
 		}
 	}
-	return work > 0;
-}
-
-bool
-tt_jobs_poll(struct tt_jobs *jobs, struct tt_store *store)
-{
-	bool progress = encode_some(jobs, store);
-
-	while (jobs->next_read < spdk_min(jobs->count, jobs->next_encoded + jobs->lane_count)) {
-		start_read(jobs, store);
-		progress = true;
+	while (has_room(jobs) &&
+	       jobs->next_read < spdk_min(jobs->count, jobs->next_encoded + jobs->lane_count) &&
+	       start_read(jobs, store)) {
+		work++;
 	}
-	if (jobs->writing && tt_bins_write(&jobs->bins, store)) {
-		jobs->writing = false;
-		if (jobs->next_encoded == jobs->count) {
-			tt_jobs_drop(jobs);
-		}
-		progress = true;
+	if ((jobs->next_encoded == jobs->count || !has_room(jobs)) && !tt_jobs_in_flight(jobs)) {
+		/* The list is about to be sorted, after which cutting it short would lose results.
+		 */
+		jobs->count = jobs->next_read = jobs->next_encoded;
+		return 0;
 	}
-	return progress;
-}
-
-bool
-tt_jobs_drop(struct tt_jobs *jobs)
-{
-	for (uint32_t i = 0; i < jobs->lane_count; i++) {
-		if (jobs->lanes[i].status == -EINPROGRESS) {
-			return false;
-		}
-	}
-	if (tt_bins_in_flight(&jobs->bins)) {
-		return false;
-	}
-	tt_bins_clear(&jobs->bins);
-	jobs->count = jobs->next_read = jobs->next_encoded = 0;
-	jobs->writing = false;
-	return true;
+	return work > 0 ? -EINPROGRESS : -EAGAIN;
 }

@@ -1,23 +1,44 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A list of contents to give another form. They are read side by side, encoded in order, and put in
- * bins. The caller watches the contents meanwhile, so an id either means what it did or is unused.
+ * Rows of one group that are to get another form. Their contents are read side by side, and encoded
+ * in order. The caller has the editor's turn, so the rows stay what they are.
  */
 
 #ifndef TT_DELTA_JOBS_H
 #define TT_DELTA_JOBS_H
 
-#include "delta/bins.h"
-#include "index/changes.h"
 #include "store/unpacker.h"
+#include "upkeep/editor.h"
 
 #define TT_LANES 16U
+/* So many fit in one COMMIT. A delta of format 1 counts for its whole chain. */
+#define TT_MAX_JOBS 800U
+
+enum tt_job_result {
+	/* There was no room for it in this edit. */
+	TT_JOB_LEFT,
+	TT_JOB_UNREADABLE,
+	TT_JOB_NO_GAIN,
+	TT_JOB_SLOT,
+	TT_JOB_RAW_PAGE,
+};
 
 struct tt_job {
-	uint32_t content;
-	uint32_t reference;
+	struct tt_row *row;
+	/* The seq of the version to try a delta against, or 0. It is cleared if that is not used.
+	 */
+	uint64_t reference;
+	uint32_t height;
 	bool unpacks;
+	/* Its present form must go, whether or not that saves room. */
+	bool is_owed;
+
+	enum tt_job_result result;
+	struct tt_slot slot;
+	/* Where bins.h has put it. */
+	uint32_t page;
+	uint32_t place;
 };
 
 struct tt_lane {
@@ -30,17 +51,18 @@ struct tt_lane {
 };
 
 struct tt_jobs {
+	const struct tt_volume *volume;
 	struct tt_job list[TT_MAX_JOBS];
 	uint32_t count;
+	uint32_t weight;
 	uint32_t next_read;
 	uint32_t next_encoded;
 	struct tt_lane lanes[TT_LANES];
 	uint32_t lane_count;
 	uint8_t *scratch;
-	struct tt_bins bins;
-	bool writing;
-	/* How many could not be read, for the caller to clear. */
-	uint32_t unreadable;
+	/* The bytes of the results. */
+	uint8_t *arena;
+	struct tt_encoder results;
 
 	/* Since the load. */
 	uint64_t reads;
@@ -51,24 +73,32 @@ struct tt_jobs {
 int tt_jobs_init(struct tt_jobs *jobs, struct tt_store *store);
 void tt_jobs_fini(struct tt_jobs *jobs, struct tt_store *store);
 
-/* Whether the pages of one more change might not fit. */
+/* Their results may take so many pages. */
+void tt_jobs_begin(struct tt_jobs *jobs, const struct tt_volume *volume, uint32_t pages);
+
 static inline bool
-tt_jobs_are_nearly_full(const struct tt_jobs *jobs)
+tt_jobs_are_full(const struct tt_jobs *jobs)
 {
-	return jobs->count + TT_MAX_CHANGE_PAGES > TT_MAX_JOBS;
+	return jobs->weight + TT_MAX_CHAIN + 1 > TT_MAX_JOBS;
 }
 
 static inline void
 tt_jobs_add(struct tt_jobs *jobs, struct tt_job job)
 {
-	assert(jobs->count < TT_MAX_JOBS);
+	jobs->weight += tt_row_form(job.row) == TT_LEGACY ? TT_MAX_CHAIN + 1 : 1;
 	jobs->list[jobs->count++] = job;
 }
 
-/* True if there was work. They are done when the count is 0 again. */
-bool tt_jobs_poll(struct tt_jobs *jobs, struct tt_store *store);
+/* Leaves out those that it has not begun to read. */
+static inline void
+tt_jobs_cut_short(struct tt_jobs *jobs)
+{
+	jobs->count = jobs->next_read > 0 ? jobs->next_read : jobs->count;
+}
 
-/* Drops what is not written yet. Polled until no request is in flight, when it is true. */
-bool tt_jobs_drop(struct tt_jobs *jobs);
+/* 0 once all have their results. Pending as a step is. */
+int tt_jobs_poll(struct tt_jobs *jobs);
+
+bool tt_jobs_in_flight(const struct tt_jobs *jobs);
 
 #endif

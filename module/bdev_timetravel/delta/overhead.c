@@ -36,9 +36,9 @@ static void
 charge_packing(struct tt_packer *packer)
 {
 	struct tt_overhead *overhead = &packer->overhead;
-	const struct tt_jobs *jobs = &packer->jobs;
+	const struct tt_jobs *jobs = &packer->recode.jobs;
 	uint64_t reads = advance(&overhead->packer_reads, jobs->reads);
-	uint64_t writes = advance(&overhead->packer_writes, jobs->bins.pages_written);
+	uint64_t writes = advance(&overhead->packer_writes, packer->recode.bins.pages_written);
 	uint64_t deltas = advance(&overhead->encodings, jobs->encodings);
 
 	if (reads + writes + deltas > 0 &&
@@ -60,11 +60,15 @@ smooth(uint64_t *average, uint64_t sample)
 static uint64_t
 least_target(const struct tt_packer *packer)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
-	uint64_t pages = tt_contents_pages(contents), past = contents->kept - contents->present;
+	const struct tt_history *history = packer->history;
+	uint64_t pages = tt_history_data_pages(history),
+		 past_pages = pages - tt_history_live_pages(history);
+	uint64_t past =
+		tt_sub_or_zero(tt_history_versions(history), tt_history_written_pages(history));
 	uint64_t optional = spdk_min(tt_retention_pages_past_floor(packer->space), past);
 	uint64_t needed =
-		pages - (past == 0 ? 0 : optional * tt_contents_past_pages(contents) / past);
+		pages -
+		(past == 0 ? 0 : (uint64_t)((double)past_pages * (double)optional / (double)past));
 
 	return needed + tt_sub_or_zero(tt_segments_capacity(&packer->history->store), needed) /
 				HARMLESS_SHARE;
@@ -76,7 +80,7 @@ adapt(struct tt_packer *packer, uint64_t period)
 	struct tt_overhead *overhead = &packer->overhead;
 	uint64_t limit = packer->space->policy.values[TT_GC_OVERHEAD_PCT] * 10,
 		 cost = overhead->cleaning_per_mille;
-	uint64_t pages = tt_contents_pages(&packer->history->store.contents);
+	uint64_t pages = tt_history_data_pages(packer->history);
 
 	if (cost > limit) {
 		uint64_t step =
@@ -122,7 +126,5 @@ tt_overhead_excess(const struct tt_packer *packer)
 {
 	uint64_t target = packer->overhead.page_target;
 
-	return target == 0 ?
-		       0 :
-		       tt_sub_or_zero(tt_contents_pages(&packer->history->store.contents), target);
+	return target == 0 ? 0 : tt_sub_or_zero(tt_history_data_pages(packer->history), target);
 }

@@ -2,18 +2,20 @@
 
 #include "delta/packer.h"
 
-/* Fewer jobs than this leave most of a pack empty, and cost a write for little. */
-#define MIN_JOBS 64U
-#define MAX_LISTING_WORK 65536U
-/* A short batch is allowed for so many guest pages, and this many can be saved up. */
-#define SHORT_BATCH_PAGES 256U
-#define SHORT_BATCHES_SAVED 8U
+#include "space/garbage.h"
+
+/* Fewer versions than this leave most of a pack empty, and cost a write for little. One gains
+ * nothing. */
+#define MIN_VERSIONS 64U
+#define FEWEST_VERSIONS 2U
 #define LEFT_ALONE TT_SEC
-/* A batch that cannot be written lets go of its ids after this. */
-#define PATIENCE (200 * TT_MSEC)
-/* A batch that is mostly unreadable is tried again, for about as long as the lease bears that. */
+/* So many pages are unpacked at least, once there is room. */
+#define UNPACKED_TOGETHER 320U
+
+/* An edit that is mostly unreadable is tried again, for about as long as the lease bears that. */
 #define OUTAGE_PAUSE (500 * TT_MSEC)
 #define OUTAGE_TRIES 16U
+#define UNREADABLE_PAUSE (60 * TT_SEC)
 
 static bool
 is_left_alone(const struct tt_packer *packer)
@@ -43,197 +45,252 @@ may_pack(const struct tt_packer *packer)
 		is_urgent(packer));
 }
 
-static bool
-is_thorough(const struct tt_packer *packer)
+static uint64_t
+least_versions(const struct tt_packer *packer)
 {
-	return is_left_alone(packer) || is_urgent(packer);
+	return is_left_alone(packer) || is_urgent(packer) ? FEWEST_VERSIONS : MIN_VERSIONS;
+}
+
+/*
+ * The volume's oldest layer with versions to try, since a delta needs its reference to be raw. What
+ * a fill is about to share must stay raw too.
+ */
+static uint32_t
+oldest_untried(const struct tt_volume *volume, uint64_t least)
+{
+	if (volume->deleted || volume->tallies[TT_UNTRIED_ROWS] < least ||
+	    tt_volume_is_lent(volume, true)) {
+		return 0;
+	}
+	for (uint32_t i = 0; i < volume->layer_count; i++) {
+		if (volume->layers[i]->tallies[TT_UNTRIED_ROWS] >= FEWEST_VERSIONS &&
+		    volume->layers[i]->next_packing <= volume->history->now) {
+			return TT_FIRST_LAYER + i;
+		}
+	}
+	return 0;
+}
+
+static struct tt_volume *
+choose_layer(const struct tt_packer *packer, uint64_t least, uint32_t *number)
+{
+	struct tt_volume *volume, *chosen = NULL;
+
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		uint32_t oldest = oldest_untried(volume, least);
+
+		if (oldest != 0 &&
+		    (chosen == NULL || tt_volume_table(volume, oldest)->low <
+					       tt_volume_table(chosen, *number)->low)) {
+			chosen = volume;
+			*number = oldest;
+		}
+	}
+	return chosen;
+}
+
+/* Only what is sealed can be packed. Returns whether there is anything else. */
+static bool
+ask_for_seals(struct tt_packer *packer)
+{
+	bool is_pressed = is_urgent(packer), any = false;
+	struct tt_volume *volume;
+	struct tt_batch *batch;
+
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		TAILQ_FOREACH(batch, &volume->batches, link) {
+			uint64_t versions =
+				batch->is_guesswork ? batch->unsealed : batch->displaced;
+
+			if (versions == 0 ||
+			    versions + volume->tallies[TT_UNTRIED_ROWS] < FEWEST_VERSIONS ||
+			    volume->stuck_since != 0) {
+				continue;
+			}
+			any = true;
+			if (is_pressed && (packer->space->capacity.starved ||
+					   versions >= tt_batch_garbage(volume, batch).cost)) {
+				volume->wants_seal = true;
+			} else if (is_left_alone(packer) ||
+				   (versions >= MIN_VERSIONS &&
+				    tt_idle_is_now(&packer->io->idle, packer->history->now))) {
+				tt_scheduler_offer_seal(packer->space, volume);
+			}
+		}
+	}
+	return any;
+}
+
+/* A content with other holders would only be stored twice. */
+static int
+choose_untried(struct tt_recode *recode, struct tt_row *row)
+{
+	const struct tt_volume *volume = recode->edit->volume;
+
+	if (tt_row_form(row) != TT_RAW || (row->flags & TT_ROW_TRIED)) {
+		return 0;
+	}
+	if ((row->flags & TT_ROW_ORPHAN) || !tt_row_is_needed(volume, row) ||
+	    tt_row_is_lent(volume, row, true) ||
+	    tt_content_count(&volume->history->store.contents, row->content, TT_HOLDERS) != 1) {
+		row->flags |= TT_ROW_TRIED;
+		return 0;
+	}
+	return tt_recode_pack(recode, row, false);
 }
 
 static bool
-may_be_short(const struct tt_packer *packer)
+begin_packing(struct tt_packer *packer)
 {
-	return is_urgent(packer) ||
-	       (is_left_alone(packer) &&
-		packer->short_debt < packer->io->writer.host_pages +
-					     (uint64_t)SHORT_BATCHES_SAVED * SHORT_BATCH_PAGES);
+	uint32_t number = 0;
+	struct tt_volume *volume = choose_layer(packer, least_versions(packer), &number);
+	struct tt_table *layer = volume != NULL ? tt_volume_table(volume, number) : NULL;
+
+	if (layer == NULL) {
+		return false;
+	}
+	layer->packing_hint %= layer->count;
+	while (layer->groups[layer->packing_hint]->tallies[TT_UNTRIED_ROWS] == 0) {
+		layer->packing_hint = (layer->packing_hint + 1) % layer->count;
+	}
+	tt_recode_begin(&packer->recode, volume, number, layer->packing_hint, choose_untried);
+	packer->recode.gives_up = packer->outages > OUTAGE_TRIES || packer->gives_up;
+	return true;
 }
 
-/* Packing one version gains nothing, so it waits for the next change. */
-static bool
-is_spent(const struct tt_packer *packer)
+/* Each version is tried only once, so a passing fault must not count as a try. */
+static void
+settle_packing(struct tt_packer *packer, int rc)
 {
-	return packer->short_at_seq == packer->history->seq && packer->was_lone;
+	const struct tt_recode *recode = &packer->recode;
+	struct tt_history *history = packer->history;
+	bool is_outage = recode->unreadable > recode->jobs.next_encoded / 2;
+
+	packer->is_stuck = rc == -ENOSPC;
+	packer->gives_up = rc == 0 && recode->unreadable > 0 && !is_outage;
+	if (rc == -ECANCELED || history->store.failed) {
+		return;
+	}
+	packer->outages = is_outage || (rc != 0 && rc != -ENOSPC) ? packer->outages + 1 : 0;
+	if (packer->is_stuck || (packer->outages > 0 && packer->outages <= OUTAGE_TRIES)) {
+		packer->next_look = history->now + OUTAGE_PAUSE;
+	} else if (rc != 0) {
+		recode->rewriter->table->packing_hint++;
+		recode->rewriter->table->next_packing = history->now + UNREADABLE_PAUSE;
+	}
 }
 
 static bool
-will_free(const struct tt_packer *packer)
+must_stop(const struct tt_packer *packer)
 {
-	return packer->space->policy.values[TT_DELTA] && !packer->is_stuck &&
-	       !packer->history->store.failed &&
-	       ((packer->has_backlog && !is_spent(packer)) || packer->stage != TT_PACKER_RESTING);
+	const struct tt_store *store = &packer->history->store;
+
+	return tt_is_paused(&store->pauses, TT_WORK_BACKGROUND | TT_WORK_PACKING) || store->failed;
 }
 
 static bool
 look(struct tt_packer *packer)
 {
 	struct tt_history *history = packer->history;
+	bool packs = packer->space->policy.values[TT_DELTA];
+	uint32_t number = 0;
 
-	if (history->now < packer->next_look ||
-	    tt_is_paused(&history->store.pauses, TT_WORK_BACKGROUND) || history->store.failed) {
+	if (history->now < packer->next_look || must_stop(packer)) {
 		return false;
 	}
-	packer->next_look = history->now + TT_IDLE_GRAIN;
+	packer->next_look = history->now + TT_IDLE_GRAIN + (uint64_t)history->volume_count * 20;
 	tt_repacker_check_room(packer);
-	packer->has_backlog = tt_backlog_any(packer, is_thorough(packer));
+	packer->has_unsealed = packs && ask_for_seals(packer);
+	packer->has_backlog = packs && history->tallies[TT_UNTRIED_ROWS] > 0 &&
+			      choose_layer(packer, least_versions(packer), &number) != NULL;
+
 	/* The two take turns. */
 	if (packer->has_backlog && (packer->repacks || !tt_repacker_is_due(packer)) &&
-	    may_pack(packer) && !is_spent(packer) &&
-	    (packer->short_at_seq != history->seq || may_be_short(packer))) {
+	    may_pack(packer)) {
 		packer->repacks = false;
 	} else if (tt_repacker_is_due(packer)) {
 		packer->repacks = true;
 	} else {
 		return false;
 	}
-	packer->stage = TT_PACKER_LISTING;
+	packer->stage = TT_PACKER_AWAITING_TURN;
 	packer->needs_idle = !packer->repacks && tt_idle_is_now(&packer->io->idle, history->now);
-	packer->work = 0;
-	packer->jobs.bins.stream = packer->repacks ? TT_STREAM_PAST : TT_STREAM_PACKED;
-	tt_contents_watch(&history->store.contents, true);
 	return true;
 }
 
-static void
-end_batch(struct tt_packer *packer, bool done)
-{
-	if (packer->repacks) {
-		tt_repacker_settle(packer, done && packer->jobs.unreadable == 0);
-	} else {
-		tt_backlog_settle(packer, done);
-	}
-	packer->jobs.unreadable = 0;
-	tt_contents_watch(&packer->history->store.contents, false);
-	packer->stage = TT_PACKER_RESTING;
-	if (done) {
-		packer->next_look = 0;
-		packer->is_stuck = false;
-	}
-}
-
-/* False if the list is too short to be worth a write. */
 static bool
-is_worth_doing(struct tt_packer *packer)
+take_turn(struct tt_packer *packer)
 {
-	uint32_t count = packer->jobs.count;
+	struct tt_editor *editor = packer->space->editor;
 
-	if (packer->repacks || count >= MIN_JOBS || packer->work >= MAX_LISTING_WORK) {
-		return true;
+	if (!must_stop(packer) && !tt_editor_take(editor, &packer->recode)) {
+		return false;
 	}
-	if (count > 1 && may_be_short(packer)) {
-		packer->short_debt = spdk_max(packer->short_debt, packer->io->writer.host_pages) +
-				     SHORT_BATCH_PAGES;
-		return true;
+	packer->next_look = 0;
+	packer->stage = !must_stop(packer) && (packer->repacks ? tt_repacker_begin(packer) :
+								 begin_packing(packer)) ?
+				TT_PACKER_WORKING :
+				TT_PACKER_RESTING;
+	if (packer->stage == TT_PACKER_RESTING && editor->user == &packer->recode) {
+		tt_editor_drop(editor);
 	}
-	packer->short_at_seq = packer->history->seq;
-	packer->was_lone = count == 1 && is_thorough(packer);
-	return false;
+	return true;
 }
 
-static void
-list(struct tt_packer *packer)
-{
-	struct tt_jobs *jobs = &packer->jobs;
-	uint32_t work = packer->repacks ? tt_repacker_list(packer, jobs) :
-					  tt_backlog_list(packer, jobs, is_thorough(packer));
-
-	packer->work += work;
-	packer->last_progress = packer->history->now;
-	if (jobs->count == 0) {
-		end_batch(packer, true);
-	} else if (work == 0 || tt_jobs_are_nearly_full(jobs) || packer->work >= MAX_LISTING_WORK) {
-		packer->stage = is_worth_doing(packer) ? TT_PACKER_WORKING : TT_PACKER_DROPPING;
-	}
-}
-
-/* The backlog is gone through only once, so a passing fault would leave it all unpacked. */
-static void
-finish_batch(struct tt_packer *packer, uint32_t count)
-{
-	packer->outages = packer->jobs.unreadable > count / 2 ? packer->outages + 1 : 0;
-	if (packer->outages == 0 || packer->outages > OUTAGE_TRIES) {
-		end_batch(packer, true);
-	} else {
-		end_batch(packer, false);
-		packer->next_look = packer->history->now + OUTAGE_PAUSE;
-	}
-}
-
+/* What has been read by the time that a guest comes back is still written, so that short gaps add
+ * up. */
 static bool
 work(struct tt_packer *packer)
 {
-	struct tt_history *history = packer->history;
-	uint32_t count = packer->jobs.count;
+	int rc;
 
-	if (tt_jobs_poll(&packer->jobs, &history->store)) {
-		packer->last_progress = history->now;
-		if (packer->jobs.count == 0) {
-			finish_batch(packer, count);
-		}
-		return true;
+	if (packer->needs_idle && !may_pack(packer)) {
+		tt_jobs_cut_short(&packer->recode.jobs);
 	}
-	if (history->now - packer->last_progress > PATIENCE && packer->jobs.writing &&
-	    tt_segments_spare(&history->store) <= 0) {
-		packer->is_stuck = true;
-		packer->stage = TT_PACKER_DROPPING;
+	rc = tt_recode_poll(&packer->recode, must_stop(packer));
+	if (!tt_is_pending(rc)) {
+		packer->stage = TT_PACKER_RESTING;
+		(packer->repacks ? tt_repacker_settle : settle_packing)(packer, rc);
 	}
-	return false;
+	return rc != -EAGAIN;
 }
 
-/* A batch that the budget began is finished, or a small budget would never get anywhere. */
-static bool
-must_stop(const struct tt_packer *packer)
+static void
+enter_purge_stage(struct tt_packer *packer, enum tt_purge_stage stage)
 {
-	return tt_is_paused(&packer->history->store.pauses, TT_WORK_BACKGROUND) ||
-	       packer->history->store.failed || (packer->needs_idle && !may_pack(packer));
+	packer->purge_stage = stage;
+	packer->purge_horizon = tt_scheduler_hurry(packer->space);
+	tt_repacker_hurry(&packer->repacker);
 }
 
-static bool
-advance(struct tt_packer *packer)
-{
-	if (packer->stage != TT_PACKER_RESTING && must_stop(packer)) {
-		packer->stage = TT_PACKER_DROPPING;
-	}
-	switch (packer->stage) {
-	case TT_PACKER_RESTING:
-		return look(packer);
-	case TT_PACKER_LISTING:
-		list(packer);
-		return true;
-	case TT_PACKER_WORKING:
-		return work(packer);
-	default:
-		if (!tt_jobs_drop(&packer->jobs)) {
-			return false;
-		}
-		end_batch(packer, false);
-		return true;
-	}
-}
-
-/*
- * One pass encodes the dependants of what was purged again, and one rewrites the packs that this
- * leaves.
- */
 static void
 follow_purge(struct tt_packer *packer)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
+	const struct tt_history *history = packer->history;
+	enum tt_purge_stage stage = packer->purge_stage;
 
-	if (packer->space->erasure == TT_ERASURE_REPACKING &&
-	    ((contents->orphans + contents->holed_packs == 0 &&
-	      packer->stage == TT_PACKER_RESTING) ||
-	     packer->repacker.whole_passes >= 2)) {
+	if (packer->space->erasure != TT_ERASURE_REPACKING) {
+		packer->purge_stage = TT_PURGE_NONE;
+	} else if (stage == TT_PURGE_NONE) {
+		enter_purge_stage(packer, TT_PURGE_EXPIRING);
+	} else if (stage == TT_PURGE_REPACKING && packer->repacker.whole_passes > 0) {
+		enter_purge_stage(packer, TT_PURGE_DROPPING);
+	} else if (stage == TT_PURGE_EMPTYING && packer->repacker.whole_passes > 0) {
 		packer->space->erasure = TT_ERASURE_REPACKED;
+	} else if ((stage == TT_PURGE_EXPIRING || stage == TT_PURGE_DROPPING) &&
+		   history->unsealed.upgraded == 0 &&
+		   tt_scheduler_has_reached(packer->space, packer->purge_horizon)) {
+		bool has_more =
+			history->tallies[TT_DOOMED_ROWS] + history->tallies[TT_LEGACY_ROWS] > 0 ||
+			(history->tallies[TT_ORPHAN_ROWS] > 0 &&
+			 (stage == TT_PURGE_EXPIRING ||
+			  history->tallies[TT_ORPHAN_ROWS] < packer->orphans));
+
+		packer->orphans = history->tallies[TT_ORPHAN_ROWS];
+		enter_purge_stage(packer, has_more ? TT_PURGE_REPACKING : TT_PURGE_EMPTYING);
+		packer->repacker.next_pass = stage == TT_PURGE_DROPPING && has_more ?
+						     history->now + TT_IDLE_GRAIN * 20 :
+						     0;
 	}
 }
 
@@ -241,7 +298,9 @@ static bool
 poll_packer(void *state)
 {
 	struct tt_packer *packer = state;
-	bool progress = advance(packer);
+	bool progress = packer->stage == TT_PACKER_RESTING ? look(packer) :
+			packer->stage == TT_PACKER_WORKING ? work(packer) :
+							     take_turn(packer);
 
 	follow_purge(packer);
 	tt_overhead_poll(packer);
@@ -249,9 +308,24 @@ poll_packer(void *state)
 }
 
 uint64_t
+tt_packer_pages_to_unpack(const struct tt_packer *packer)
+{
+	const struct tt_history *history = packer->history;
+	uint64_t pages = history->tallies[TT_ALIAS_ROWS];
+	const struct tt_volume *volume;
+
+	for (volume = TAILQ_FIRST(&history->volumes);
+	     volume != NULL && history->tallies[TT_LEGACY_ROWS] > 0;
+	     volume = TAILQ_NEXT(volume, link)) {
+		pages += volume->map->tallies[TT_LEGACY_ROWS];
+	}
+	return pages;
+}
+
+uint64_t
 tt_packer_unpacking_excess(const struct tt_packer *packer)
 {
-	uint64_t pages = spdk_min(packer->history->store.contents.present_packed, TT_MAX_JOBS);
+	uint64_t pages = spdk_min(tt_packer_pages_to_unpack(packer), UNPACKED_TOGETHER);
 
 	return pages == 0 ? 0 : tt_capacity_excess_with(packer->space, pages);
 }
@@ -260,10 +334,13 @@ static void
 add_offer(const void *state, struct tt_offer *offer)
 {
 	const struct tt_packer *packer = state;
+	bool may_pack =
+		packer->space->policy.values[TT_DELTA] && !packer->is_stuck && !must_stop(packer);
 
-	offer->will_compress = will_free(packer);
-	offer->will_compress_cheaply = offer->will_compress && packer->overhead.credit > 0 &&
-				       packer->short_at_seq != packer->history->seq;
+	offer->will_compress = may_pack && (packer->has_backlog || packer->has_unsealed ||
+					    packer->stage != TT_PACKER_RESTING);
+	offer->will_compress_cheaply =
+		may_pack && packer->has_backlog && packer->overhead.credit > 0;
 	offer->wants_expired =
 		spdk_max(tt_overhead_excess(packer), tt_packer_unpacking_excess(packer));
 }
@@ -273,13 +350,16 @@ on_event(void *state, const struct tt_event *event)
 {
 	struct tt_packer *packer = state;
 
-	if (event->kind == TT_EVENT_VOLUME_ADDED) {
-		packer->backlogs[event->volume->id] = (struct tt_backlog){0};
-	} else if (event->kind == TT_EVENT_PURGED) {
-		tt_repacker_hurry(&packer->repacker);
+	if (event->kind == TT_EVENT_PURGED) {
+		packer->purge_stage = TT_PURGE_NONE;
 	} else if (event->kind == TT_EVENT_POLICY_CHANGED) {
 		packer->overhead.page_target = 0;
 		packer->repacker.next_pass = 0;
+	} else if (event->kind == TT_EVENT_RELEASED) {
+		/* A seal may have brought a backlog, which must be known before a write is refused.
+		 */
+		packer->next_look =
+			packer->outages == 0 && !packer->is_stuck ? 0 : packer->next_look;
 	}
 }
 
@@ -291,7 +371,8 @@ init(void *state, struct tt_tasks *tasks)
 	packer->history = tasks->history;
 	packer->space = tasks->space;
 	packer->io = tasks->io;
-	return tt_jobs_init(&packer->jobs, &tasks->history->store);
+	tt_repacker_init(&packer->repacker);
+	return tt_recode_init(&packer->recode, tasks->space->editor);
 }
 
 static bool
@@ -305,7 +386,8 @@ fini(void *state)
 {
 	struct tt_packer *packer = state;
 
-	tt_jobs_fini(&packer->jobs, &packer->history->store);
+	tt_repacker_fini(&packer->repacker);
+	tt_recode_fini(&packer->recode);
 }
 
 const struct tt_plugin g_tt_delta_plugin = {

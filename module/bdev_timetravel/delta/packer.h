@@ -8,56 +8,67 @@
 #ifndef TT_DELTA_PACKER_H
 #define TT_DELTA_PACKER_H
 
-#include "delta/backlog.h"
-#include "delta/jobs.h"
 #include "delta/overhead.h"
 #include "delta/repacker.h"
 #include "ops/plugin.h"
 
 enum tt_packer_stage {
 	TT_PACKER_RESTING,
-	TT_PACKER_LISTING,
+	TT_PACKER_AWAITING_TURN,
 	TT_PACKER_WORKING,
-	TT_PACKER_DROPPING,
+};
+
+/* How far the packs are rid of what was purged, or had expired before that. */
+enum tt_purge_stage {
+	TT_PURGE_NONE,
+	TT_PURGE_EXPIRING,
+	/* Deltas against it are encoded again. Expiry can then drop the orphans. */
+	TT_PURGE_REPACKING,
+	TT_PURGE_DROPPING,
+	/* The packs that have lost slots are written again. */
+	TT_PURGE_EMPTYING,
 };
 
 struct tt_packer {
 	struct tt_history *history;
 	struct tt_space *space;
 	struct tt_io_path *io;
-
 	enum tt_packer_stage stage;
-	/* Whether this batch is the repacker's, and whether it ends when a request arrives. */
+	/* Whether this edit is the repacker's, and whether it ends when a request arrives. */
 	bool repacks;
 	bool needs_idle;
-
-	struct tt_jobs jobs;
+	/* Whether the store had room for those, when it began. */
+	bool may_repack;
+	bool may_unpack;
+	struct tt_recode recode;
 	struct tt_repacker repacker;
 	struct tt_overhead overhead;
-	/* By volume id. */
-	struct tt_backlog backlogs[TT_MAX_VOLUMES];
 
-	/* Spent on listing this batch. */
-	uint32_t work;
-	/* Batches in a row that were mostly unreadable. */
+	enum tt_purge_stage purge_stage;
+	struct tt_due purge_horizon;
+	/* As at the end of the last such stage. While they get fewer, another pass is worth making.
+	 */
+	uint64_t orphans;
+
+	/* Edits in a row that were mostly unreadable. */
 	uint32_t outages;
-	/* Store times. */
+	/* The last edit could read most, so what it could not is damaged. */
+	bool gives_up;
+	/* A store time. */
 	uint64_t next_look;
-	uint64_t last_progress;
-	/* The newest seq when the backlog was last too short to fill its packs. */
-	uint64_t short_at_seq;
-	/* Whether it was one version then, with nothing left to survey. */
-	bool was_lone;
-	/* Short batches are rationed: this many guest pages must have been written by the next. */
-	uint64_t short_debt;
-	/* Whether there is a backlog, and whether the last batch failed to get anywhere with it. */
+	/* At the last look, there were versions to try: in layers, and in batches. */
 	bool has_backlog;
+	bool has_unsealed;
+	/* The last edit found no room. */
 	bool is_stuck;
 };
 
 extern const struct tt_plugin g_tt_delta_plugin;
 
-/* How many pages are missing for a batch of live contents to be unpacked. */
+/* Aliases, and live deltas of format 1. */
+uint64_t tt_packer_pages_to_unpack(const struct tt_packer *packer);
+
+/* How many pages are missing for some of those to be unpacked. */
 uint64_t tt_packer_unpacking_excess(const struct tt_packer *packer);
 
 #endif

@@ -1,32 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "delta/packer.h"
+#include "delta/repacker.h"
 
-/* A pass rests this long, and longer in a large store, so that it takes little of the core. */
+#include "delta/packer.h"
+#include "space/garbage.h"
+#include "upkeep/merge.h"
+#include "upkeep/sieve.h"
+#include "util/bits.h"
+
+/* A pass rests this long, and longer for each group that it read, so that it takes little of the
+ * core. */
 #define REST TT_SEC
 #define HASTY_REST (20 * TT_MSEC)
+#define REST_PER_GROUP (2 * TT_MSEC)
 /* An expired reference takes two passes and a scrub to go. */
 #define DEADLINE_SHARE 8U
-#define CONTENTS_PER_RESTING_MICROSECOND 4U
-/* Sparse packs are emptied once they are this share of all. The oldest always is one. */
-#define SPARSE_SHARE 16U
-#define MIN_SPARSE 4U
-/* Entries stepped over in the time of one random memory access. */
-#define SCAN_SPEED 8U
+#define MANY_LAYERS 12U
 
-static bool
-compacts(const struct tt_contents *contents)
+#define WANTED_WORDS (TT_MAX_VOLUMES * TT_MAX_PAGES / 64)
+
+void
+tt_repacker_init(struct tt_repacker *repacker)
 {
-	return contents->sparse_packs >= MIN_SPARSE + contents->packs / SPARSE_SHARE;
+	tt_sparse_init(&repacker->wanted, sizeof(uint64_t), WANTED_WORDS);
+}
+
+void
+tt_repacker_fini(struct tt_repacker *repacker)
+{
+	tt_sparse_fini(&repacker->wanted);
 }
 
 static bool
 must_erase(const struct tt_packer *packer)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
-
-	return packer->space->erasure == TT_ERASURE_REPACKING ||
-	       (tt_space_erases(packer->space) && contents->holed_packs + contents->orphans > 0);
+	return tt_space_erases(packer->space) && tt_expired_deltas(packer->history) > 0;
 }
 
 void
@@ -42,99 +50,241 @@ tt_repacker_check_room(struct tt_packer *packer)
 	}
 }
 
-/* Whether anything needs repacking, and there is room to do it. */
 static bool
-has_work(const struct tt_packer *packer)
+has_new_holes(const struct tt_history *history)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
+	const struct tt_volume *volume;
 
-	return (contents->present_packed > 0 && tt_packer_unpacking_excess(packer) == 0) ||
-	       ((contents->orphans > 0 || compacts(contents) || must_erase(packer)) &&
-		tt_capacity_may_repack(packer->space));
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		for (uint32_t i = 0; i < volume->layer_count; i++) {
+			if (volume->layers[i]->has_new_holes) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+/* A pass pauses merging, so passes that follow each other closely would let layers pile up. */
+static bool
+awaits_merges(const struct tt_packer *packer)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		if (volume->layer_count > MANY_LAYERS && tt_merge_choose(volume) != 0) {
+			return !tt_is_paused(&packer->history->store.pauses, TT_WORK_MERGING) &&
+			       packer->space->editor->starved_since == 0;
+		}
+	}
+	return false;
 }
 
 bool
 tt_repacker_is_due(const struct tt_packer *packer)
 {
 	const struct tt_repacker *repacker = &packer->repacker;
+	const struct tt_history *history = packer->history;
 
-	if (repacker->cursor != 0) {
-		return packer->history->now >= repacker->next_batch;
+	if (repacker->is_running) {
+		return history->now >= repacker->next_edit;
 	}
-	return packer->history->now >= repacker->next_pass && has_work(packer);
+	return history->now >= repacker->next_pass && !awaits_merges(packer) &&
+	       (history->tallies[TT_ORPHAN_ROWS] + tt_packer_pages_to_unpack(packer) > 0 ||
+		must_erase(packer) || packer->purge_stage == TT_PURGE_REPACKING ||
+		packer->purge_stage == TT_PURGE_EMPTYING || has_new_holes(history));
+}
+
+static uint64_t
+wanted_bit(const struct tt_volume *volume, uint64_t page)
+{
+	return volume->id * TT_MAX_PAGES + page;
+}
+
+static bool
+any_is_wanted(const struct tt_repacker *repacker, const struct tt_volume *volume, uint64_t first,
+	      uint64_t last)
+{
+	if (volume->id == TT_LEGACY_VOLUME || last >= TT_MAX_PAGES ||
+	    !tt_volume_is_lent(volume, false)) {
+		return false;
+	}
+	first = wanted_bit(volume, first);
+	last = wanted_bit(volume, last);
+	for (uint64_t index = first / 64; index <= last / 64;
+	     index = tt_sparse_next(&repacker->wanted, index)) {
+		const uint64_t *word = tt_sparse_find(&repacker->wanted, index);
+		uint64_t end = spdk_min(last + 1 - index * 64, UINT64_C(64));
+
+		if (word != NULL &&
+		    tt_bit_next(word, tt_sub_or_zero(first, index * 64), end) < end) {
+			return true;
+		}
+	}
+	return false;
 }
 
 static void
-consider(const struct tt_packer *packer, struct tt_jobs *jobs, uint32_t id, bool may_unpack)
+set_wanted(struct tt_repacker *repacker, const struct tt_volume *volume, uint64_t page,
+	   bool is_wanted)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
-	const struct tt_content *entry = tt_content(contents, id);
-	union tt_refcounts pack = tt_refcounts(contents, entry->pack);
-	struct tt_job job = {.content = id, .reference = entry->reference};
+	uint64_t bit = wanted_bit(volume, page);
 
-	if (may_unpack && tt_refcounts(contents, id).present != 0) {
-		tt_jobs_add(jobs, (struct tt_job){.content = id, .unpacks = true});
-		return;
-	}
-	while (job.reference != TT_ZERO_CONTENT &&
-	       tt_is_orphan(tt_refcounts(contents, job.reference))) {
-		job.reference = tt_content_reference(contents, job.reference);
-	}
-	if (job.reference != entry->reference || tt_is_sparse_pack(pack) ||
-	    (tt_is_holed_pack(pack) && tt_space_erases(packer->space))) {
-		tt_jobs_add(jobs, job);
-	}
+	tt_bit_set(tt_sparse_ensure(&repacker->wanted, bit / 64), bit % 64, is_wanted);
 }
 
-/* An orphan goes once its dependants are repacked. But a purge's last pass must empty its pack. */
+/* An alias comes to share its source's content once that is raw. */
+static int
+follow_alias(struct tt_packer *packer, struct tt_row *row)
+{
+	struct tt_edit *edit = packer->recode.edit;
+	struct tt_content content;
+	int rc = tt_row_content(edit->volume, row, row->seq, &content);
+
+	if (rc != 0 || content.form == TT_LOST) {
+		return rc != 0 ? rc : -EILSEQ;
+	}
+	if (content.form != TT_RAW) {
+		packer->repacker.has_moved_aliases |= !any_is_wanted(
+			&packer->repacker, content.volume, content.page, content.page);
+		set_wanted(&packer->repacker, content.volume, content.page, true);
+		return 0;
+	}
+	/* A group's jobs and its aliases might not both fit in one COMMIT. */
+	if (packer->recode.jobs.count == 0) {
+		tt_effects_recount(&edit->effects,
+				   packer->recode.rewriter->kind == TT_TABLE_MAP ? TT_HOLD_LIVE :
+										   TT_HOLD_PAST,
+				   content.id, 0);
+		tt_effects_lend(&edit->effects, row, true);
+		tt_row_set_content(row, TT_RAW, content.id, content.extra);
+	}
+	return 0;
+}
+
 static bool
-may_wait(const struct tt_packer *packer, uint32_t id)
+must_unpack(const struct tt_packer *packer, const struct tt_row *row)
 {
-	const struct tt_contents *contents = &packer->history->store.contents;
+	const struct tt_volume *volume = packer->recode.edit->volume;
+	struct tt_row endless = *row;
 
-	return tt_is_orphan(tt_refcounts(contents, id)) &&
-	       !(packer->space->erasure == TT_ERASURE_REPACKING &&
-		 packer->repacker.whole_passes > 0 &&
-		 tt_is_holed_pack(tt_refcounts(contents, tt_content(contents, id)->pack)));
+	endless.end = TT_MAX_SEQ;
+	if (packer->recode.rewriter->kind == TT_TABLE_MAP) {
+		return !volume->deleted || tt_space_erases(packer->space) ||
+		       tt_row_is_lent(volume, &endless, true);
+	}
+	return any_is_wanted(&packer->repacker, volume, row->page, row->page) &&
+	       tt_row_is_lent(volume, row, true);
 }
 
-uint32_t
-tt_repacker_list(struct tt_packer *packer, struct tt_jobs *jobs)
+/* A pack that only the window needs is about to go anyway. */
+static bool
+is_in_holed_pack(const struct tt_packer *packer, const struct tt_row *row)
 {
-	struct tt_history *history = packer->history;
-	struct tt_repacker *repacker = &packer->repacker;
-	const struct tt_contents *contents = &history->store.contents;
-	uint64_t end = tt_capacity_may_repack(packer->space) ? contents->highest : 0;
-	bool may_unpack = tt_packer_unpacking_excess(packer) == 0;
+	uint32_t members =
+		tt_content_count(&packer->history->store.contents, row->content, TT_HOLDERS);
 
-	if (repacker->cursor == 0) {
-		repacker->cursor = 1;
-		repacker->flawed = false;
-		repacker->refusals = contents->refusals;
+	return members < tt_row_pack_slots(row) &&
+	       (tt_space_erases(packer->space) || (2 * members <= tt_row_pack_slots(row) &&
+						   row->end <= packer->history->window_start.seq));
+}
+
+static int
+choose(struct tt_recode *recode, struct tt_row *row)
+{
+	struct tt_packer *packer = SPDK_CONTAINEROF(recode, struct tt_packer, recode);
+	uint64_t reference = row->reference;
+	int rc = 0;
+
+	if (tt_row_form(row) == TT_ALIAS) {
+		return follow_alias(packer, row);
 	}
-	repacker->flawed |= end < contents->highest;
-	for (uint32_t work = 0; work < history->store.env->slice * SCAN_SPEED &&
-				repacker->cursor <= end && !tt_jobs_are_nearly_full(jobs);
-	     repacker->cursor++, work++) {
-		union tt_refcounts counts = tt_refcounts(contents, repacker->cursor);
-
-		if (counts.form == TT_PACKED && !may_wait(packer, repacker->cursor)) {
-			consider(packer, jobs, repacker->cursor, may_unpack);
-			work += SCAN_SPEED;
+	if ((tt_row_form(row) != TT_PACKED && tt_row_form(row) != TT_LEGACY) ||
+	    recode->edit->effects.recount_count > 0) {
+		return 0;
+	}
+	if (must_unpack(packer, row)) {
+		if (packer->may_unpack) {
+			tt_jobs_add(&recode->jobs,
+				    (struct tt_job){.row = row, .unpacks = true, .is_owed = true});
+			return 0;
 		}
+		packer->repacker.is_flawed = true;
 	}
-	repacker->next_batch = history->now + tt_policy_background_time(
-						      &packer->space->policy,
-						      (uint64_t)jobs->count << history->page_shift);
-	repacker->cursor = repacker->cursor > end ? 0 : repacker->cursor;
-	return repacker->cursor != 0 ? history->store.env->slice : 0;
+	/* An orphan goes once its dependants are repacked, and so does what has expired. */
+	if (recode->rewriter->kind == TT_TABLE_MAP ||
+	    (((row->flags & TT_ROW_DOOMED) || !tt_row_is_needed(recode->edit->volume, row)) &&
+	     packer->purge_stage != TT_PURGE_EMPTYING)) {
+		return 0;
+	}
+	if (recode->edit->volume->tallies[TT_ORPHAN_ROWS] > 0) {
+		rc = tt_recode_lasting_reference(recode->edit->volume, row, &reference);
+	}
+	if (rc != 0 || !(tt_row_form(row) == TT_LEGACY ?
+				 tt_space_erases(packer->space) :
+				 reference != row->reference || is_in_holed_pack(packer, row))) {
+		return rc;
+	}
+	packer->repacker.is_flawed |= !packer->may_repack;
+	recode->rewriter->table->has_holed_packs |= !packer->may_repack;
+	return packer->may_repack ? tt_recode_pack(recode, row, true) : 0;
+}
+
+static bool
+may_have_work(const struct tt_packer *packer, const struct tt_volume *volume,
+	      const struct tt_table *table, const struct tt_group *group)
+{
+	const struct tt_repacker *repacker = &packer->repacker;
+	bool erases = tt_space_erases(packer->space),
+	     is_old = group->low <= packer->history->window_start.seq;
+
+	if (group->tallies[TT_ALIAS_ROWS] > 0 ||
+	    (group->tallies[TT_LEGACY_ROWS] > 0 && (erases || table->kind == TT_TABLE_MAP))) {
+		return true;
+	}
+	if (group->tallies[TT_PACKED_ROWS] + group->tallies[TT_LEGACY_ROWS] == 0) {
+		return false;
+	}
+	return (erases && repacker->had_holed_packs) || volume->tallies[TT_DOOMED_ROWS] > 0 ||
+	       ((is_old || volume->deleted) &&
+		(repacker->had_new_holes || volume->tallies[TT_ORPHAN_ROWS] > 0)) ||
+	       any_is_wanted(repacker, volume, group->blocks[0].page, group->last);
+}
+
+/* The table that the pass is at, or the next; or NULL past the last. The map has the lowest serial.
+ */
+static struct tt_table *
+find_table(struct tt_packer *packer, const struct tt_volume *volume, uint32_t *number)
+{
+	struct tt_repacker *repacker = &packer->repacker;
+
+	for (*number = 0; volume != NULL && !tt_volume_is_abandoned(volume) &&
+			  *number < tt_volume_table_count(volume);
+	     ++*number) {
+		struct tt_table *table = tt_volume_table(volume, *number);
+
+		if (table->kind == TT_TABLE_CHANGES || table->serial < repacker->serial ||
+		    table->count == 0) {
+			continue;
+		}
+		if (table->serial != repacker->entered) {
+			repacker->entered = repacker->serial = table->serial;
+			repacker->key = (struct tt_key){0};
+			repacker->had_holed_packs = table->has_holed_packs;
+			repacker->had_new_holes = table->has_new_holes;
+			table->has_holed_packs &= !tt_space_erases(packer->space);
+			table->has_new_holes = false;
+		}
+		return table;
+	}
+	return NULL;
 }
 
 static uint64_t
 rest(const struct tt_packer *packer)
 {
 	const uint64_t *policy = packer->space->policy.values;
-	uint64_t time = packer->history->store.contents.highest / CONTENTS_PER_RESTING_MICROSECOND;
+	uint64_t time = packer->repacker.groups_read * REST_PER_GROUP;
 
 	time += policy[TT_SANITIZE] == TT_SANITIZE_IMMEDIATE ||
 				packer->space->erasure != TT_ERASURE_NONE ?
@@ -145,14 +295,122 @@ rest(const struct tt_packer *packer)
 		       time;
 }
 
-void
-tt_repacker_settle(struct tt_packer *packer, bool done)
+static void
+start_pass(struct tt_packer *packer)
 {
 	struct tt_repacker *repacker = &packer->repacker;
 
-	repacker->flawed |= !done || repacker->refusals != packer->history->store.contents.refusals;
-	if (repacker->cursor == 0) {
-		repacker->whole_passes += !repacker->flawed;
-		repacker->next_pass = packer->history->now + rest(packer);
+	repacker->is_running = true;
+	repacker->volume = 0;
+	repacker->serial = repacker->entered = repacker->groups_read = 0;
+	repacker->is_flawed = repacker->has_moved_aliases = false;
+	tt_pause(&packer->history->store.pauses, TT_PAUSE_REPACKING);
+}
+
+static void
+end_pass(struct tt_packer *packer)
+{
+	struct tt_repacker *repacker = &packer->repacker;
+
+	repacker->is_running = false;
+	repacker->whole_passes += !repacker->is_flawed;
+	repacker->next_pass =
+		packer->history->now + (repacker->has_moved_aliases ? 0 : rest(packer));
+	tt_resume(&packer->history->store.pauses, TT_PAUSE_REPACKING);
+	if (packer->history->tallies[TT_ALIAS_ROWS] == 0 && repacker->wanted.bytes > 0) {
+		tt_repacker_fini(repacker);
+		tt_repacker_init(repacker);
 	}
+}
+
+/* The deltas that an orphan was kept for lie before it, so expiry may now find that it can go. */
+static void
+leave_group(struct tt_packer *packer, struct tt_table *table, uint32_t index)
+{
+	struct tt_repacker *repacker = &packer->repacker;
+	struct tt_due due = {packer->history->window_start.seq, UINT64_MAX};
+
+	if (table->groups[index]->tallies[TT_ORPHAN_ROWS] > 0) {
+		table->groups[index]->due = tt_due_min(table->groups[index]->due, due);
+		table->due = tt_due_min(table->due, due);
+	}
+	if (index + 1 < table->count) {
+		repacker->key = tt_group_key(table->groups[index + 1], 0);
+	} else {
+		repacker->serial++;
+	}
+}
+
+bool
+tt_repacker_begin(struct tt_packer *packer)
+{
+	struct tt_repacker *repacker = &packer->repacker;
+	struct tt_history *history = packer->history;
+
+	if (!repacker->is_running) {
+		start_pass(packer);
+	}
+	packer->may_repack = tt_capacity_may_repack(packer->space);
+	packer->may_unpack = packer->may_repack &&
+			     (tt_packer_unpacking_excess(packer) == 0 || must_erase(packer));
+	for (uint32_t work = 0;
+	     repacker->volume < TT_VOLUME_IDS && work < history->store.env->slice;) {
+		struct tt_volume *volume = history->volume_by_id[repacker->volume];
+		uint32_t number, index;
+		struct tt_table *table = find_table(packer, volume, &number);
+
+		work += volume != NULL;
+		if (table == NULL) {
+			repacker->volume++;
+			repacker->serial = 0;
+			continue;
+		}
+		if (table->tallies[TT_PACKED_ROWS] + table->tallies[TT_LEGACY_ROWS] +
+			    table->tallies[TT_ALIAS_ROWS] + table->tallies[TT_ORPHAN_ROWS] ==
+		    0) {
+			repacker->serial++;
+			continue;
+		}
+		index = tt_table_find_group(table, repacker->key);
+		if (may_have_work(packer, volume, table, table->groups[index])) {
+			repacker->groups_read++;
+			tt_recode_begin(&packer->recode, volume, number, index, choose);
+			return true;
+		}
+		leave_group(packer, table, index);
+	}
+	if (repacker->volume == TT_VOLUME_IDS) {
+		end_pass(packer);
+	}
+	return false;
+}
+
+/* A group is looked at again until nothing changes in it. */
+void
+tt_repacker_settle(struct tt_packer *packer, int rc)
+{
+	struct tt_repacker *repacker = &packer->repacker;
+	const struct tt_recode *recode = &packer->recode;
+	struct tt_history *history = packer->history;
+
+	for (const struct tt_job *job = recode->jobs.list;
+	     rc == 0 && job < recode->jobs.list + recode->jobs.count; job++) {
+		if (job->unpacks && job->result == TT_JOB_RAW_PAGE &&
+		    recode->edit->volume->id != TT_LEGACY_VOLUME) {
+			set_wanted(repacker, recode->edit->volume, job->row->page, false);
+			repacker->has_moved_aliases = true;
+		}
+	}
+	repacker->next_edit =
+		history->now + tt_policy_background_time(&packer->space->policy,
+							 (uint64_t)recode->jobs.next_encoded
+								 << history->page_shift);
+	if (rc == -ECANCELED || history->store.failed || (rc == 0 && recode->is_changed)) {
+		return;
+	}
+	if (rc != 0 || recode->unreadable > 0) {
+		repacker->is_flawed = true;
+		recode->rewriter->table->has_holed_packs |= repacker->had_holed_packs;
+	}
+	leave_group(packer, recode->rewriter->table, recode->group);
 }

@@ -1,54 +1,68 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Finds the packed contents whose form no longer suits: those that are live again, those whose
- * reference has expired, and those in a pack that is worth emptying. Nothing leads back from a
- * reference or a pack, so it makes a pass over the table of contents, and then rests.
+ * Finds the rows whose form no longer suits: aliases and what they borrow, deltas whose reference
+ * is an orphan, those in a pack that is worth emptying, and those of format 1. Nothing leads back
+ * from a reference or a pack, so it makes a pass over the groups that may have any, and then rests.
  */
 
 #ifndef TT_DELTA_REPACKER_H
 #define TT_DELTA_REPACKER_H
 
-#include "util/env.h"
+#include "delta/recode.h"
+#include "util/sparse.h"
 
 struct tt_packer;
-struct tt_jobs;
 
 struct tt_repacker {
-	/* The next id, or 0 between passes. */
-	uint64_t cursor;
+	bool is_running;
+	/* Where the pass is: a volume's id, a table's serial, and a key. */
+	uint32_t volume;
+	uint64_t serial;
+	struct tt_key key;
+	/* The serial of the table that it last came to, and what that had then. */
+	uint64_t entered;
+	bool had_holed_packs;
+	bool had_new_holes;
+	/* A bit for each page that an alias was seen to need unpacked, by the alias's content. */
+	struct tt_sparse wanted;
+
+	/* Of this pass. */
+	bool is_flawed;
+	bool has_moved_aliases;
+	uint64_t groups_read;
+	/* Passes since the last hurry that have missed nothing. */
+	uint32_t whole_passes;
+
 	/* Store times. */
 	uint64_t next_pass;
-	uint64_t next_batch;
-	/*
-	 * Whether this pass may have missed something, and how many since the last hurry have not.
-	 */
-	bool flawed;
-	uint32_t whole_passes;
-	uint64_t refusals;
+	uint64_t next_edit;
 	/* Expired deltas should be erased, and there is no room to rewrite their packs. */
 	bool is_cramped;
 };
+
+void tt_repacker_init(struct tt_repacker *repacker);
+void tt_repacker_fini(struct tt_repacker *repacker);
 
 /* Starts counting passes anew, and the next one at once. */
 static inline void
 tt_repacker_hurry(struct tt_repacker *repacker)
 {
-	repacker->flawed = true;
+	repacker->is_flawed = true;
 	repacker->whole_passes = 0;
 	repacker->next_pass = 0;
 }
 
-/* Whether a pass is under way or is to start, and background_mib_per_sec allows another batch. */
+/* Whether a pass is under way or is to start, and background_mib_per_sec allows another edit. */
 bool tt_repacker_is_due(const struct tt_packer *packer);
 
 /* Logs when erasure starts to wait for room, since it can then miss its deadline. */
 void tt_repacker_check_room(struct tt_packer *packer);
 
-/* Lists a slice of jobs. Returns the work done, which is 0 once the pass is over. */
-uint32_t tt_repacker_list(struct tt_packer *packer, struct tt_jobs *jobs);
+/* In the editor's turn: goes on with the pass. True if that has begun an edit. */
+bool tt_repacker_begin(struct tt_packer *packer);
 
-/* At the end of each of its batches. */
-void tt_repacker_settle(struct tt_packer *packer, bool done);
+/* At the end of that edit. */
+void tt_repacker_settle(struct tt_packer *packer, int rc);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "engine/engine.h"
 
-#include "records/page_records.h"
-
 /* In the order in which they are polled and saved. */
 static const struct policy {
 	const struct tt_plugin *plugin;
@@ -114,7 +112,7 @@ apply_in_upper_layer(struct tt_engine *engine, struct tt_record *record)
 }
 
 static bool
-apply(struct tt_store *store, struct tt_record *record)
+apply_current(struct tt_store *store, struct tt_record *record)
 {
 	struct tt_engine *engine = engine_of_store(store);
 
@@ -127,22 +125,45 @@ apply(struct tt_store *store, struct tt_record *record)
 	return tt_decoder_done(&record->body);
 }
 
-static void
-prefetch(struct tt_store *store, struct tt_decoder records)
+static bool
+apply(struct tt_store *store, struct tt_record *record)
 {
-	tt_prefetch_writes(&engine_of_store(store)->history, records);
+	struct tt_old_index *old = engine_of_store(store)->old_index;
+
+	return old != NULL ? tt_format1_apply(old, record) : apply_current(store, record);
 }
 
 static bool
-catch_up(struct tt_store *store)
+is_saved(const struct tt_store *store, uint16_t type)
 {
-	return tt_bulk_poll(&engine_of_store(store)->records);
+	if (store->super.version < TT_FORMAT_VERSION) {
+		return tt_format1_is_saved(type);
+	}
+	return type > TT_RECORD_EXPIRE && type != TT_RECORD_CLOSE_BATCH && type != TT_RECORD_COMMIT;
 }
 
-static bool
-is_saved(uint16_t type)
+static int
+after_checkpoint(struct tt_store *store)
 {
-	return type > TT_RECORD_EXPIRE && type != TT_RECORD_PURGE;
+	struct tt_engine *engine = engine_of_store(store);
+
+	if (engine->old_index != NULL) {
+		return tt_format1_after_checkpoint(engine->old_index);
+	}
+	return tt_image_is_whole(&engine->history) ? 0 : -EILSEQ;
+}
+
+static int
+after_replay(struct tt_store *store)
+{
+	struct tt_engine *engine = engine_of_store(store);
+	int rc = engine->old_index != NULL ? tt_format1_convert(engine->old_index) : 0;
+
+	if (rc == 0) {
+		tt_format1_free(engine->old_index);
+		engine->old_index = NULL;
+	}
+	return rc;
 }
 
 static bool
@@ -153,9 +174,9 @@ save(struct tt_store *store, struct tt_encoder *out)
 
 static const struct tt_store_client g_store_client = {
 	.apply = apply,
-	.prefetch = prefetch,
-	.catch_up = catch_up,
 	.is_saved = is_saved,
+	.after_checkpoint = after_checkpoint,
+	.after_replay = after_replay,
 	.save = save,
 };
 
@@ -170,16 +191,23 @@ tt_engine_init(struct tt_engine *engine, struct tt_env *env, const struct tt_sup
 	engine->records.image.save_more = save_upper_layers;
 	engine->space.history = history;
 	engine->space.records = &engine->records;
+	engine->space.editor = &engine->editor;
 	engine->space.collect_offers = collect_offers;
 	engine->space.policy = tt_policy_default(&super->geometry, env->host_memory, 0);
 	engine->io.history = history;
 	engine->io.space = &engine->space;
 	engine->io.on_read = on_read;
 	engine->io.on_change = on_change;
+	history->memory.limit = engine->space.policy.values[TT_MAX_MEMORY_MIB] * TT_MIB;
 	tt_tasks_init(&engine->tasks, &engine->io);
+	if (super->version < TT_FORMAT_VERSION) {
+		engine->old_index = tt_format1_start(&engine->space, apply_current);
+	}
 
 	/* Each part is set up even after another has failed, so that all can be freed alike. */
 	rc = tt_store_init(&history->store, env, &g_store_client, super);
+	rc |= tt_cache_init(&history->cache, &history->store);
+	rc |= tt_editor_init(&engine->editor, &engine->records);
 	rc |= tt_io_path_init(&engine->io);
 	FOREACH_POLICY_WITH(policy, init) {
 		rc |= policy->plugin->init(state_of(engine, policy), &engine->tasks);
@@ -192,6 +220,9 @@ tt_engine_fini(struct tt_engine *engine)
 {
 	tt_tasks_fini(&engine->tasks);
 	tt_verifier_fini(&engine->verifier);
+	tt_format1_free(engine->old_index);
+	tt_editor_fini(&engine->editor);
+	tt_staged_fini(&engine->records);
 	tt_history_fini(&engine->history);
 	FOREACH_POLICY_WITH(policy, fini) {
 		policy->plugin->fini(state_of(engine, policy));
@@ -209,28 +240,21 @@ tt_engine_loaded(struct tt_engine *engine)
 	}
 }
 
-static bool
-free_removed_volumes(struct tt_history *history)
-{
-	uint32_t budget = history->store.env->slice / 4 + 1;
-
-	return !tt_volumes_free(history, &budget);
-}
-
 /* Guests come last, so that they cannot take all of the journal from the work they depend on. */
 bool
 tt_engine_poll(struct tt_engine *engine)
 {
 	bool progress = tt_store_poll(&engine->history.store);
 
-	progress |= tt_bulk_poll(&engine->records);
+	progress |= tt_history_poll(&engine->history);
 	progress |= tt_timekeeper_poll(&engine->records);
+	tt_capacity_plan_checkpoint(&engine->space);
 	progress |= tt_image_poll(&engine->records);
+	progress |= tt_editor_poll(&engine->editor);
 	FOREACH_POLICY_WITH(policy, poll) {
 		progress |= policy->plugin->poll(state_of(engine, policy));
 	}
 	progress |= tt_space_poll(&engine->space);
-	progress |= free_removed_volumes(&engine->history);
 	progress |= tt_verifier_poll(&engine->verifier);
 	progress |= tt_tasks_poll(&engine->tasks);
 	progress |= tt_io_path_poll(&engine->io);
@@ -245,7 +269,8 @@ tt_engine_drain(struct tt_engine *engine)
 	tt_pause_while(&engine->history.store.pauses, TT_PAUSE_CLOSING, true);
 	tt_verifier_stop(&engine->verifier);
 	tt_engine_poll(engine);
-	is_drained = engine->tasks.count == 0 && !tt_verifier_is_running(&engine->verifier);
+	is_drained = engine->tasks.count == 0 && !tt_verifier_is_running(&engine->verifier) &&
+		     tt_editor_is_still(&engine->editor) && engine->history.cache.load_count == 0;
 	FOREACH_POLICY_WITH(policy, is_drained) {
 		is_drained &= policy->plugin->is_drained(state_of(engine, policy));
 	}

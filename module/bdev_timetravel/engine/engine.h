@@ -14,15 +14,20 @@
 #include "guest/scheduler.h"
 #include "ops/verifier.h"
 #include "sanitize/sanitizer.h"
+#include "upkeep/editor.h"
+#include "format1/format1.h"
 
 struct tt_engine {
 	struct tt_history history;
 	struct tt_records records;
+	struct tt_editor editor;
 	struct tt_space space;
 	struct tt_io_path io;
 	struct tt_tasks tasks;
 	/* For tt_verify_start. The guard has a verifier of its own. */
 	struct tt_verifier verifier;
+	/* Only while a store of format 1 is being loaded. */
+	struct tt_old_index *old_index;
 
 	/* The policies. Each has a row in the table in engine.c. */
 	struct tt_packer packer;

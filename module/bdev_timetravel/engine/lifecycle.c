@@ -161,9 +161,14 @@ static int
 recover(void *arg)
 {
 	struct tt_lifecycle *life = arg;
-	int rc = life->engine == NULL ? start_recovery(life) : tt_steps_run(&life->recovery.steps);
+	int rc;
 
-	if (tt_is_pending(rc) || rc == -ENOMEM) {
+	if (life->engine == NULL) {
+		return start_recovery(life);
+	}
+	tt_history_poll(&life->engine->history);
+	rc = tt_steps_run(&life->recovery.steps);
+	if (tt_is_pending(rc)) {
 		return rc;
 	}
 	if (rc != 0 && plan_retry(life)) {
@@ -205,7 +210,6 @@ start_engine(void *arg)
 	struct tt_lifecycle *life = arg;
 	struct tt_engine *engine = life->engine;
 	struct tt_history *history = &engine->history;
-	struct tt_volume *volume;
 
 	if (life->is_new) {
 		apply_blueprint(life);
@@ -213,11 +217,7 @@ start_engine(void *arg)
 		tt_engine_loaded(engine);
 	}
 	tt_announce(history, (struct tt_event){.kind = TT_EVENT_POLICY_CHANGED});
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		tt_volume_promise_tables(volume);
-	}
-	engine->space.retention.window_start = history->window_start;
-	engine->space.retention.guard_start = history->guard_start;
+
 	tt_capacity_plan_checkpoint(&engine->space);
 	if (life->mode == TT_LOAD_WRITABLE) {
 		tt_timekeeper_start(&engine->records, life->super.owner[0] != '\0');
@@ -235,6 +235,40 @@ record_the_close(void *arg)
 	life->close_status =
 		life->mode == TT_LOAD_WRITABLE ? tt_store_close(&life->engine->history.store) : 0;
 	return life->close_status;
+}
+
+/*
+ * The first checkpoint of format 2 goes to free segments, and the journal is left alone until both
+ * superblocks name it. So a crash leaves either the whole old store or the whole new one.
+ */
+static int
+upgrade(void *arg)
+{
+	struct tt_lifecycle *life = arg;
+	struct tt_store *store = &life->engine->history.store;
+
+	if (life->mode != TT_LOAD_WRITABLE || life->super.version == TT_FORMAT_VERSION) {
+		return 0;
+	}
+	if (life->steps.progress++ == 0) {
+		tt_image_cut(&life->engine->records);
+	}
+	store->now = tt_store_clock(store);
+	tt_checkpoint_poll(store);
+	if (store->failed) {
+		life->advice =
+			"It has lost nothing, and bdev_tt_load with read_only still reads it";
+		return tt_fail(&life->error, -EIO,
+			       "its store could not be upgraded to format %u, because %s",
+			       TT_FORMAT_VERSION, store->failure);
+	}
+	if (store->checkpoint.written == 0) {
+		return -EINPROGRESS;
+	}
+	tt_log(life->env, SPDK_LOG_WARN,
+	       "the store was upgraded from format %u to format %u. There is no way back: earlier releases cannot load it any more",
+	       life->super.version, TT_FORMAT_VERSION);
+	return 0;
 }
 
 /* For the steps that wait for the engine. With a store that is not writable they have no work. */
@@ -346,7 +380,7 @@ start_background_work(void *arg)
 
 static const struct tt_step *const g_steps = TT_STEPS(
 	TT_STEP(erase_label), TT_STEP(check_size), TT_STEP_WITH_CLEAN_UP(recover, free_tables),
-	TT_STEP_WITH_CLEAN_UP(start_engine, record_the_close),
+	TT_STEP_WITH_CLEAN_UP(start_engine, record_the_close), TT_STEP(upgrade),
 	TT_STEP_WITH_CLEAN_UP(record_the_load, drain), TT_STEP(flush),
 	TT_STEP(zero_transient_ranges), TT_STEP(start_background_work));
 
@@ -354,10 +388,11 @@ void
 tt_lifecycle_create(struct tt_lifecycle *life, struct tt_env *env,
 		    const struct tt_blueprint *blueprint)
 {
-	tt_lifecycle_load(
-		life, env,
-		&(struct tt_superblock){.uuid = blueprint->uuid, .geometry = blueprint->geometry},
-		TT_LOAD_WRITABLE);
+	tt_lifecycle_load(life, env,
+			  &(struct tt_superblock){.uuid = blueprint->uuid,
+						  .version = TT_FORMAT_VERSION,
+						  .geometry = blueprint->geometry},
+			  TT_LOAD_WRITABLE);
 	life->is_new = true;
 	life->blueprint = *blueprint;
 	tt_label_start(&life->label, env, TT_LABEL_ERASE);

@@ -3,15 +3,19 @@
 #include "engine/stats.h"
 
 #include "engine/engine.h"
+#include "index/batch.h"
+#include "upkeep/sieve.h"
+
+#define PATIENCE (200 * TT_MSEC)
 
 struct tt_usage_stats
 tt_usage_stats(struct tt_space *space)
 {
 	const struct tt_history *history = space->history;
-	const struct tt_contents *contents = &history->store.contents;
-	uint64_t floor = tt_retention_floor(space).seq,
+	uint64_t floor = tt_retention_floor(space, NULL).seq,
 		 recent = tt_retention_pages_within_floor(space), total;
-	uint64_t pages = tt_contents_pages(contents), past = tt_contents_past_pages(contents);
+	uint64_t pages = tt_history_data_pages(history),
+		 past = pages - tt_history_live_pages(history);
 	uint32_t shift = history->page_shift;
 	const struct tt_volume *volume;
 	bool pinned = space->protection.hold_count > 0;
@@ -24,12 +28,13 @@ tt_usage_stats(struct tt_space *space)
 	total = spdk_max(tt_capacity_page_limit(space), pages);
 
 	return (struct tt_usage_stats){
-		.versions = history->versions.used,
-		.written_pages = history->written_pages,
+		.versions = tt_history_versions(history),
+		.written_pages = tt_history_written_pages(history),
 		.full = space->capacity.full && tt_capacity_excess(space) > 0,
-		.memory_bytes = tt_history_allocated(history),
-		.memory_used = tt_capacity_memory_used(space),
-		.memory_limit = tt_capacity_memory_limit(space),
+		.memory_used = tt_memory_used(history),
+		.memory_fixed = tt_memory_fixed(history),
+		.memory_limit = history->memory.limit,
+		.index_bytes = history->index_pages << shift,
 		.total_bytes = total << shift,
 		.live_bytes = (pages - past) << shift,
 		.history_bytes = past << shift,
@@ -54,7 +59,7 @@ describe_volume(struct tt_stats *stats, struct tt_volume *volume)
 		stats->snapshots += volume->pins.entries[i].kind == TT_PIN_SNAPSHOT;
 	}
 	stats->oldest = tt_moment_of(history, tt_point_oldest(volume));
-	stats->newest = tt_moment_of(history, tt_point_of_seq(history, history->seq));
+	stats->newest = tt_moment_of(history, tt_point_of_seq(history, history->seq, NULL));
 }
 
 static void
@@ -78,6 +83,19 @@ describe_store(struct tt_stats *stats, const struct tt_engine *engine)
 	stats->salvaged_to = tt_moment_of(history, (struct tt_point){history->seq, history->time});
 }
 
+static bool
+has_background_work(const struct tt_history *history)
+{
+	bool has_work = history->unsealed.bulk_changes + history->unsealed.upgraded > 0;
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		has_work |= volume->is_sweeping || tt_volume_is_abandoned(volume) ||
+			    (volume->deleted && !TAILQ_EMPTY(&volume->batches));
+	}
+	return has_work && !history->store.failed;
+}
+
 static struct tt_activity_stats
 activity_stats(const struct tt_engine *engine)
 {
@@ -87,7 +105,9 @@ activity_stats(const struct tt_engine *engine)
 		.host_bytes = engine->io.writer.host_bytes,
 		.base_bytes = store->bytes_written,
 		.cleaned_bytes = store->cleaner.moved_pages << engine->history.page_shift,
-		.has_background_work = tt_walks_pending(&engine->history),
+		.index_written_bytes = engine->editor.pages_written << engine->history.page_shift,
+		.index_read_bytes = engine->history.cache.blocks_read << engine->history.page_shift,
+		.has_background_work = has_background_work(&engine->history),
 		.checkpoints = store->checkpoint.written,
 		.read_errors = __atomic_load_n(&store->suspects.read_errors, __ATOMIC_RELAXED),
 		.pauses = store->pauses,
@@ -97,13 +117,14 @@ activity_stats(const struct tt_engine *engine)
 static struct tt_packing_stats
 packing_stats(const struct tt_engine *engine)
 {
-	const struct tt_contents *contents = &engine->history.store.contents;
+	const struct tt_history *history = &engine->history;
 
 	return (struct tt_packing_stats){
-		.input_bytes = contents->packed << engine->history.page_shift,
-		.stored_bytes = contents->packs << engine->history.page_shift,
-		.live_packed_pages = contents->present_packed,
-		.expired_references = contents->orphans,
+		.input_bytes = (history->tallies[TT_PACKED_ROWS] + history->tallies[TT_LEGACY_ROWS])
+			       << history->page_shift,
+		.stored_bytes = history->packs << history->page_shift,
+		.live_packed_pages = tt_packer_pages_to_unpack(&engine->packer),
+		.expired_references = history->tallies[TT_ORPHAN_ROWS],
 		.is_working = engine->packer.stage != TT_PACKER_RESTING,
 	};
 }
@@ -162,12 +183,47 @@ describe_channels(struct tt_stats *stats, const struct tt_engine *engine)
 	}
 }
 
+/* Only a seal finds out for certain what a change displaced. One that is cheap is worth a short
+ * wait. */
+static bool
+awaits_exact_figures(struct tt_stats *stats, struct tt_space *space)
+{
+	struct tt_history *history = space->history;
+	struct tt_volume *volume;
+	int status = 0;
+
+	if (stats->patience_end == 0) {
+		stats->patience_end = history->now + PATIENCE;
+		stats->asked_seq = history->seq;
+	}
+	if (history->now >= stats->patience_end || tt_scheduler_is_stuck(space)) {
+		return false;
+	}
+	tt_retention_floor(space, &status);
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		const struct tt_batch *batch;
+
+		TAILQ_FOREACH(batch, &volume->batches, link) {
+			if ((batch->is_guesswork || batch->bulk != NULL) &&
+			    batch->first_seq <= stats->asked_seq &&
+			    (batch->is_closed || space->scheduler.is_closing ||
+			     tt_scheduler_offer_seal(space, volume))) {
+				status = -EINPROGRESS;
+			}
+		}
+	}
+	return status == -EINPROGRESS;
+}
+
 static int
 get_stats(struct tt_task *task)
 {
 	struct tt_stats *stats = SPDK_CONTAINEROF(task, struct tt_stats, task);
 	struct tt_engine *engine = tt_engine_of(task->history);
 
+	if (awaits_exact_figures(stats, &engine->space)) {
+		return -EINPROGRESS;
+	}
 	describe_volume(stats, task->volume);
 	describe_store(stats, engine);
 	describe_channels(stats, engine);

@@ -18,13 +18,12 @@ struct tt_usage_stats {
 	uint64_t written_pages;
 	/* A write was refused, and no real room has been made since. */
 	bool full;
-	/*
-	 * The memory that the index's tables have allocated, how much of it is in use, and the
-	 * limit.
-	 */
-	uint64_t memory_bytes;
+	/* In bytes: in use, how much of that cannot be evicted, and the limit. */
 	uint64_t memory_used;
+	uint64_t memory_fixed;
 	uint64_t memory_limit;
+	/* On the base. */
+	uint64_t index_bytes;
 
 	/* Of the space that guests may use. */
 	uint64_t total_bytes;
@@ -41,6 +40,8 @@ struct tt_activity_stats {
 	uint64_t host_bytes;
 	uint64_t base_bytes;
 	uint64_t cleaned_bytes;
+	uint64_t index_written_bytes;
+	uint64_t index_read_bytes;
 	bool has_background_work;
 	uint64_t checkpoints;
 	uint64_t read_errors;
@@ -75,9 +76,11 @@ struct tt_protection_stats {
 	uint32_t unacknowledged_alerts;
 };
 
-/* All but the task is the result. */
 struct tt_stats {
 	struct tt_task task;
+	/* A store time, and the newest seq when it was asked for. All the rest is the result. */
+	uint64_t patience_end;
+	uint64_t asked_seq;
 
 	struct tt_volume_ref volume;
 	struct tt_boundary boundaries[TT_MAX_BOUNDARIES];

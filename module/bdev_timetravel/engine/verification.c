@@ -15,6 +15,9 @@ start(struct tt_task *task)
 			"the store of %s is already being verified. tt_verify_status shows how far, and tt_verify_stop ends it",
 			task->volume->name);
 	}
+	if (SPDK_CONTAINEROF(task, struct tt_verify_start, task)->gives_up_unreadable) {
+		tt_scheduler_give_up_unreadable(&engine->space);
+	}
 	return tt_verifier_start(&engine->verifier, &engine->space, TT_VERIFY_PACED,
 				 TT_MAX_FINDINGS, &task->error);
 }

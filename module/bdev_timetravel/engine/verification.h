@@ -11,6 +11,12 @@
 /* Few enough for the RPC to write a status in one short poll. */
 #define TT_MAX_FINDINGS 200U
 
+struct tt_verify_start {
+	struct tt_task task;
+	/* What the index has been failing to read is lost for good. */
+	bool gives_up_unreadable;
+};
+
 extern const struct tt_task_type g_tt_verify_start;
 extern const struct tt_task_type g_tt_verify_stop;
 

@@ -74,26 +74,29 @@ next_to_free(const struct tt_guard *guard)
 	return must_yield(guard) ? next_to_yield(guard) : NULL;
 }
 
-static void
+/* False if it must wait for the index. */
+static bool
 complete_alert(struct tt_guard *guard, const struct tt_volume *volume, struct tt_alert *alert)
 {
 	struct tt_history *history = guard->history;
 	const struct tt_alerts *alerts = &guard->alerts;
 	char name[TT_NAME_SIZE];
+	int status = 0;
 
 	alert->id = alerts->count == 0 ? 1 : alerts->entries[alerts->count - 1].id + 1;
 	if (volume == NULL || alert->kind != TT_ALERT_RANSOMWARE) {
 		alert->clean = (struct tt_point){0};
-		return;
+		return true;
 	}
 	while (tt_pins_snapshot(&volume->pins, tt_alert_snapshot_name(name, alert->id)) != NULL) {
 		alert->id++;
 	}
 	alert->clean.seq = spdk_min(spdk_max(alert->clean.seq, volume->created.seq), history->seq);
-	alert->clean.time = tt_point_guarded(history, alert->clean.seq, TT_MAX_TIME).time;
+	alert->clean.time = tt_point_guarded(history, alert->clean.seq, TT_MAX_TIME, &status).time;
 	alert->has_snapshot = alert->clean.seq >= history->window_start.seq &&
 			      volume->pins.count < TT_MAX_PINS &&
 			      count_snapshots(alerts, NULL, alerts->count) < TT_MAX_ALERTS / 2;
+	return status != -EINPROGRESS;
 }
 
 static int
@@ -109,8 +112,9 @@ log_alert(void *arg)
 	    !tt_store_require_feature(&guard->history->store, TT_FEATURE_DAMAGE_ALERTS)) {
 		return -EINPROGRESS;
 	}
-	complete_alert(guard, tt_alert_volume(guard->history, alert), alert);
-	return tt_alert_log(task, alert);
+	return complete_alert(guard, tt_alert_volume(guard->history, alert), alert) ?
+		       tt_alert_log(task, alert) :
+		       -EINPROGRESS;
 }
 
 static const struct tt_task_type g_raise = {.steps = TT_STEPS(TT_STEP(log_alert))};
@@ -158,8 +162,9 @@ find_ransomware(struct tt_guard *guard, struct tt_alert *alert)
 	struct tt_finding finding;
 
 	TAILQ_FOREACH(volume, &guard->history->volumes, link) {
-		if (tt_detector_poll(guard->detectors[volume->id], guard->history->now, &finding) &&
-		    !volume->deleted && guard->space->policy.values[TT_DETECT]) {
+		if (!volume->deleted &&
+		    tt_detector_poll(guard->detectors[volume->id], guard->history->now, &finding) &&
+		    guard->space->policy.values[TT_DETECT]) {
 			alert->kind = TT_ALERT_RANSOMWARE;
 			alert->volume = volume->uuid;
 			alert->clean = finding.clean;
@@ -186,7 +191,7 @@ find_filling(struct tt_guard *guard, struct tt_alert *alert)
 {
 	struct tt_alerter *alerter = &guard->alerter;
 	bool is_first_look = alerter->next_gauge == 0, was_told;
-	struct tt_fullness fullness;
+	uint32_t fullness;
 
 	if (guard->history->now < alerter->next_gauge &&
 	    !(guard->space->capacity.full && !alerter->told_of_filling)) {
@@ -197,16 +202,15 @@ find_filling(struct tt_guard *guard, struct tt_alert *alert)
 	was_told = alerter->told_of_filling ||
 		   (is_first_look && has_unacknowledged(&guard->alerts, TT_ALERT_FILLING));
 	alerter->told_of_filling = guard->space->capacity.full ||
-				   spdk_max(fullness.space, fullness.memory) >=
-					   (was_told ? REARMING_PERCENT : FILLING_PERCENT);
+				   fullness >= (was_told ? REARMING_PERCENT : FILLING_PERCENT);
 	if (was_told || !alerter->told_of_filling) {
 		return false;
 	}
 	alert->kind = TT_ALERT_FILLING;
 	snprintf(
 		alert->reason, sizeof(alert->reason),
-		"what cannot be given up takes %u%% of the space and %u%% of the index memory. At 100%% writes fail. Grow the base, or lower min_retention_sec",
-		fullness.space, fullness.memory);
+		"what cannot be given up takes %u%% of the space. At 100%% writes fail. Grow the base, or lower min_retention_sec",
+		fullness);
 	return true;
 }
 

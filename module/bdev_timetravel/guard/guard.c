@@ -58,10 +58,11 @@ add_offer(const void *state, struct tt_offer *offer)
 	offer->can_give_up |= tt_alerter_can_yield(state);
 }
 
+/* It cannot wait for the index, so the point may be too early, which is the safe side. */
 static struct tt_point
 point_at(void *history, uint64_t time)
 {
-	return tt_point_guarded(history, TT_MAX_SEQ, time);
+	return tt_point_guarded(history, TT_MAX_SEQ, time, NULL);
 }
 
 static void

@@ -3,7 +3,7 @@
 #include "guard/timeline.h"
 
 #include "guard/guard.h"
-#include "index/totals.h"
+#include "index/changes.h"
 
 #define DEFAULT_PERIOD (900 * TT_SEC)
 #define DEFAULT_STEPS 60U
@@ -45,6 +45,19 @@ resolve(void *arg)
 	return 0;
 }
 
+/* How many pages the window's changes from this time on have had. */
+static uint64_t
+changed_from(const struct tt_volume *volume, uint64_t time, int *status)
+{
+	uint64_t before =
+		time > 0 ? tt_last_change(volume, (struct tt_point){TT_MAX_SEQ, time - 1}, status)
+				   .seq :
+			   0;
+
+	return tt_volume_changed_pages(volume, spdk_max(before, volume->history->window_start.seq),
+				       status);
+}
+
 static int
 list(void *arg)
 {
@@ -59,20 +72,29 @@ list(void *arg)
 		uint64_t from = timeline->next,
 			 to = spdk_min(from + timeline->step_sec * TT_SEC, timeline->end);
 
+		int status = 0;
+
 		if (work >= history->store.env->slice) {
 			return -EINPROGRESS;
 		}
-		timeline->steps[timeline->count++] = (struct tt_timeline_step){
+		timeline->steps[timeline->count] = (struct tt_timeline_step){
 			.wall = tt_clock_wall(&history->clock, from),
 			.has_seq = from > history->window_start.time ||
 				   history->window_start.seq <= volume->created.seq,
-			.seq = spdk_max(tt_point_of_time(history, tt_sub_or_zero(from, 1)).seq,
-					volume->created.seq),
-			.changed = (tt_pages_changed_since(volume, from) -
-				    tt_pages_changed_since(volume, to))
+			.seq = spdk_max(
+				tt_point_of_time(history, tt_sub_or_zero(from, 1), &status).seq,
+				volume->created.seq),
+			.changed = tt_sub_or_zero(changed_from(volume, from, &status),
+						  changed_from(volume, to, &status))
 				   << history->page_shift,
 			.activity = tt_detector_activity(detector, from, to),
 		};
+		if (status != 0) {
+			return status == -EINPROGRESS ?
+				       status :
+				       tt_index_error(volume, 0, &timeline->task.error);
+		}
+		timeline->count++;
 		timeline->next = to;
 	}
 	timeline->always_random = tt_detector_is_always_random(detector);

@@ -146,12 +146,7 @@ submit_task(struct job *job, struct tt_volume *volume)
 static bool
 is_too_large_to_roll_back(const struct tt_volume *volume)
 {
-	uint64_t entries = 0, pages = tt_volume_pages(volume);
-
-	for (; volume != NULL; volume = volume->origin) {
-		entries += volume->pages.bytes / volume->pages.entry_size;
-	}
-	return spdk_min(entries, pages) > MAX_WHOLE_ROLLBACK_PAGES;
+	return tt_volume_written_bound(volume) > MAX_WHOLE_ROLLBACK_PAGES;
 }
 
 static enum tt_guest_status

@@ -2,261 +2,352 @@
 
 #include "index/changes.h"
 
-#include "spdk/assert.h"
+#include "index/history.h"
 
-#define CAPACITY (UINT64_C(1) << 32)
-#define ANCHOR_ENTRIES 1024U
+/* So many of a bulk change's pages are looked at in one call. */
+#define BULK_PAGES 64U
 
-#define COUNT_SHIFT 36
-#define OP_SHIFT 42
-#define SEQ_SHIFT 44
-#define MAX_SEQ_OFFSET (UINT64_MAX >> SEQ_SHIFT)
-
-struct entry {
-	/* From the low bits: page, count - 1, op, seq offset. */
-	uint64_t bits;
-	uint32_t time_offset;
-} __attribute__((packed));
-SPDK_STATIC_ASSERT(sizeof(struct entry) == TT_CHANGE_BYTES, "memory is budgeted by this size");
-
-struct anchor {
-	uint64_t index;
-	uint64_t seq;
-	uint64_t time;
-	uint64_t pages_before;
-};
-
-void
-tt_changes_init(struct tt_changes *changes)
+static struct tt_cache *
+cache_of(const struct tt_volume *volume)
 {
-	*changes = (struct tt_changes){0};
-	tt_table_init(&changes->entries, sizeof(struct entry), CAPACITY);
-	tt_table_init(&changes->anchors, sizeof(struct anchor), CAPACITY);
+	return &volume->history->cache;
 }
 
-void
-tt_changes_fini(struct tt_changes *changes)
+/* A failure matters more than a wait. */
+static void
+report(int *status, int rc)
 {
-	tt_table_fini(&changes->entries);
-	tt_table_fini(&changes->anchors);
-}
-
-static struct entry *
-entry_at(const struct tt_changes *changes, uint64_t index)
-{
-	return tt_table_at(&changes->entries, index % CAPACITY);
-}
-
-static struct anchor *
-anchor_at(const struct tt_changes *changes, uint64_t number)
-{
-	return tt_table_at(&changes->anchors, number % CAPACITY);
-}
-
-/* The number of the anchor that covers an entry. */
-static uint64_t
-anchor_of(const struct tt_changes *changes, uint64_t index)
-{
-	uint64_t low = changes->first_anchor, high = changes->end_anchor;
-
-	/* Expiry works at the front. */
-	if (high - low > 2 && anchor_at(changes, low + 2)->index > index) {
-		high = low + 2;
+	if (status != NULL && (*status == 0 || *status == -EINPROGRESS)) {
+		*status = rc;
 	}
-	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2;
-
-		*(anchor_at(changes, middle)->index <= index ? &low : &high) = middle;
-	}
-	return low;
-}
-
-static struct tt_change
-unpack(struct entry entry, uint64_t seq, uint64_t time)
-{
-	return (struct tt_change){
-		.seq = seq + (entry.bits >> SEQ_SHIFT),
-		.time = time + entry.time_offset,
-		.page = entry.bits % TT_MAX_PAGES,
-		.count = (entry.bits >> COUNT_SHIFT) % TT_MAX_CHANGE_PAGES + 1,
-		.op = (entry.bits >> OP_SHIFT) % 4,
-	};
-}
-
-struct tt_change
-tt_changes_get(const struct tt_changes *changes, uint64_t index)
-{
-	const struct anchor *anchor = anchor_at(changes, anchor_of(changes, index));
-
-	assert(index >= changes->first && index < changes->end);
-	return unpack(*entry_at(changes, index), anchor->seq, anchor->time);
 }
 
 static bool
-extend_last(struct tt_changes *changes, const struct anchor *anchor, const struct tt_change *change)
+is_behind(const struct tt_cursor *cursor, const struct tt_change *change)
 {
-	struct entry *entry = entry_at(changes, changes->end - 1);
-	struct tt_change last = unpack(*entry, anchor->seq, anchor->time);
-
-	if (last.seq != change->seq || last.op != change->op ||
-	    last.page + last.count != change->page ||
-	    last.count + change->count > TT_MAX_CHANGE_PAGES) {
-		return false;
-	}
-	entry->bits += (uint64_t)change->count << COUNT_SHIFT;
-	return true;
+	return change->seq < cursor->seq ||
+	       (change->seq == cursor->seq && change->page + change->count <= cursor->page);
 }
 
-bool
-tt_changes_add(struct tt_changes *changes, const struct tt_change *change)
+static int
+next_in_table(const struct tt_cursor *cursor, struct tt_change *change)
 {
-	struct anchor *anchor =
-		changes->end_anchor == 0 ? NULL : anchor_at(changes, changes->end_anchor - 1);
-	struct entry *entry;
+	struct tt_table *table = cursor->volume->changes;
+	struct tt_key key = {cursor->seq, cursor->page};
+	struct tt_spot spot;
+	struct tt_row row;
+	int rc;
 
-	assert(change->count >= 1 && change->count <= TT_MAX_CHANGE_PAGES);
-	changes->pages += change->count;
-	if (tt_changes_count(changes) > 0 && extend_last(changes, anchor, change)) {
-		return false;
+	if (table->count == 0 || table->groups[table->count - 1]->last < cursor->seq) {
+		return 0;
 	}
-	if (anchor == NULL || changes->end - anchor->index >= ANCHOR_ENTRIES ||
-	    change->seq - anchor->seq > MAX_SEQ_OFFSET ||
-	    change->time - anchor->time > UINT32_MAX) {
-		anchor = tt_table_ensure(&changes->anchors, changes->end_anchor++ % CAPACITY);
-		*anchor = (struct anchor){
-			.index = changes->end,
-			.seq = change->seq,
-			.time = change->time,
-			.pages_before = changes->pages - change->count,
-		};
+	tt_cache_prefetch(cache_of(cursor->volume), table, tt_table_find_group(table, key));
+	rc = tt_table_seek(cache_of(cursor->volume), table, key, &spot);
+	if (rc == 0 && spot.cached != NULL) {
+		row = tt_spot_row(&spot);
+		*change = tt_change_of_row(&row);
 	}
-	entry = tt_table_ensure(&changes->entries, changes->end++ % CAPACITY);
-	entry->bits = change->page | (uint64_t)(change->count - 1) << COUNT_SHIFT |
-		      (uint64_t)change->op << OP_SHIFT | (change->seq - anchor->seq) << SEQ_SHIFT;
-	entry->time_offset = change->time - anchor->time;
-	return true;
+	if (rc != 0 || (spot.cached != NULL && !is_behind(cursor, change))) {
+		return rc;
+	}
+	change->count = 0;
+	if (!tt_table_next_key(table, &spot, &key)) {
+		return 0;
+	}
+	rc = tt_table_seek(cache_of(cursor->volume), table, key, &spot);
+	if (rc == 0) {
+		row = tt_spot_row(&spot);
+		*change = tt_change_of_row(&row);
+	}
+	return rc;
 }
 
 static void
-advance_front(struct tt_table *table, uint64_t *first)
+next_in_recent(const struct tt_cursor *cursor, const struct tt_batch *batch,
+	       struct tt_change *change)
 {
-	if (++*first % TT_CHUNK_ENTRIES == 0) {
-		tt_table_release(table, (*first - 1) % CAPACITY);
-	}
-}
+	const struct tt_recent *recent = &batch->recent;
+	uint32_t place = tt_recent_after(recent, batch->listed_to, cursor->seq - 1, TT_MAX_TIME);
+	uint32_t end = tt_recent_after(recent, place, cursor->seq, TT_MAX_TIME);
 
-void
-tt_changes_drop_first(struct tt_changes *changes)
-{
-	assert(tt_changes_count(changes) > 0);
-	advance_front(&changes->entries, &changes->first);
-	while (changes->first_anchor + 1 < changes->end_anchor &&
-	       anchor_at(changes, changes->first_anchor + 1)->index <= changes->first) {
-		advance_front(&changes->anchors, &changes->first_anchor);
-	}
-}
+	while (place < end) {
+		uint32_t middle = place + (end - place) / 2;
 
-/* Seqs and times both rise along the queue, so one search serves for either. */
-static uint64_t
-first_not_before(const struct tt_changes *changes, uint64_t seq, uint64_t page, uint64_t time)
-{
-	uint64_t low = changes->first, high = changes->end;
-
-	while (low < high) {
-		uint64_t middle = low + (high - low) / 2;
-		struct tt_change change = tt_changes_get(changes, middle);
-
-		if (change.time < time || change.seq < seq ||
-		    (change.seq == seq && change.page < page)) {
-			low = middle + 1;
+		if (tt_recent_at(recent, middle)->page < cursor->page) {
+			place = middle + 1;
 		} else {
-			high = middle;
+			end = middle;
 		}
 	}
-	return low;
-}
+	for (; place < recent->count; place++) {
+		struct tt_change next = tt_recent_change(recent, place);
 
-uint64_t
-tt_changes_seek(const struct tt_changes *changes, uint64_t seq, uint64_t page)
-{
-	return first_not_before(changes, seq, page, 0);
-}
-
-uint64_t
-tt_changes_after_time(const struct tt_changes *changes, uint64_t time)
-{
-	return first_not_before(changes, 0, 0, time + 1);
-}
-
-uint64_t
-tt_changes_seq_after_pages(const struct tt_changes *changes, uint64_t since, uint32_t pages,
-			   uint64_t limit)
-{
-	uint64_t index = limit > since ? tt_changes_seek(changes, since + 1, 0) : changes->end;
-
-	for (uint32_t sum = 0; index < changes->end; index++) {
-		struct tt_change change = tt_changes_get(changes, index);
-
-		sum += change.count;
-		if (sum >= pages || change.seq >= limit) {
-			return spdk_min(limit, change.seq);
+		if (change->count == 0) {
+			*change = next;
+		} else if (!tt_change_extend(change, &next)) {
+			return;
 		}
 	}
-	return limit;
+}
+
+static int
+next_in_bulk(struct tt_cursor *cursor, const struct tt_batch *batch, struct tt_change *change)
+{
+	const struct tt_bulk *bulk = batch->bulk;
+
+	cursor->page = spdk_max(cursor->seq == bulk->seq ? cursor->page : 0, batch->sealed_to);
+	cursor->seq = bulk->seq;
+	for (uint32_t looked = 0; looked < BULK_PAGES; looked++, cursor->page++) {
+		struct tt_bulk_outcome outcome;
+		int rc = tt_bulk_skip(bulk, &cursor->page);
+
+		if (rc != 0 || cursor->page == TT_MAX_PAGES) {
+			return rc;
+		}
+		rc = tt_bulk_compare(bulk, cursor->page, &outcome);
+		if (rc != 0) {
+			return rc;
+		}
+		if (outcome.changes) {
+			*change = (struct tt_change){bulk->seq, bulk->time, cursor->page, 1,
+						     .op = outcome.op};
+			return 0;
+		}
+	}
+	return -EINPROGRESS;
+}
+
+int
+tt_cursor_next_change(struct tt_cursor *cursor, struct tt_change *change)
+{
+	const struct tt_batch *batch;
+	int rc;
+
+	*change = (struct tt_change){0};
+	rc = next_in_table(cursor, change);
+	for (batch = TAILQ_FIRST(&cursor->volume->batches);
+	     batch != NULL && rc == 0 && change->count == 0; batch = TAILQ_NEXT(batch, link)) {
+		if (batch->last_seq >= cursor->seq && batch->bulk != NULL) {
+			rc = next_in_bulk(cursor, batch, change);
+		} else if (batch->last_seq >= cursor->seq) {
+			next_in_recent(cursor, batch, change);
+		}
+	}
+	if (rc != 0 || change->count == 0) {
+		return rc;
+	}
+	if (change->seq == cursor->seq && change->page < cursor->page) {
+		change->count -= cursor->page - change->page;
+		change->page = cursor->page;
+	}
+	cursor->seq = change->seq;
+	cursor->page = change->page;
+	return 0;
 }
 
 uint64_t
-tt_changes_pages_from(const struct tt_changes *changes, uint64_t index)
+tt_first_change_time(const struct tt_history *history, struct tt_point after)
 {
-	uint64_t end = changes->end, pages = 0, next;
+	const struct tt_volume *volume;
+	uint64_t first = TT_MAX_TIME;
 
-	if (index == end) {
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		struct tt_cursor cursor = {volume,
+					   .seq = spdk_max(after.seq, volume->created.seq) + 1};
+		struct tt_change change;
+
+		if (volume->last_change.seq > after.seq && !volume->deleted) {
+			first = spdk_min(first, tt_cursor_next_change(&cursor, &change) == 0 &&
+								change.count > 0 ?
+							change.time :
+							after.time);
+		}
+	}
+	return first;
+}
+
+static bool
+is_within(struct tt_point point, struct tt_point limit)
+{
+	return point.seq <= limit.seq && point.time <= limit.time;
+}
+
+static struct tt_point
+point_in(const struct tt_cached_block *block, uint32_t index)
+{
+	struct tt_row row;
+
+	tt_block_rows(&block->layout, block->bytes, index, 1, &row);
+	return (struct tt_point){row.page, row.time};
+}
+
+/* The group's first change is within the limit, and its last is not. */
+static struct tt_point
+last_in_group(const struct tt_volume *volume, uint32_t index, struct tt_point limit, int *status)
+{
+	const struct tt_group *group = volume->changes->groups[index];
+	struct tt_point last = {group->blocks[0].page, group->low};
+
+	tt_cache_prefetch(cache_of(volume), volume->changes, index);
+	for (uint32_t i = 0; i < group->block_count && group->blocks[i].page <= limit.seq; i++) {
+		const struct tt_cached_block *block;
+		uint32_t first = 0;
+		int rc = tt_cache_get(cache_of(volume), volume->changes, index, i, &block);
+
+		if (rc != 0) {
+			report(status, rc);
+			break;
+		}
+		if (!is_within(point_in(block, 0), limit)) {
+			break;
+		}
+		last = point_in(block, block->layout.count - 1);
+		if (is_within(last, limit)) {
+			continue;
+		}
+		for (uint32_t left = block->layout.count; left > 1; left -= left / 2) {
+			first += is_within(point_in(block, first + left / 2), limit) ? left / 2 : 0;
+		}
+		return point_in(block, first);
+	}
+	return last;
+}
+
+static struct tt_point
+last_in_table(const struct tt_volume *volume, struct tt_point limit, int *status)
+{
+	const struct tt_table *table = volume->changes;
+	const struct tt_group *group;
+	uint32_t first = 0, end = table->count;
+
+	while (first < end) {
+		uint32_t middle = first + (end - first) / 2;
+
+		group = table->groups[middle];
+		if (is_within((struct tt_point){group->blocks[0].page, group->low}, limit)) {
+			first = middle + 1;
+		} else {
+			end = middle;
+		}
+	}
+	if (first == 0) {
+		return (struct tt_point){0};
+	}
+	group = table->groups[first - 1];
+	return is_within((struct tt_point){group->last, group->high}, limit) ?
+		       (struct tt_point){group->last, group->high} :
+		       last_in_group(volume, first - 1, limit, status);
+}
+
+struct tt_point
+tt_last_change(const struct tt_volume *volume, struct tt_point limit, int *status)
+{
+	const struct tt_batch *batch;
+
+	if (is_within(volume->last_change, limit)) {
+		return volume->last_change;
+	}
+	TAILQ_FOREACH_REVERSE(batch, &volume->batches, tt_batches, link) {
+		const struct tt_recent *recent = &batch->recent;
+		uint32_t end = tt_recent_after(recent, recent->unordered, limit.seq, limit.time);
+
+		if (batch->bulk != NULL &&
+		    is_within((struct tt_point){batch->bulk->seq, batch->bulk->time}, limit)) {
+			return (struct tt_point){batch->bulk->seq, batch->bulk->time};
+		}
+		if (end > recent->unordered) {
+			return (struct tt_point){tt_recent_at(recent, end - 1)->seq,
+						 tt_recent_at(recent, end - 1)->time};
+		}
+	}
+	return last_in_table(volume, limit, status);
+}
+
+/* How many pages the table's changes up to this seq have had. */
+static uint64_t
+listed_until(const struct tt_volume *volume, uint64_t seq, int *status)
+{
+	struct tt_table *table = volume->changes;
+	struct tt_key key = {seq, TT_MAX_SEQ};
+	const struct tt_group *group;
+	struct tt_spot spot;
+	struct tt_row row;
+	int rc;
+
+	if (table->count == 0 || table->groups[table->count - 1]->last <= seq) {
+		return volume->listed_pages;
+	}
+	group = table->groups[tt_table_find_group(table, key)];
+	if (seq < group->blocks[0].page || seq >= group->last) {
+		return group->pages_before + (seq >= group->last ? group->pages : 0);
+	}
+	rc = tt_table_seek(cache_of(volume), table, key, &spot);
+	if (rc != 0) {
+		report(status, rc);
+		return group->pages_before +
+		       (uint64_t)((double)group->pages * (double)(seq - group->blocks[0].page) /
+				  (double)(group->last - group->blocks[0].page));
+	}
+	row = tt_spot_row(&spot);
+	return tt_change_of_row(&row).pages_before + tt_change_of_row(&row).count;
+}
+
+uint64_t
+tt_volume_changed_pages(const struct tt_volume *volume, uint64_t since, int *status)
+{
+	const struct tt_batch *batch;
+	uint64_t pages;
+
+	if (volume->last_change.seq <= since || volume->deleted) {
 		return 0;
 	}
-	next = anchor_of(changes, index) + 1;
-	if (next < changes->end_anchor) {
-		end = anchor_at(changes, next)->index;
-		pages = changes->pages - anchor_at(changes, next)->pages_before;
-	}
-	for (; index < end; index++) {
-		pages += unpack(*entry_at(changes, index), 0, 0).count;
+	pages = tt_sub_or_zero(volume->listed_pages, listed_until(volume, since, status));
+	TAILQ_FOREACH(batch, &volume->batches, link) {
+		/* A clone displaces nothing. */
+		if (batch->last_seq > spdk_max(since, volume->created.seq)) {
+			pages += batch->bulk != NULL ?
+					 batch->unsealed :
+					 batch->recent.count - tt_recent_after(&batch->recent,
+									       batch->listed_to,
+									       since, TT_MAX_TIME);
+		}
 	}
 	return pages;
 }
 
-void
-tt_changes_save(const struct tt_changes *changes, uint64_t *next, uint64_t end,
-		struct tt_encoder *out)
+uint64_t
+tt_changed_pages(const struct tt_history *history, uint64_t since)
 {
-	uint64_t number = anchor_of(changes, *next);
+	const struct tt_volume *volume;
+	uint64_t pages = 0;
 
-	if (number + 1 < changes->end_anchor) {
-		end = spdk_min(end, anchor_at(changes, number + 1)->index);
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		pages += tt_volume_changed_pages(volume, since, NULL);
 	}
-	tt_put(out, anchor_at(changes, number)->seq, 8);
-	tt_put(out, anchor_at(changes, number)->time, 8);
-	for (; *next < end && tt_encoder_room(out) >= TT_CHANGE_BYTES; ++*next) {
-		const struct entry *entry = entry_at(changes, *next);
-
-		tt_put(out, entry->bits, 8);
-		tt_put(out, entry->time_offset, 4);
-	}
+	return pages;
 }
 
-struct tt_change
-tt_changes_decode_base(struct tt_decoder *in)
+uint64_t
+tt_seq_after_pages(struct tt_history *history, uint64_t since, uint64_t pages, uint64_t limit)
 {
-	struct tt_change base = {.seq = tt_get(in, 8)};
+	uint64_t all = tt_changed_pages(history, since), latest = limit;
+	const struct tt_clock_period *lost;
 
-	base.time = tt_get(in, 8);
-	return base;
-}
+	/* The seqs that it tries are of no lasting interest, so they are not worth a read. */
+	history->cache.only_peeks = true;
+	while (since + 1 < limit) {
+		uint64_t middle = since + (limit - since) / 2,
+			 changed = tt_sub_or_zero(all, tt_changed_pages(history, middle));
 
-struct tt_change
-tt_changes_decode(struct tt_decoder *in, const struct tt_change *base)
-{
-	struct entry entry = {.bits = tt_get(in, 8)};
-
-	entry.time_offset = tt_get(in, 4);
-	return unpack(entry, base->seq, base->time);
+		*(changed < pages ? &since : &limit) = middle;
+		if (changed >= pages && changed - pages <= pages / 8) {
+			break;
+		}
+	}
+	history->cache.only_peeks = false;
+	/* A seq that a crash skipped is no point. */
+	while ((lost = tt_clock_lost(&history->clock, limit)) != NULL) {
+		limit = lost->lost_before;
+	}
+	return spdk_min(limit, latest);
 }

@@ -1,84 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * What changed in a volume, and when, in order: a queue that expiry consumes from the front. It
- * holds what the pages of one request share, so that a version need not.
+ * What changed in a volume, and when, in order: first its table of changes, and then its batches.
+ *
+ * The functions with a `status` always answer. If a block is not in the cache they answer from what
+ * RAM has, and set the status as a cursor would return it. It may be NULL.
  */
 
 #ifndef TT_INDEX_CHANGES_H
 #define TT_INDEX_CHANGES_H
 
-#include "util/codec.h"
-#include "util/table.h"
-
-#define TT_MAX_SEQ ((UINT64_C(1) << 48) - 1)
-#define TT_MAX_PAGES (UINT64_C(1) << 36)
-#define TT_CHANGE_BYTES 12U
-#define TT_MAX_CHANGE_PAGES 64U
-
-enum tt_op {
-	TT_OP_WRITE,
-	TT_OP_ZERO,
-	TT_OP_ROLLBACK,
-	TT_OP_CLONE,
-};
+#include "index/cursor.h"
+#include "index/point.h"
 
 /*
- * A change that is long or scattered has several, with the same seq, in the order of their pages.
+ * Moves to the first change in the window that is not before the cursor's seq and page, and gives
+ * what is left of it. Its count is 0 at the end. The cursor may move even if this is not ready.
  */
-struct tt_change {
-	uint64_t seq;
-	uint64_t time;
-	uint64_t page;
-	uint32_t count;
-	enum tt_op op;
-};
+int tt_cursor_next_change(struct tt_cursor *cursor, struct tt_change *change);
 
-/* Indexes only grow; the tables take them modulo their capacity. */
-struct tt_changes {
-	struct tt_table entries;
-	uint64_t first;
-	uint64_t end;
-	/* Entries hold their seq and time as offsets from an anchor. */
-	struct tt_table anchors;
-	uint64_t first_anchor;
-	uint64_t end_anchor;
-	/* In all entries ever added. */
-	uint64_t pages;
-};
+/* The volume's last that is no later than the limit's seq and time. Zeroed if there is none. */
+struct tt_point tt_last_change(const struct tt_volume *volume, struct tt_point limit, int *status);
 
-void tt_changes_init(struct tt_changes *changes);
-void tt_changes_fini(struct tt_changes *changes);
+/* The time of the store's first change after this point, or too early a one; TT_MAX_TIME if there
+ * is none. */
+uint64_t tt_first_change_time(const struct tt_history *history, struct tt_point after);
 
-static inline uint64_t
-tt_changes_count(const struct tt_changes *changes)
-{
-	return changes->end - changes->first;
-}
+/* How many pages the changes after this seq have had: the volume's, and those of all. */
+uint64_t tt_volume_changed_pages(const struct tt_volume *volume, uint64_t since, int *status);
+uint64_t tt_changed_pages(const struct tt_history *history, uint64_t since);
 
-/* Extends the last entry if it can. Returns whether it made a new one. */
-bool tt_changes_add(struct tt_changes *changes, const struct tt_change *change);
-void tt_changes_drop_first(struct tt_changes *changes);
-
-struct tt_change tt_changes_get(const struct tt_changes *changes, uint64_t index);
-
-/* The index of the first entry that is not before this page of this seq; or the end. */
-uint64_t tt_changes_seek(const struct tt_changes *changes, uint64_t seq, uint64_t page);
-
-/* The index of the first entry after this time; or the end. */
-uint64_t tt_changes_after_time(const struct tt_changes *changes, uint64_t time);
-
-/* The seq by which so many pages have changed since another, but no later than the limit. */
-uint64_t tt_changes_seq_after_pages(const struct tt_changes *changes, uint64_t since,
-				    uint32_t pages, uint64_t limit);
-
-/* The pages in the entries from this index on. */
-uint64_t tt_changes_pages_from(const struct tt_changes *changes, uint64_t index);
-
-/* For checkpoints: saves entries from *next on, as a base and then offsets from it. */
-void tt_changes_save(const struct tt_changes *changes, uint64_t *next, uint64_t end,
-		     struct tt_encoder *out);
-struct tt_change tt_changes_decode_base(struct tt_decoder *in);
-struct tt_change tt_changes_decode(struct tt_decoder *in, const struct tt_change *base);
+/* About the seq by which so many pages have changed since another, but no later than the limit. */
+uint64_t tt_seq_after_pages(struct tt_history *history, uint64_t since, uint64_t pages,
+			    uint64_t limit);
 
 #endif

@@ -6,7 +6,6 @@ void
 tt_clock_fini(struct tt_clock *clock)
 {
 	free(clock->periods);
-	free(clock->epochs);
 }
 
 void
@@ -18,31 +17,6 @@ tt_clock_add_period(struct tt_clock *clock, const struct tt_clock_period *period
 	}
 	clock->periods = tt_must_grow(clock->periods, clock->period_count, sizeof(*period));
 	clock->periods[clock->period_count++] = *period;
-}
-
-void
-tt_clock_note(struct tt_clock *clock, uint64_t seq, uint64_t time)
-{
-	struct tt_epoch epoch = {.seq = seq, .number = time / TT_SEC / TT_EPOCH_SECONDS};
-
-	if (clock->epoch_count == 0 ||
-	    clock->epochs[clock->epoch_count - 1].number != epoch.number) {
-		clock->epochs = tt_must_grow(clock->epochs, clock->epoch_count, sizeof(epoch));
-		clock->epochs[clock->epoch_count++] = epoch;
-	}
-}
-
-uint64_t
-tt_clock_time_in_epoch(const struct tt_clock *clock, uint64_t seq, uint32_t second)
-{
-	uint32_t low = 0, high = clock->epoch_count;
-
-	while (high - low > 1) {
-		uint32_t middle = (low + high) / 2;
-
-		*(clock->epochs[middle].seq <= seq ? &low : &high) = middle;
-	}
-	return ((high == 0 ? 0 : clock->epochs[low].number) * TT_EPOCH_SECONDS + second) * TT_SEC;
 }
 
 int64_t

@@ -13,7 +13,6 @@
 
 /* Beyond this the oldest period is forgotten, and its points can be named only by seq. */
 #define TT_MAX_CLOCK_PERIODS 4096U
-#define TT_EPOCH_SECONDS 8192U
 /* Far enough from overflow to add any two. */
 #define TT_MAX_TIME (UINT64_C(1) << 60)
 
@@ -34,28 +33,13 @@ struct tt_clock_period {
 	uint64_t lost_before;
 };
 
-/*
- * A version has only 13 bits for its time: the second within an epoch of TT_EPOCH_SECONDS. This
- * says which epoch the versions from a seq on are in.
- */
-struct tt_epoch {
-	uint64_t seq;
-	uint64_t number;
-};
-
 struct tt_clock {
 	struct tt_clock_period *periods;
 	uint32_t period_count;
-	struct tt_epoch *epochs;
-	uint32_t epoch_count;
 };
 
 void tt_clock_fini(struct tt_clock *clock);
 void tt_clock_add_period(struct tt_clock *clock, const struct tt_clock_period *period);
-
-/* Called for every change, in order. */
-void tt_clock_note(struct tt_clock *clock, uint64_t seq, uint64_t time);
-uint64_t tt_clock_time_in_epoch(const struct tt_clock *clock, uint64_t seq, uint32_t second);
 
 int64_t tt_clock_wall(const struct tt_clock *clock, uint64_t time);
 

@@ -12,8 +12,8 @@ tt_history_init(struct tt_history *history, uint32_t page_size,
 	history->next_seq = 1;
 	TAILQ_INIT(&history->volumes);
 	TAILQ_INIT(&history->removed_volumes);
-	tt_pool_init(&history->versions, sizeof(struct tt_version));
-	tt_pool_init(&history->skip_nodes, TT_SKIP_NODE_BYTES);
+	TAILQ_INIT(&history->removed_batches);
+	TAILQ_INIT(&history->live_chunks);
 }
 
 bool
@@ -23,35 +23,66 @@ tt_history_shrink(struct tt_history *history, uint32_t budget)
 		tt_volume_remove(TAILQ_FIRST(&history->volumes));
 	}
 	return tt_volumes_free(history, &budget) &&
-	       tt_table_shrink(&history->versions.nodes, &budget) &&
-	       tt_table_shrink(&history->skip_nodes.nodes, &budget) &&
-	       tt_table_shrink(&history->store.contents.entries, &budget) &&
-	       tt_table_shrink(&history->store.contents.refcounts, &budget);
+	       tt_batches_free(&history->removed_batches, &budget) &&
+	       tt_contents_shrink(&history->store.contents, &budget);
 }
 
 void
 tt_history_fini(struct tt_history *history)
 {
 	tt_history_shrink(history, UINT32_MAX);
-	tt_table_fini(&history->versions.nodes);
-	tt_table_fini(&history->skip_nodes.nodes);
+	tt_cache_fini(&history->cache);
 	tt_clock_fini(&history->clock);
 }
 
-uint64_t
-tt_history_allocated(const struct tt_history *history)
+bool
+tt_history_poll(struct tt_history *history)
 {
-	const struct tt_contents *contents = &history->store.contents;
-	uint64_t bytes = history->versions.nodes.bytes + history->skip_nodes.nodes.bytes +
-			 contents->entries.bytes + contents->refcounts.bytes +
-			 contents->large_counts.bytes;
-	const struct tt_volume *volume;
+	uint32_t budget = history->store.env->slice + 1;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		bytes += tt_table_allocated(&volume->pages) +
-			 tt_table_allocated(&volume->skip_roots) + volume->changes.entries.bytes +
-			 volume->changes.anchors.bytes + volume->guards.entries.bytes +
-			 volume->guards.anchors.bytes;
+	history->cache.poll++;
+	history->write_fills = 0;
+	tt_volumes_free(history, &budget);
+	tt_batches_free(&history->removed_batches, &budget);
+	return tt_memory_evict(history) || budget <= history->store.env->slice;
+}
+
+/* The hidden volume's rows are no versions of anything. */
+static uint64_t
+hidden_rows(const struct tt_history *history)
+{
+	const struct tt_volume *hidden = history->volume_by_id[TT_LEGACY_VOLUME];
+
+	if (hidden == NULL) {
+		return 0;
 	}
-	return bytes;
+	return hidden->tallies[TT_ROWS] +
+	       (TAILQ_EMPTY(&hidden->batches) ? 0 : TAILQ_FIRST(&hidden->batches)->unsealed);
+}
+
+uint64_t
+tt_history_versions(const struct tt_history *history)
+{
+	return history->tallies[TT_ROWS] + history->unsealed.versions - hidden_rows(history);
+}
+
+uint64_t
+tt_history_written_pages(const struct tt_history *history)
+{
+	return tt_sub_or_zero(history->map_rows + history->unsealed.first_versions,
+			      hidden_rows(history));
+}
+
+uint64_t
+tt_history_live_pages(const struct tt_history *history)
+{
+	return tt_sub_or_zero(history->store.contents.live_pages, history->unsealed.displaced);
+}
+
+uint64_t
+tt_history_data_pages(const struct tt_history *history)
+{
+	return spdk_max(tt_sub_or_zero(history->store.contents.pages,
+				       history->index_pages + history->staged_pages),
+			tt_history_live_pages(history));
 }

@@ -8,6 +8,9 @@
 #ifndef TT_INDEX_HISTORY_H
 #define TT_INDEX_HISTORY_H
 
+#include "index/cache.h"
+#include "index/clock.h"
+#include "index/memory.h"
 #include "index/volume.h"
 #include "store/store.h"
 
@@ -17,12 +20,10 @@ enum tt_event_kind {
 	TT_EVENT_VOLUME_REMOVED,
 	/* The snapshot in `name`; or without a name, all of the volume's. */
 	TT_EVENT_SNAPSHOT_DELETED,
-	TT_EVENT_BULK_CHANGE_APPLIED,
-	/* Follows that, if it was an operator's rollback. */
+	/* By an operator. */
 	TT_EVENT_ROLLED_BACK,
-	/* A slice of a walk is done. It freed `count` contents. */
-	TT_EVENT_WALKED,
-	TT_EVENT_EXPIRED,
+	/* An edit has released contents. */
+	TT_EVENT_RELEASED,
 	TT_EVENT_PURGED,
 	TT_EVENT_POLICY_CHANGED,
 };
@@ -31,7 +32,24 @@ struct tt_event {
 	enum tt_event_kind kind;
 	struct tt_volume *volume;
 	const char *name;
-	uint64_t count;
+};
+
+/* Sums over the batches of all volumes. */
+struct tt_unsealed {
+	/* Recent changes that are left to seal; and those with the ones that wait for their batch,
+	 * but without an upgrade's, for which no write should wait. */
+	uint64_t versions;
+	uint64_t in_memory;
+	uint64_t first_versions;
+	uint64_t displaced;
+	/* The versions that bulk changes may still make. */
+	uint64_t promised;
+	uint32_t bulk_changes;
+	/* Batches that an upgrade made. */
+	uint32_t upgraded;
+	/* At most, in a checkpoint: the batches themselves, and their recent changes. */
+	uint64_t header_bytes;
+	uint64_t saved_bytes;
 };
 
 struct tt_history {
@@ -55,24 +73,33 @@ struct tt_history {
 	struct tt_point guard_start;
 
 	TAILQ_HEAD(, tt_volume) volumes;
-	struct tt_volume *volume_by_id[TT_MAX_VOLUMES];
+	struct tt_volume *volume_by_id[TT_VOLUME_IDS];
 	/* Demolished, and being freed in slices. */
 	TAILQ_HEAD(, tt_volume) removed_volumes;
-	struct tt_pool versions;
-	struct tt_pool skip_nodes;
+	struct tt_batches removed_batches;
+
+	struct tt_cache cache;
+	/* Those that are due for eviction first. */
+	struct tt_live_chunks live_chunks;
+	/* How often writes have wanted a part of one filled in, in this poll. */
+	uint32_t write_fills;
+	struct tt_memory memory;
+	uint64_t tables_made;
 
 	/* Sums over the volumes. */
 	uint32_t volume_count;
-	/* Pins, sizes and boundaries of attributes. */
+	/* Pins, loans, sizes and boundaries of attributes. */
 	uint32_t detail_count;
-	uint64_t written_pages;
-	uint64_t most_written_pages;
-	uint64_t promised;
-	uint64_t promised_table_bytes;
-	uint64_t change_count;
-	/* Of those changes, the ones in the guard's queues. */
-	uint64_t guard_count;
-	uint64_t page_table_bytes;
+	struct tt_unsealed unsealed;
+	uint64_t tallies[TT_TALLIES];
+	uint64_t map_rows;
+	uint64_t group_count;
+	uint64_t index_pages;
+	/* Those of an edit that is not committed yet; and how many contents are packs. */
+	uint64_t staged_pages;
+	uint64_t packs;
+	/* Rows that were given up as unreadable. What they held is never freed. */
+	uint64_t lost_rows;
 };
 
 /* It must be zeroed. The store is the caller's to set up and to free. */
@@ -81,19 +108,22 @@ void tt_history_init(struct tt_history *history, uint32_t page_size,
 /* Frees up to so many chunks of the large tables. True when they are all gone. */
 bool tt_history_shrink(struct tt_history *history, uint32_t budget);
 void tt_history_fini(struct tt_history *history);
-/* The bytes of memory that its tables and the store's have allocated. */
-uint64_t tt_history_allocated(const struct tt_history *history);
+/* Evicts and frees. True if there was work. */
+bool tt_history_poll(struct tt_history *history);
+
+/*
+ * How many versions there are, and how many pages have one; how many pages of the base hold live
+ * data, and how many hold any. The middle two are estimates while a batch is guesswork.
+ */
+uint64_t tt_history_versions(const struct tt_history *history);
+uint64_t tt_history_written_pages(const struct tt_history *history);
+uint64_t tt_history_live_pages(const struct tt_history *history);
+uint64_t tt_history_data_pages(const struct tt_history *history);
 
 static inline void
 tt_announce(struct tt_history *history, struct tt_event event)
 {
 	history->announce(history, &event);
-}
-
-static inline struct tt_version *
-tt_version(const struct tt_history *history, uint32_t id)
-{
-	return tt_table_at(&history->versions.nodes, id);
 }
 
 #endif

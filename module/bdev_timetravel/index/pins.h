@@ -14,7 +14,7 @@
 enum tt_pin_kind {
 	TT_PIN_VIEW,
 	TT_PIN_SNAPSHOT,
-	/* For a clone that still reads through to this point. */
+	/* Only while format 1 is loaded: for a clone that still reads through to this point. */
 	TT_PIN_ORIGIN,
 };
 

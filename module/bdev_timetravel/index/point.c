@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "index/point.h"
+
+#include "index/changes.h"
 #include "index/history.h"
 
 static bool
@@ -8,41 +11,19 @@ is_within(struct tt_point point, struct tt_point limit)
 	return point.seq <= limit.seq && point.time <= limit.time;
 }
 
-static struct tt_point
-point_of_change(const struct tt_changes *changes, uint64_t index)
-{
-	struct tt_change change = tt_changes_get(changes, index);
-
-	return (struct tt_point){.seq = change.seq, .time = change.time};
-}
-
-/* Zeroed if there is none. */
-static struct tt_point
-last_page_change(const struct tt_changes *changes, struct tt_point limit)
-{
-	uint64_t end = changes->end;
-
-	if (end > changes->first && !is_within(point_of_change(changes, end - 1), limit)) {
-		end = limit.seq < TT_MAX_SEQ ? tt_changes_seek(changes, limit.seq + 1, 0) :
-					       tt_changes_after_time(changes, limit.time);
-	}
-	return end > changes->first ? point_of_change(changes, end - 1) : (struct tt_point){0};
-}
-
 /* The last change in any volume that is at or before both the seq and the time. */
 static struct tt_point
-last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool guarded)
+last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool guarded,
+	    int *status)
 {
 	struct tt_point last = guarded ? history->guard_start : history->window_start,
 			limit = {seq, time};
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		struct tt_point found = last_page_change(&volume->changes, limit);
-
-		if (guarded && found.seq == 0) {
-			found = last_page_change(&volume->guards, limit);
-		}
+		struct tt_point found = volume->last_change.seq > last.seq ?
+						tt_last_change(volume, limit, status) :
+						(struct tt_point){0};
 
 		for (uint32_t i = volume->size_count;
 		     i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
@@ -58,23 +39,23 @@ last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool 
 }
 
 struct tt_point
-tt_point_of_seq(const struct tt_history *history, uint64_t seq)
+tt_point_of_seq(const struct tt_history *history, uint64_t seq, int *status)
 {
-	return (struct tt_point){.seq = seq,
-				 .time = last_change(history, seq, TT_MAX_TIME, false).time};
+	return (struct tt_point){
+		.seq = seq, .time = last_change(history, seq, TT_MAX_TIME, false, status).time};
 }
 
 struct tt_point
-tt_point_of_time(const struct tt_history *history, uint64_t time)
+tt_point_of_time(const struct tt_history *history, uint64_t time, int *status)
 {
-	return last_change(history, TT_MAX_SEQ, time, false);
+	return last_change(history, TT_MAX_SEQ, time, false, status);
 }
 
 struct tt_point
-tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time)
+tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time, int *status)
 {
 	return last_change(history, seq, time,
-			   !is_within(history->window_start, (struct tt_point){seq, time}));
+			   !is_within(history->window_start, (struct tt_point){seq, time}), status);
 }
 
 struct tt_moment
@@ -134,6 +115,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 	const struct tt_history *history = volume->history;
 	uint64_t seq = when->value;
 	const struct tt_clock_period *lost = tt_clock_lost(&history->clock, seq);
+	int status = 0;
 
 	if (seq > history->seq) {
 		return too_new(volume, when, error);
@@ -153,8 +135,9 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 			       "seq:%" PRIu64,
 			       when->label, lost->lost_after, lost->lost_before);
 	}
-	*point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME).time};
-	return 0;
+	*point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME, &status).time};
+	/* Damage can make the time too early, but the point is the right one. */
+	return status == -EINPROGRESS ? status : 0;
 }
 
 static int
@@ -188,8 +171,15 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 			       0 :
 			       too_old(volume, when, error);
 	}
-	*point = tt_point_guarded(history, TT_MAX_SEQ, last);
-	earlier = tt_point_guarded(history, TT_MAX_SEQ, first);
+	*point = tt_point_guarded(history, TT_MAX_SEQ, last, &rc);
+	earlier = tt_point_guarded(history, TT_MAX_SEQ, first, &rc);
+	if (rc != 0) {
+		return rc == -EINPROGRESS ?
+			       rc :
+			       tt_fail(error, -EIO,
+				       "%s cannot be looked up, as a block of the index is damaged or unreadable. Check the device, or give a seq",
+				       when->label);
+	}
 	if (first < oldest) {
 		return tt_fail(
 			error, -EINVAL,
@@ -227,12 +217,9 @@ int
 tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 		 struct tt_point *point, struct tt_error *error)
 {
-	if (tt_cursor_reach_times(volume) != 0) {
-		return -EINPROGRESS;
-	}
 	switch (when->kind) {
 	case TT_WHEN_NOW:
-		*point = tt_point_of_seq(volume->history, volume->history->seq);
+		*point = tt_point_of_seq(volume->history, volume->history->seq, NULL);
 		return 0;
 	case TT_WHEN_SEQ:
 		return resolve_seq(volume, when, reach, point, error);

@@ -1,6 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "index/volume.h"
+
 #include "index/history.h"
+
+/* Unmapping a volume's arrays costs about as much as freeing this many chunks. */
+#define VOLUME_WORK 64U
+
+static struct tt_table *
+new_table(struct tt_history *history, enum tt_table_kind kind)
+{
+	struct tt_table *table = tt_must_alloc(sizeof(*table));
+
+	*table = (struct tt_table){.kind = kind,
+				   .serial = ++history->tables_made,
+				   .low = UINT64_MAX,
+				   .due = TT_NEVER_DUE};
+	return table;
+}
 
 struct tt_volume *
 tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_info *info,
@@ -13,17 +30,24 @@ tt_volume_add(struct tt_history *history, uint32_t id, const struct tt_volume_in
 	memcpy(volume->name, info->name, sizeof(volume->name));
 	volume->uuid = info->uuid;
 	volume->block_size = info->block_size;
-
 	volume->created = created;
 	tt_volume_set_size(volume, created, info->size);
-	tt_table_init(&volume->pages, sizeof(struct tt_live_page), TT_MAX_PAGES);
-	tt_table_init(&volume->skip_roots, sizeof(uint32_t), TT_MAX_PAGES / TT_SKIP_GROUP);
-	tt_changes_init(&volume->changes);
-	tt_changes_init(&volume->guards);
+	tt_live_init(&volume->live);
+	TAILQ_INIT(&volume->batches);
+	volume->map = new_table(history, TT_TABLE_MAP);
+	volume->changes = new_table(history, TT_TABLE_CHANGES);
+	/* The hidden one stays last, so that the first has a name to show. */
+	if (history->volume_by_id[TT_LEGACY_VOLUME] != NULL) {
+		TAILQ_INSERT_BEFORE(history->volume_by_id[TT_LEGACY_VOLUME], volume, link);
+	} else {
+		TAILQ_INSERT_TAIL(&history->volumes, volume, link);
+	}
 	history->volume_by_id[id] = volume;
-	TAILQ_INSERT_TAIL(&history->volumes, volume, link);
 	history->volume_count++;
-	tt_announce(history, (struct tt_event){.kind = TT_EVENT_VOLUME_ADDED, .volume = volume});
+	if (id != TT_LEGACY_VOLUME) {
+		tt_announce(history,
+			    (struct tt_event){.kind = TT_EVENT_VOLUME_ADDED, .volume = volume});
+	}
 	return volume;
 }
 
@@ -32,17 +56,38 @@ tt_volume_remove(struct tt_volume *volume)
 {
 	struct tt_history *history = volume->history;
 
-	tt_announce(history, (struct tt_event){.kind = TT_EVENT_VOLUME_REMOVED, .volume = volume});
+	if (volume->id != TT_LEGACY_VOLUME) {
+		tt_announce(history,
+			    (struct tt_event){.kind = TT_EVENT_VOLUME_REMOVED, .volume = volume});
+	}
 	history->volume_by_id[volume->id] = NULL;
 	TAILQ_REMOVE(&history->volumes, volume, link);
 	TAILQ_INSERT_TAIL(&history->removed_volumes, volume, link);
 	history->volume_count--;
-	history->detail_count -= volume->size_count + volume->attributes.count + volume->pins.count;
-	history->page_table_bytes -= volume->pages.bytes + volume->skip_roots.bytes;
+	history->detail_count -= volume->size_count + volume->attributes.count +
+				 volume->pins.count + volume->loan_count;
 }
 
-/* Unmapping a volume's tables costs about as much as freeing this many chunks. */
-#define VOLUME_WORK 64U
+static void
+free_table(struct tt_table *table)
+{
+	free(table->groups);
+	free(table);
+}
+
+/* Only a store that is closing frees a volume that has any groups. */
+static bool
+shrink_tables(struct tt_volume *volume, uint32_t *budget)
+{
+	for (uint32_t number = 0; number < tt_volume_table_count(volume); number++) {
+		struct tt_table *table = tt_volume_table(volume, number);
+		uint32_t count = spdk_min(table->count, *budget);
+
+		tt_volume_splice(volume, table, table->count - count, count, NULL, 0);
+		*budget -= count;
+	}
+	return *budget > 0;
+}
 
 bool
 tt_volumes_free(struct tt_history *history, uint32_t *budget)
@@ -50,19 +95,19 @@ tt_volumes_free(struct tt_history *history, uint32_t *budget)
 	struct tt_volume *volume, *next;
 
 	TAILQ_FOREACH_SAFE(volume, &history->removed_volumes, link, next) {
-		if (*budget == 0 || !tt_table_shrink(&volume->pages, budget) ||
-		    !tt_table_shrink(&volume->skip_roots, budget) ||
-		    !tt_table_shrink(&volume->changes.entries, budget) ||
-		    !tt_table_shrink(&volume->guards.entries, budget)) {
+		if (!shrink_tables(volume, budget) || !tt_batches_free(&volume->batches, budget) ||
+		    !tt_live_shrink(volume, budget)) {
 			return false;
 		}
 		*budget = tt_sub_or_zero(*budget, VOLUME_WORK);
 		TAILQ_REMOVE(&history->removed_volumes, volume, link);
-		tt_table_fini(&volume->pages);
-		tt_table_fini(&volume->skip_roots);
-		tt_changes_fini(&volume->changes);
-		tt_changes_fini(&volume->guards);
-
+		for (uint32_t number = 0; number < tt_volume_table_count(volume); number++) {
+			free_table(tt_volume_table(volume, number));
+		}
+		tt_sparse_fini(&volume->live.chunks);
+		tt_sparse_fini(&volume->live.evicted_bits);
+		free(volume->layers);
+		free(volume->loans);
 		free(volume->pins.entries);
 		free(volume->sizes);
 		free(volume->attributes.boundaries);
@@ -82,6 +127,14 @@ tt_volume_find(const struct tt_history *history, const char *name)
 		}
 	}
 	return volume;
+}
+
+struct tt_volume *
+tt_alias_volume(const struct tt_history *history, const struct tt_row *row)
+{
+	uint64_t id = row->content >> TT_PAGE_BITS;
+
+	return id < TT_MAX_VOLUMES ? history->volume_by_id[id] : NULL;
 }
 
 struct tt_volume_ref
@@ -112,109 +165,29 @@ tt_volume_page_blocks(const struct tt_volume *volume)
 	return volume->history->page_size / volume->block_size;
 }
 
-void *
-tt_volume_ensure(struct tt_volume *volume, struct tt_table *table, uint64_t index)
-{
-	uint64_t before = table->bytes;
-	void *entry = tt_table_ensure(table, index);
-
-	volume->history->page_table_bytes += table->bytes - before;
-	return entry;
-}
-
-void
-tt_volume_change(struct tt_volume *volume, const struct tt_change *change, uint32_t content,
-		 bool guards)
-{
-	assert(change->count == 1);
-	tt_versions_append(
-		volume, change->page,
-		tt_stamp(change) |
-			(guards && tt_volume_live_content(volume, change->page) != TT_ZERO_CONTENT ?
-				 TT_STAMP_GUARDS :
-				 0),
-		content);
-	tt_volume_list_change(volume, &volume->changes, change);
-}
-
-static bool
-starts_by(const struct tt_changes *changes, uint64_t seq)
-{
-	return tt_changes_count(changes) > 0 && tt_changes_get(changes, changes->first).seq <= seq;
-}
-
-bool
-tt_volume_has_backlog(const struct tt_volume *volume)
-{
-	return starts_by(&volume->changes, volume->history->window_start.seq);
-}
-
-bool
-tt_volume_has_guard_backlog(const struct tt_volume *volume)
-{
-	return starts_by(&volume->guards, volume->history->guard_start.seq);
-}
-
-void
-tt_volume_list_change(struct tt_volume *volume, struct tt_changes *changes,
-		      const struct tt_change *change)
-{
-	bool is_new = tt_changes_add(changes, change);
-
-	volume->history->change_count += is_new;
-	volume->history->guard_count += is_new && changes == &volume->guards;
-}
-
-void
-tt_volume_drop_change(struct tt_volume *volume, struct tt_changes *changes)
-{
-	if (changes == &volume->changes) {
-		volume->last_expired_seq = tt_changes_get(changes, changes->first).seq;
-	}
-	tt_changes_drop_first(changes);
-	volume->history->change_count--;
-	volume->history->guard_count -= changes == &volume->guards;
-}
-
-bool
-tt_volume_keeps(const struct tt_volume *volume, uint64_t seq)
-{
-	return seq >= volume->history->window_start.seq || tt_pins_any(&volume->pins, seq, seq + 1);
-}
-
-bool
-tt_volume_outlives_window(const struct tt_volume *volume)
-{
-	return tt_pins_any(&volume->pins, 0, volume->history->window_start.seq) ||
-	       tt_changes_count(&volume->guards) > 0;
-}
-
-void
-tt_volume_tidy(struct tt_volume *volume, struct tt_table *table, uint64_t index)
-{
-	uint64_t before = table->bytes;
-
-	if (tt_table_find(table, index) == NULL || !tt_table_is_blank(table, index)) {
-		return;
-	}
-	tt_volume_begin_change(volume);
-	tt_table_recycle(table, index);
-	tt_volume_end_change(volume);
-	volume->history->page_table_bytes -= before - table->bytes;
-}
-
 uint64_t
-tt_volume_skip(const struct tt_volume *volume, uint64_t page)
+tt_volume_written_bound(const struct tt_volume *volume)
 {
-	uint64_t next = UINT64_MAX;
+	uint64_t pages = volume->map->tallies[TT_ROWS];
+	const struct tt_batch *batch;
 
-	for (; volume != NULL; volume = volume->origin) {
-		if (tt_table_find(&volume->pages, page) != NULL) {
-			return page;
-		}
-		next = spdk_min(next, tt_table_skip(&volume->pages, page));
+	TAILQ_FOREACH(batch, &volume->batches, link) {
+		pages += batch->bulk != NULL || batch->is_guesswork ? batch->unsealed :
+								      batch->first_versions;
 	}
-	return next;
+	return spdk_min(pages, tt_volume_pages(volume));
+}
+
+const struct tt_batch *
+tt_volume_bulk_from(const struct tt_volume *volume, uint64_t seq)
+{
+	const struct tt_batch *batch =
+		volume->history->unsealed.bulk_changes > 0 ? TAILQ_FIRST(&volume->batches) : NULL;
+
+	while (batch != NULL && (batch->bulk == NULL || batch->first_seq < seq)) {
+		batch = TAILQ_NEXT(batch, link);
+	}
+	return batch;
 }
 
 void
@@ -237,6 +210,145 @@ tt_volume_size_at(const struct tt_volume *volume, uint64_t seq)
 	return volume->sizes[index].size;
 }
 
+bool
+tt_volume_is_failing(const struct tt_volume *volume)
+{
+	bool is_failing = volume->stuck_since != 0;
+
+	for (uint32_t i = 0; i < tt_volume_table_count(volume); i++) {
+		is_failing |= tt_volume_table(volume, i)->pass.failing_since != 0;
+	}
+	return is_failing;
+}
+
+int
+tt_index_error(const struct tt_volume *volume, uint64_t page, struct tt_error *error)
+{
+	return tt_fail(error, -EIO,
+		       "the index of %s is damaged or unreadable near lba %" PRIu64
+		       ". Check the device. tt_verify_start finds what is lost, "
+		       "which can then be left out",
+		       volume->name, page * tt_volume_page_blocks(volume));
+}
+
+void
+tt_volume_add_layer(struct tt_volume *volume)
+{
+	volume->layers = tt_must_grow(volume->layers, volume->layer_count, sizeof(void *));
+	volume->layers[volume->layer_count++] = new_table(volume->history, TT_TABLE_LAYER);
+}
+
+void
+tt_volume_drop_empty_layers(struct tt_volume *volume)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < volume->layer_count; i++) {
+		if (volume->layers[i]->count > 0) {
+			volume->layers[kept++] = volume->layers[i];
+		} else {
+			free_table(volume->layers[i]);
+		}
+	}
+	volume->layer_count = kept;
+}
+
+static void
+count_group(struct tt_volume *volume, struct tt_table *table, const struct tt_group *group,
+	    int64_t sign)
+{
+	struct tt_history *history = volume->history;
+
+	for (enum tt_tally tally = 0; tally < TT_TALLIES; tally++) {
+		table->tallies[tally] += sign * group->tallies[tally];
+		if (table->kind != TT_TABLE_CHANGES) {
+			volume->tallies[tally] += sign * group->tallies[tally];
+			history->tallies[tally] += sign * group->tallies[tally];
+		}
+	}
+	history->map_rows += table->kind == TT_TABLE_MAP ? sign * group->tallies[TT_ROWS] : 0;
+	history->group_count += sign;
+	history->index_pages += sign * (group->block_count + 1);
+	history->memory.groups += sign * (tt_group_size(group->block_count) + sizeof(void *) +
+					  TT_ALLOCATION_OVERHEAD);
+}
+
+void
+tt_volume_splice(struct tt_volume *volume, struct tt_table *table, uint32_t first, uint32_t removed,
+		 struct tt_group *const *added, uint32_t count)
+{
+	uint32_t after = table->count - first - removed;
+
+	for (uint32_t i = first; i < first + removed; i++) {
+		count_group(volume, table, table->groups[i], -1);
+		tt_cache_forget(&volume->history->cache, table->groups[i]);
+		free(table->groups[i]);
+	}
+	table->count += count - removed;
+	while (table->capacity < table->count) {
+		table->groups = tt_must_grow(table->groups, table->capacity, sizeof(void *));
+		table->capacity = spdk_max(2 * table->capacity, 1U);
+	}
+	if (count != removed) {
+		memmove(&table->groups[first + count], &table->groups[first + removed],
+			after * sizeof(void *));
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		table->groups[first + i] = added[i];
+		count_group(volume, table, added[i], 1);
+		table->low = spdk_min(table->low, added[i]->low);
+		table->high = spdk_max(table->high, added[i]->high);
+		if (!table->pass.is_running || added[i]->last <= table->pass.next.page) {
+			table->due = tt_due_min(table->due, added[i]->due);
+		}
+	}
+}
+
+bool
+tt_volume_keeps(const struct tt_volume *volume, uint64_t seq)
+{
+	return seq >= volume->history->window_start.seq || tt_pins_any(&volume->pins, seq, seq + 1);
+}
+
+/* A lost version may have begun at any time before its row says. */
+static uint64_t
+earliest_seq(const struct tt_row *row)
+{
+	return tt_row_form(row) == TT_LOST ? 0 : row->seq;
+}
+
+bool
+tt_row_is_lent(const struct tt_volume *volume, const struct tt_row *row, bool only_to_aliases)
+{
+	for (uint32_t i = 0; i < volume->loan_count; i++) {
+		const struct tt_loan *loan = &volume->loans[i];
+
+		if (loan->at >= earliest_seq(row) && loan->at < row->end &&
+		    row->page >= loan->first_page && row->page < loan->end_page &&
+		    !(only_to_aliases && loan->is_for_fill)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row)
+{
+	const struct tt_history *history = volume->history;
+
+	if (tt_row_form(row) == TT_GAP) {
+		return false;
+	}
+	if (!volume->deleted &&
+	    (row->end > history->window_start.seq ||
+	     ((row->flags & TT_ROW_GUARD) && row->end > history->guard_start.seq))) {
+		return true;
+	}
+	return tt_pins_any(&volume->pins, earliest_seq(row), row->end) ||
+	       tt_row_is_lent(volume, row, false);
+}
+
 int
 tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *when,
 		      struct tt_point *point, struct tt_error *error)
@@ -256,22 +368,36 @@ tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin)
 	volume->history->detail_count++;
 }
 
-/* A pin inside the window has kept nothing yet. A sweep that has begun must be repeated. */
-static void
-note_unpinned(struct tt_volume *volume, uint64_t seq)
+void
+tt_volume_sweep(struct tt_volume *volume, uint64_t seq)
 {
-	volume->history->detail_count--;
-	if (seq < volume->history->window_start.seq) {
-		volume->sweeps =
-			volume->walk_pages[TT_WALK_SWEEP] == 0 && volume->sweep_seq == 0 ? 1 : 2;
+	uint64_t window_start = volume->deleted ? TT_MAX_SEQ : volume->history->window_start.seq;
+
+	volume->releases++;
+	if (seq >= window_start) {
+		return;
+	}
+	volume->is_sweeping = true;
+	volume->swept_to = window_start;
+	volume->map->pass.wants_all |= volume->deleted;
+	for (uint32_t i = 0; i < volume->layer_count; i++) {
+		struct tt_table *layer = volume->layers[i];
+
+		for (uint32_t j = 0;
+		     layer->high > seq && layer->low <= window_start && j < layer->count; j++) {
+			if (layer->groups[j]->high > seq && layer->groups[j]->low <= window_start) {
+				layer->groups[j]->due.window = layer->due.window = 0;
+			}
+		}
 	}
 }
 
 void
 tt_volume_unpin(struct tt_volume *volume, const struct tt_pin *pin)
 {
-	note_unpinned(volume, pin->point.seq);
+	tt_volume_sweep(volume, pin->point.seq);
 	tt_pins_remove(&volume->pins, pin);
+	volume->history->detail_count--;
 }
 
 void
@@ -281,57 +407,68 @@ tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind)
 	uint32_t kept = 0;
 
 	for (uint32_t i = 0; i < pins->count; i++) {
-		if (pins->entries[i].kind == kind) {
-			note_unpinned(volume, pins->entries[i].point.seq);
-		} else {
+		if (pins->entries[i].kind != kind) {
 			pins->entries[kept++] = pins->entries[i];
+		} else if (i == kept) {
+			/* The oldest one's sweep covers the rest. */
+			tt_volume_sweep(volume, pins->entries[i].point.seq);
 		}
 	}
+	volume->history->detail_count -= pins->count - kept;
 	pins->count = kept;
 }
 
-struct tt_growth
-tt_volume_clone_growth(const struct tt_volume *volume)
+static struct tt_loan *
+find_loan(const struct tt_volume *volume, uint64_t at, bool is_for_fill)
 {
-	return (struct tt_growth){
-		.versions = volume->written_pages + volume->promised,
-		.table_bytes = volume->pages.bytes + volume->skip_roots.bytes +
-			       volume->promised_table_bytes,
-	};
+	for (uint32_t i = 0; i < volume->loan_count; i++) {
+		if (volume->loans[i].at == at && volume->loans[i].is_for_fill == is_for_fill) {
+			return &volume->loans[i];
+		}
+	}
+	return NULL;
 }
 
 void
-tt_volume_promise_tables(struct tt_volume *volume)
+tt_volume_lend(struct tt_volume *volume, const struct tt_loan *loan)
 {
-	uint64_t bytes =
-		volume->origin != NULL ? tt_volume_clone_growth(volume->origin).table_bytes : 0;
+	struct tt_loan *same = find_loan(volume, loan->at, loan->is_for_fill);
 
-	volume->history->promised_table_bytes += bytes - volume->promised_table_bytes;
-	volume->promised_table_bytes = bytes;
-}
-
-void
-tt_volume_set_origin(struct tt_volume *volume, struct tt_volume *origin, uint64_t promised)
-{
-	tt_volume_pin(origin,
-		      &(struct tt_pin){.point = volume->lineage.point, .kind = TT_PIN_ORIGIN});
-	volume->origin = origin;
-	volume->promised = promised;
-	volume->history->promised += promised;
-	tt_volume_promise_tables(volume);
-}
-
-void
-tt_volume_leave_origin(struct tt_volume *volume)
-{
-	struct tt_pin pin = {.point = volume->lineage.point, .kind = TT_PIN_ORIGIN};
-
-	if (volume->origin == NULL) {
+	if (same == NULL) {
+		volume->loans = tt_must_grow(volume->loans, volume->loan_count, sizeof(*loan));
+		volume->loans[volume->loan_count++] = *loan;
+		volume->history->detail_count++;
 		return;
 	}
-	tt_volume_unpin(volume->origin, tt_pins_find(&volume->origin->pins, &pin));
-	volume->history->promised -= volume->promised;
-	volume->promised = 0;
-	__atomic_store_n(&volume->origin, NULL, __ATOMIC_RELEASE);
-	tt_volume_promise_tables(volume);
+	same->first_page = spdk_min(same->first_page, loan->first_page);
+	same->end_page = spdk_max(same->end_page, loan->end_page);
+	same->count += loan->count;
+}
+
+bool
+tt_volume_take_back(struct tt_volume *volume, uint64_t at, bool is_for_fill, uint64_t count)
+{
+	struct tt_loan *loan = find_loan(volume, at, is_for_fill);
+
+	if (loan == NULL || loan->count < count) {
+		return false;
+	}
+	loan->count -= count;
+	if (loan->count == 0) {
+		*loan = volume->loans[--volume->loan_count];
+		volume->history->detail_count--;
+		tt_volume_sweep(volume, at);
+	}
+	return true;
+}
+
+bool
+tt_volume_is_lent(const struct tt_volume *volume, bool for_fill)
+{
+	for (uint32_t i = 0; i < volume->loan_count; i++) {
+		if (volume->loans[i].is_for_fill == for_fill) {
+			return true;
+		}
+	}
+	return false;
 }

@@ -5,8 +5,8 @@
 #ifndef TT_INDEX_VOLUME_INFO_H
 #define TT_INDEX_VOLUME_INFO_H
 
-#include "index/changes.h"
 #include "index/point.h"
+#include "index/row.h"
 #include "store/geometry.h"
 
 #include "spdk/uuid.h"
@@ -37,12 +37,6 @@ struct tt_lineage {
 	char name[TT_NAME_SIZE];
 	struct spdk_uuid uuid;
 	struct tt_point point;
-};
-
-/* What a change adds to the index. */
-struct tt_growth {
-	uint64_t versions;
-	uint64_t table_bytes;
 };
 
 int tt_volume_check(const struct tt_volume_info *info, uint32_t page_size, struct tt_error *error);

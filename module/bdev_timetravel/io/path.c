@@ -55,13 +55,8 @@ poll_reads(struct tt_io_path *path)
 	STAILQ_CONCAT(&path->reads, &path->blocked_reads);
 	while (work < history->store.env->slice && (io = STAILQ_FIRST(&path->reads)) != NULL) {
 		STAILQ_REMOVE_HEAD(&path->reads, link);
-		if (io->at == TT_LIVE &&
-		    (tt_volume_is_changing(io->volume) || tt_io_must_await_write(path, io))) {
-			block_read(&path->port, io);
-		} else {
-			work += READ_WORK * (1 + (io->length >> history->page_shift));
-			tt_port_read(&path->port, io);
-		}
+		work += READ_WORK * (1 + (io->length >> history->page_shift));
+		tt_port_read(&path->port, io);
 	}
 	return work > 0;
 }

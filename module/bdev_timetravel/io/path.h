@@ -40,7 +40,7 @@ struct tt_io_path {
 	struct tt_port port;
 	struct tt_io_queue reads;
 	/*
-	 * Those that wait for a change to be applied, or for the index. Each poll tries them again.
+	 * Those that wait for a write to be applied, or for the index. Each poll tries them again.
 	 */
 	struct tt_io_queue blocked_reads;
 

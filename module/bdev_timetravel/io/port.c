@@ -15,7 +15,9 @@ struct tt_read {
 	struct tt_io *io;
 	/* NULL if the pages go straight to the request's buffers. */
 	uint8_t *buffer;
-	bool is_purged;
+	/* If not 0, it fails with this whatever is read. */
+	int status;
+	bool needs_unpacker;
 	SLIST_ENTRY(tt_read) link;
 	struct tt_fetch fetch;
 };
@@ -50,6 +52,7 @@ tt_port_init(struct tt_port *port, struct tt_io_path *path, struct tt_media *med
 	*port = (struct tt_port){
 		.path = path, .history = history, .media = media, .pass_on = pass_on};
 	STAILQ_INIT(&port->waiting);
+	port->lane = tt_gate_lane(&history->store.gate);
 	port->reads = calloc(READS, sizeof(*port->reads));
 	if (!is_owners(port)) {
 		port->copies.memory = env->alloc_buffer(env, TT_WRITE_COPIES_SIZE);
@@ -133,7 +136,7 @@ fetch_done(struct tt_fetch *fetch, int status)
 	struct tt_port *port = read->port;
 	struct tt_io *io = read->io;
 
-	status = read->is_purged ? -ENODATA : status;
+	status = read->status != 0 ? read->status : status;
 	if (status == 0 && read->buffer != NULL) {
 		spdk_copy_buf_to_iovs(io->iov, io->iovcnt,
 				      read->buffer + io->offset % port->history->page_size,
@@ -148,74 +151,130 @@ fetch_done(struct tt_fetch *fetch, int status)
 	}
 }
 
-/* Sets the read bits, for the guard. False if a write in flight may have missed them. */
+/*
+ * For the guard. False if a write in flight may have missed them, or another thread than the owner
+ * cannot set them. A page that was never written has nothing to guard.
+ */
 static bool
-set_read_bits(struct tt_io_path *path, const struct tt_volume *volume,
-	      const struct tt_extent *extent)
+set_read_bits(struct tt_io_path *path, struct tt_volume *volume, const struct tt_extent *extent,
+	      bool is_owner)
 {
-	const struct tt_history *history = volume->history;
 	bool is_clear = true;
 
-	if (!__atomic_load_n(&history->tracks_reads, __ATOMIC_RELAXED)) {
+	if (!__atomic_load_n(&volume->history->tracks_reads, __ATOMIC_RELAXED)) {
 		return true;
 	}
 	for (uint64_t page = extent->page; page < extent->page + extent->count; page++) {
-		tt_volume_set_read_bit(volume, page);
+		if (is_owner) {
+			tt_live_ensure(volume, page);
+		}
+		is_clear &= tt_live_get(&volume->live, page).id == TT_LIVE_UNWRITTEN ||
+			    tt_live_set_read_bit(&volume->live, page);
 		is_clear &= !tt_in_flight_may_change(&path->writes_in_flight, volume->id, page);
 	}
 	return is_clear;
 }
 
-bool
-tt_io_must_await_write(struct tt_io_path *path, const struct tt_io *io)
+static bool
+add_live_page(struct tt_read *read, struct tt_live_page live, void *buffer)
 {
-	struct tt_extent extent =
-		tt_extent_of(io->offset, io->length, io->volume->history->page_shift);
-
-	return io->is_guests && !set_read_bits(path, io->volume, &extent) &&
-	       tt_writer_missed_read(&path->writer, io->volume, &extent);
+	if (live.id >= TT_LIVE_ZEROS) {
+		memset(buffer, 0, read->port->history->page_size);
+		return true;
+	}
+	return live.id != TT_LIVE_UNKNOWN && tt_fetch_add(&read->fetch, live.id, live.crc, buffer);
 }
 
 /* Steps 1 to 5 of the read in port.h. False if it gives up. */
 static bool
-resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
+resolve_alone(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
+{
+	struct tt_port *port = read->port;
+	struct tt_volume *volume = read->io->volume;
+	uint64_t generation;
+	bool sound;
+
+	if (!tt_gate_enter(&port->history->store.gate, port->lane)) {
+		return false;
+	}
+	generation = __atomic_load_n(&volume->generation, __ATOMIC_ACQUIRE);
+	sound = generation % 2 == 0;
+	for (uint32_t i = 0; sound && i < extent->count; i++) {
+		sound = add_live_page(read, tt_live_get(&volume->live, extent->page + i), pages[i]);
+	}
+	sound = sound && set_read_bits(port->path, volume, extent, false);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	sound = sound && __atomic_load_n(&volume->generation, __ATOMIC_RELAXED) == generation;
+	tt_gate_leave(&port->history->store.gate, port->lane);
+	return sound;
+}
+
+/* It fails as a cursor does. */
+static int
+add_from_index(struct tt_read *read, uint64_t page, void *buffer)
 {
 	const struct tt_io *io = read->io;
-	const struct tt_volume *volume = io->volume;
-	uint64_t generation = __atomic_load_n(&volume->generation, __ATOMIC_ACQUIRE);
-	bool inherits = __atomic_load_n(&volume->origin, __ATOMIC_ACQUIRE) != NULL;
-	bool sound =
-		io->at != TT_LIVE || (generation % 2 == 0 && (!inherits || is_owners(read->port)));
+	struct tt_cursor cursor = {io->volume, page, io->at, .partial = io->partial};
+	struct tt_content content;
+	struct tt_recipe recipe;
+	int rc = tt_cursor_content(&cursor, &content);
 
-	/* Only after reading the generation, so that the bits are set on the versions returned. */
-	if (sound && io->is_guests) {
-		sound = is_owners(read->port) ? !tt_io_must_await_write(read->port->path, io) :
-						set_read_bits(read->port->path, volume, extent);
+	if (rc != 0) {
+		return rc;
 	}
-	for (uint32_t i = 0; sound && i < extent->count; i++) {
-		struct tt_cursor cursor = {volume, extent->page + i, io->at,
-					   .partial = io->partial};
-		uint32_t content;
+	if (io->at == TT_LIVE) {
+		tt_live_fill(io->volume, page);
+	}
+	if (!tt_form_has_data(content.form)) {
+		memset(buffer, 0, io->volume->history->page_size);
+		return content.form == TT_ZEROS || (io->partial && content.form == TT_GAP) ? 0 :
+		       content.form == TT_LOST						   ? -EIO :
+											     -ENODATA;
+	}
+	rc = tt_content_recipe(&content, &recipe);
+	if (rc == 0 && recipe.slot_count > 0 && read->fetch.unpacker == NULL) {
+		read->needs_unpacker = true;
+		return -EINPROGRESS;
+	}
+	return rc != 0 ? rc : tt_fetch_add_recipe(&read->fetch, &recipe, buffer) ? 0 : -EIO;
+}
 
-		if (io->at == TT_LIVE && !inherits) {
-			content = tt_volume_live_content(volume, cursor.page);
-		} else {
-			assert(is_owners(read->port));
-			if (tt_cursor_content(&cursor, &content) != 0) {
-				sound = false;
-				break;
-			}
-		}
-		if (!tt_content_has_data(content)) {
-			read->is_purged |= content != TT_ZERO_CONTENT &&
-					   !(io->partial && content == TT_GAP_CONTENT);
-			memset(pages[i], 0, volume->history->page_size);
-		} else {
-			sound = tt_fetch_add(&read->fetch, content, pages[i]);
+/* It looks at every page even after "not yet", so that all the blocks are asked for at once. */
+static bool
+resolve_as_owner(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
+{
+	struct tt_io_path *path = read->port->path;
+	const struct tt_io *io = read->io;
+	bool is_ready = true;
+
+	for (uint32_t i = 0; i < extent->count; i++) {
+		int rc = io->at == TT_LIVE && add_live_page(read,
+							    tt_live_get(&io->volume->live,
+									extent->page + i),
+							    pages[i]) ?
+				 0 :
+				 add_from_index(read, extent->page + i, pages[i]);
+
+		is_ready &= rc != -EINPROGRESS;
+		if (rc != 0 && rc != -EINPROGRESS && read->status != -ENODATA) {
+			read->status = rc == -ENODATA ? rc : -EIO;
 		}
 	}
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (sound && __atomic_load_n(&volume->generation, __ATOMIC_RELAXED) == generation) {
+	/* The bits are set even if it waits, so that the next write has them, and it waits for no
+	 * more. */
+	if (io->is_guests && !set_read_bits(path, io->volume, extent, true) &&
+	    tt_writer_missed_read(&path->writer, io->volume, extent)) {
+		return false;
+	}
+	return is_ready;
+}
+
+static bool
+resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages)
+{
+	read->status = 0;
+	read->needs_unpacker = false;
+	if ((is_owners(read->port) ? resolve_as_owner : resolve_alone)(read, extent, pages)) {
 		return true;
 	}
 	tt_fetch_cancel(&read->fetch);
@@ -235,7 +294,7 @@ take_buffer(struct tt_read *read, const struct tt_extent *extent, void **pages)
 	return read->buffer != NULL;
 }
 
-/* A delta's reference can be another volume's page, which a guest must not see in its buffer. */
+/* A delta's reference is another version, which a guest must not see in its buffer. */
 static bool
 take_unpacker(struct tt_read *read, const struct tt_extent *extent, void **pages)
 {
@@ -266,10 +325,9 @@ try_read(struct tt_port *port, struct tt_io *io)
 	read->port = port;
 	read->io = io;
 	read->buffer = NULL;
-	read->is_purged = false;
+
 	read->fetch.store = &history->store;
 	read->fetch.done = fetch_done;
-	read->fetch.needs_unpacker = false;
 
 	has_means = find_pages(io, pages) || take_buffer(read, &extent, pages);
 	for (int i = 0; has_means && i < RESOLVE_TRIES; i++) {
@@ -277,8 +335,10 @@ try_read(struct tt_port *port, struct tt_io *io)
 			tt_fetch_start(&read->fetch, port->media);
 			return true;
 		}
-		if (read->fetch.needs_unpacker && read->fetch.unpacker == NULL && is_owners(port)) {
+		if (read->needs_unpacker) {
 			has_means = take_unpacker(read, &extent, pages);
+		} else if (is_owners(port)) {
+			break;
 		}
 	}
 	release(read);
@@ -318,12 +378,11 @@ tt_port_read(struct tt_port *port, struct tt_io *io)
 }
 
 void
-tt_io_note_read(struct tt_io_path *path, const struct tt_volume *volume, uint64_t offset,
-		uint64_t length)
+tt_io_note_read(struct tt_io_path *path, struct tt_volume *volume, uint64_t offset, uint64_t length)
 {
 	struct tt_extent extent = tt_extent_of(offset, length, volume->history->page_shift);
 
-	set_read_bits(path, volume, &extent);
+	set_read_bits(path, volume, &extent, true);
 	path->on_read(path, volume, offset, length);
 }
 
@@ -375,18 +434,15 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 void
 tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads)
 {
-	const struct tt_history *history = port->history;
+	struct tt_history *history = port->history;
 	struct tt_io *first = STAILQ_FIRST(reads), *io, *next;
 
 	STAILQ_INIT(reads);
-	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
-		__builtin_prefetch(
-			tt_table_find(&io->volume->pages, io->offset >> history->page_shift));
-	}
-	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
-		tt_content_prefetch(
-			&history->store.contents,
-			tt_volume_live_content(io->volume, io->offset >> history->page_shift));
+	if (tt_gate_enter(&history->store.gate, port->lane)) {
+		for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
+			tt_live_prefetch(&io->volume->live, io->offset >> history->page_shift);
+		}
+		tt_gate_leave(&history->store.gate, port->lane);
 	}
 	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
 		count_request(port);

@@ -4,37 +4,30 @@
  * Guests' requests, and the port through which a thread submits them. A port serves live reads and
  * copies and checksums writes by itself, and passes everything else to the store's owner.
  *
- * The lock-free read. Only the owner thread changes the tables, but a live read looks them up on
- * its own thread, with no lock and no message. It works like a sequence lock, and counts itself as
- * a reader of each segment, so an idle thread holds nothing up. The reader:
+ * The read without the owner. Only the owner thread changes the tables, but a live read looks its
+ * pages up in the live map on its own thread, with no message and no waiting. It counts itself as a
+ * reader of each segment, so an idle thread holds nothing up. The reader:
  *
- * 1. Loads the volume's `generation`, and gives up if that is odd.
- * 2. Sets the pages' read bits for the guard, and gives up if a write in flight may have missed
+ * 1. Enters the store's gate, and gives up if that is shut.
+ * 2. Loads the volume's `generation`, and gives up if that is odd.
+ * 3. Looks up each page's content, and gives up if the live map does not know it. It finds the
+ *    content's location, and adds itself to that segment's count of readers.
+ * 4. Sets the pages' read bits for the guard, and gives up if a write in flight may have missed
  *    them (read_bits.h).
- * 3. Looks up each page's content id, and then that content's location and CRC.
- * 4. Adds itself to the segment's count of readers, and loads the location and CRC again. It gives
- *    up if they have changed. Otherwise the owner will see the count before it reuses or scrubs the
- *    page (store/segments.h).
- * 5. Loads `generation` again, and gives up if that has changed. Otherwise all the ids belong to
- *    one state of the volume, and none had been freed and reused.
- * 6. Reads the pages, checks their CRCs, and leaves the counts of readers.
+ * 5. Loads `generation` again, and gives up if that has changed. Otherwise all the contents belong
+ * to one state of the volume, and none had been released.
+ * 6. Leaves the gate, reads the pages, checks their CRCs, and leaves the counts of readers.
  *
- * A reader that gives up tries again a few times, and then passes the read to the owner. It also
- * passes on a read of a packed content, or of a clone that is not filled yet.
+ * A reader that gives up tries again a few times, and then passes the read to the owner.
  *
  * Invariants:
  *
- * 1. `generation` is odd while the owner changes what the volume's live pages hold, or
- *    recycles a chunk of its page table. Such changes do not nest.
- * 2. A content's location is 0 while the rest of its entry changes, so a reader that loads the same
- *    location before and after has seen a whole entry.
- * 3. The owner changes a content's entry before it looks at the old segment's counts, and a reader
- *    counts itself before it looks at the entry again. Both are sequentially consistent, so at
- *    least one of them sees the other.
- * 4. The tables that a reader looks at neither move nor free a chunk while their volume has I/O
- *    (util/table.h). So a stale look-up finds wrong data, which step 5 rejects, but never unmapped
- *    memory.
- * 5. Only the owner uses a cursor or an unpacker.
+ * 1. `generation` is odd while the owner changes the volume's live map.
+ * 2. The owner shuts the gate to move a content, or to free a run or a part of a live map. So a
+ * reader never meets freed memory, and is counted in a segment before any page leaves it by a move.
+ * 3. A content is released only after it has left the live map. A reader counts itself before step
+ * 5, so the owner sees the count before it reuses or scrubs the page (store/segments.h).
+ * 4. Only the owner uses a cursor or an unpacker.
  */
 
 #ifndef TT_IO_PORT_H
@@ -42,7 +35,7 @@
 
 #include "index/cursor.h"
 #include "io/write_copies.h"
-#include "records/edges.h"
+#include "index/edges.h"
 #include "store/unpacker.h"
 #include "util/buffers.h"
 
@@ -118,6 +111,8 @@ struct tt_port {
 	struct tt_io_queue waiting;
 	bool resuming;
 	uint32_t requests;
+	/* Of the store's gate. */
+	uint32_t lane;
 };
 
 int tt_port_init(struct tt_port *port, struct tt_io_path *path, struct tt_media *media,
@@ -135,10 +130,8 @@ void tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads);
 /* Only the owner's port may be given a read of the past, whose point must be kept until it ends. */
 void tt_port_read(struct tt_port *port, struct tt_io *io);
 
-/* On the owner thread, for a live read: whether a write is about to drop what it would return. */
-bool tt_io_must_await_write(struct tt_io_path *path, const struct tt_io *io);
 /* Counts bytes as read that a guest got in another way, such as by a copy or a query. */
-void tt_io_note_read(struct tt_io_path *path, const struct tt_volume *volume, uint64_t offset,
+void tt_io_note_read(struct tt_io_path *path, struct tt_volume *volume, uint64_t offset,
 		     uint64_t length);
 
 /* The size of a buffer for all the pages that the longest request can touch. */

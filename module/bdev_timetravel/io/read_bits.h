@@ -14,7 +14,7 @@
 #define TT_IO_READ_BITS_H
 
 #include "index/history.h"
-#include "records/edges.h"
+#include "index/edges.h"
 
 #define TT_IN_FLIGHT_SLOTS 16384U
 
@@ -51,11 +51,14 @@ tt_in_flight_may_change(const struct tt_writes_in_flight *writes, uint32_t volum
 			       __ATOMIC_SEQ_CST) != 0;
 }
 
-/*
- * Ends the record of a guest's change with a bit for each page that was read, if any was, and
- * leaves them in `bits` too. Returns how many of its pages hold data.
- */
-uint32_t tt_read_bits_encode(struct tt_encoder *out, const struct tt_volume *volume,
-			     const struct tt_extent *extent, uint8_t *bits);
+struct tt_read_summary {
+	bool any_was_read;
+	/* How many of the pages hold data. One that the live map does not know counts. */
+	uint32_t with_data;
+};
+
+/* For a guest's change: gives a bit for each page that was read. */
+struct tt_read_summary tt_read_bits_get(struct tt_volume *volume, const struct tt_extent *extent,
+					uint8_t *bits);
 
 #endif

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A guest's change on its way through the writer. For writer.c and staging.c only. */
+/* A guest's change on its way through the writer. For writer.c, staging.c and listing.c only. */
 
 #ifndef TT_IO_WRITE_H
 #define TT_IO_WRITE_H
 
 #include "io/path.h"
+#include "records/page_records.h"
 
 enum tt_write_stage {
 	/* Finds the pages of the next step: all of a write, or a part of a trim or a copy. */
@@ -14,6 +15,8 @@ enum tt_write_stage {
 	TT_WRITE_READ_EDGES,
 	TT_WRITE_READ_SOURCE,
 	TT_WRITE_MERGE,
+	/* Finds the pages that a trim or a copy changes. */
+	TT_WRITE_LIST,
 };
 
 struct tt_staging_read {
@@ -45,7 +48,12 @@ struct tt_write {
 	struct tt_commit commit;
 	/* While its record is in flight: a bit for each page that it says was read. */
 	bool is_in_flight;
-	uint8_t guards[TT_MAX_STEP_PAGES / 8];
+	uint8_t guards[TT_MAX_LISTED_PAGES / 8];
+	/* For a trim or a copy: a bit for each page that changes, how many do, and the next to look
+	 * at. */
+	uint64_t changing[TT_MAX_LISTED_PAGES / 64];
+	uint32_t changing_count;
+	uint64_t next_page;
 	struct tt_flush flush;
 	uint8_t *buffer;
 	uint32_t reads_left;
@@ -74,5 +82,13 @@ void tt_stage_read_edges(struct tt_write *write);
 void tt_stage_read_source(struct tt_write *write);
 
 void tt_stage_merge(struct tt_write *write);
+
+/* listing.c. Both fail as a cursor does. Nothing else changes the step's pages while it has claimed
+ * them. */
+
+int tt_write_list_changes(struct tt_write *write);
+
+/* It also waits while its record may not name contents. */
+int tt_write_encode_versions(struct tt_write *write, struct tt_encoder *out);
 
 #endif

@@ -18,6 +18,7 @@ tt_writer_init(struct tt_io_path *path)
 	TAILQ_INIT(&writer->claims);
 	TAILQ_INIT(&writer->runnable);
 	TAILQ_INIT(&writer->needing_buffer);
+	TAILQ_INIT(&writer->needing_index);
 	TAILQ_INIT(&writer->ready);
 	writer->writes = calloc(WRITES, sizeof(*writer->writes));
 	if (writer->writes == NULL) {
@@ -79,6 +80,12 @@ has_edges(const struct tt_write *write)
 	return tt_extent_edge_count(&write->claim) > 0;
 }
 
+static bool
+needs_order(const struct tt_write *write)
+{
+	return write->type != TT_RECORD_WRITE || has_edges(write);
+}
+
 /* Ends a step, whether it was committed, had nothing to change, or failed. */
 static void
 release(struct tt_write *write)
@@ -94,7 +101,7 @@ release(struct tt_write *write)
 		}
 	}
 	TAILQ_REMOVE(&writer->claims, write, claim_link);
-	writer->merging -= has_edges(write);
+	writer->merging -= needs_order(write);
 
 	if (write->buffer != NULL) {
 		other = TAILQ_FIRST(&writer->needing_buffer);
@@ -130,7 +137,7 @@ step_end(const struct tt_write *write)
 
 	return write->type == TT_RECORD_WRITE ?
 		       write->offset + TT_MAX_IO_SIZE :
-		       ((write->offset >> shift) + TT_MAX_STEP_PAGES) << shift;
+		       ((write->offset >> shift) + TT_MAX_LISTED_PAGES) << shift;
 }
 
 /*
@@ -140,14 +147,11 @@ static void
 skip_unwritten(struct tt_write *write, uint64_t end)
 {
 	uint32_t shift = write->history->page_shift;
+	struct tt_cursor cursor = {write->io->volume, write->offset >> shift, .seq = 0};
 
-	for (uint32_t i = 0; i < TT_MAX_STEP_PAGES && end > step_end(write); i++) {
-		uint64_t next = tt_volume_skip(write->io->volume, write->offset >> shift) << shift;
-
-		if (next <= write->offset || next >= end) {
-			return;
-		}
-		write->offset = next;
+	if (end > step_end(write) && tt_cursor_skip(&cursor) == 0) {
+		write->offset =
+			spdk_max(write->offset, spdk_min(cursor.page, (end - 1) >> shift) << shift);
 	}
 }
 
@@ -170,24 +174,39 @@ claim(struct tt_write *write)
 				write->length);
 	}
 	write->blocks_others = false;
-	__builtin_prefetch(tt_table_find(&write->io->volume->pages, write->extent.page));
+	tt_live_prefetch(&write->io->volume->live, write->extent.page);
 	TAILQ_INSERT_TAIL(&write->path->writer.claims, write, claim_link);
-	write->path->writer.merging += has_edges(write);
+	write->path->writer.merging += needs_order(write);
+}
+
+/* Whether the first changes a page that the second changes, or copies. */
+static bool
+disturbs(const struct tt_write *one, const struct tt_write *other)
+{
+	const struct tt_extent *changed = &one->claim;
+	uint64_t page = other->claim.page,
+		 source = other->io->type == TT_IO_COPY && other->type != TT_RECORD_WRITE ?
+				  tt_write_source(other) >> other->history->page_shift :
+				  page;
+
+	return (page < changed->page + changed->count &&
+		changed->page < page + other->claim.count) ||
+	       (source < changed->page + changed->count &&
+		changed->page < source + other->claim.count);
 }
 
 /* False if it has to wait for an earlier change. */
 static bool
 is_in_order(struct tt_write *write)
 {
-	const struct tt_extent *mine = &write->claim;
+
 	struct tt_write *other = write;
 
 	while (write->path->writer.merging > 0 &&
 	       (other = TAILQ_PREV(other, tt_write_list, claim_link)) != NULL) {
 		if (other->io->volume == write->io->volume &&
-		    (has_edges(write) || has_edges(other)) &&
-		    other->claim.page < mine->page + mine->count &&
-		    mine->page < other->claim.page + other->claim.count) {
+		    (needs_order(write) || needs_order(other)) &&
+		    (disturbs(write, other) || disturbs(other, write))) {
 			write->blocker = other;
 			other->blocks_others = true;
 			return false;
@@ -196,29 +215,33 @@ is_in_order(struct tt_write *write)
 	return true;
 }
 
-/*
- * An upper bound. A page that the index cannot answer for yet is counted, rather than waited for.
- */
-static uint32_t
-pages_to_zero(const struct tt_write *write)
+static void
+list_changes(struct tt_write *write)
 {
-	struct tt_cursor cursor = {write->io->volume, write->extent.page, .seq = TT_LIVE};
-	uint32_t count = 0, content;
+	struct tt_writer *writer = &write->path->writer;
+	int rc = tt_write_list_changes(write);
 
-	for (; cursor.page < write->extent.page + write->extent.count; cursor.page++) {
-		count += tt_cursor_content(&cursor, &content) != 0 || content != TT_ZERO_CONTENT;
+	write->stage = TT_WRITE_LIST;
+	if (rc == -EINPROGRESS) {
+		TAILQ_INSERT_TAIL(&writer->needing_index, write, link);
+	} else if (rc != 0 || (write->io->type == TT_IO_ZERO && write->changing_count == 0)) {
+		fail(write, rc != 0 ? -EIO : 0);
+	} else {
+		TAILQ_INSERT_TAIL(&writer->ready, write, link);
 	}
-	return count;
 }
 
 static void
 make_ready(struct tt_write *write)
 {
-	if (write->io->type == TT_IO_ZERO && pages_to_zero(write) == 0) {
-		release(write);
-	} else {
+	if (write->type == TT_RECORD_WRITE) {
 		TAILQ_INSERT_TAIL(&write->path->writer.ready, write, link);
+		return;
 	}
+	memset(write->changing, 0, sizeof(write->changing));
+	write->changing_count = 0;
+	write->next_page = write->extent.page;
+	list_changes(write);
 }
 
 /* Buffers are taken only in order, so whoever holds one never waits for someone without. */
@@ -249,7 +272,10 @@ get_pages(struct tt_write *write)
 static uint32_t
 run(struct tt_write *write)
 {
-	uint32_t work = write->io->type == TT_IO_ZERO ? 32 : 1;
+	uint32_t work = write->type == TT_RECORD_WRITE ?
+				1 :
+				32 + spdk_min(write->io->length >> write->history->page_shift,
+					      TT_MAX_LISTED_PAGES);
 
 	switch (write->stage) {
 	case TT_WRITE_CLAIM:
@@ -266,6 +292,9 @@ run(struct tt_write *write)
 	case TT_WRITE_READ_SOURCE:
 		tt_stage_read_source(write);
 		return work;
+	case TT_WRITE_LIST:
+		list_changes(write);
+		return 1;
 	default:
 		if (write->status != 0) {
 			release(write);
@@ -318,11 +347,6 @@ commit_done(struct tt_commit *commit, int status)
 	set_in_flight(write, false);
 	capacity->pending_pages -= commit->page_count;
 	capacity->pending_versions -= commit->work;
-	/* A copy of zeros onto zeros leaves the table entries that were made for it empty. */
-	for (int edge = 0; write->type == TT_RECORD_COPY && edge < TT_EDGES; edge++) {
-		tt_volume_tidy(write->io->volume, &write->io->volume->pages,
-			       tt_extent_edge_page(&write->extent, edge));
-	}
 	write->status = status;
 	release(write);
 }
@@ -347,44 +371,49 @@ announce(const struct tt_write *write, uint64_t with_data)
 	write->path->on_change(write->path, &change);
 }
 
-static bool
+static int
+encode(struct tt_write *write, struct tt_encoder *out, bool any_was_read)
+{
+	if (write->type != TT_RECORD_WRITE) {
+		return tt_write_encode_versions(write, out);
+	}
+	tt_encode_write(out, write->io->volume, write->extent.page);
+	if (any_was_read) {
+		tt_put_bytes(out, write->guards, SPDK_CEIL_DIV(write->extent.count, 8));
+	}
+	return 0;
+}
+
+/* -EAGAIN if the journal has no room. Otherwise it fails as a cursor does. */
+static int
 append(struct tt_write *write)
 {
 	struct tt_history *history = write->history;
-	struct tt_volume *volume = write->io->volume;
 	struct tt_commit *commit = &write->commit;
-	uint8_t body[TT_SMALL_BODY];
+	uint8_t body[TT_MAX_CHANGE_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
-	uint32_t with_data;
+	struct tt_read_summary reads;
+	int rc;
 
-	tt_encode_change(&out, volume, &write->extent);
-	if (write->type == TT_RECORD_COPY) {
-		tt_put(&out, tt_write_source(write) >> history->page_shift, 5);
-	}
 	set_in_flight(write, true);
-	with_data = tt_read_bits_encode(&out, volume, &write->extent, write->guards);
+	reads = tt_read_bits_get(write->io->volume, &write->extent, write->guards);
+	rc = encode(write, &out, reads.any_was_read);
 	tt_commit_set_body(commit, body, &out);
-	if (!tt_record_try_append(history, commit)) {
+	if (rc == 0 && commit->recounts &&
+	    tt_is_paused(&history->store.pauses, TT_WORK_RECOUNTING)) {
+		rc = -EINPROGRESS;
+	}
+	if (rc != 0 || !tt_record_try_append(history, commit)) {
 		set_in_flight(write, false);
-		return false;
+		return rc != 0 ? rc : -EAGAIN;
 	}
 	write->io->seq = history->next_seq - 1;
-	announce(write, with_data);
+	announce(write, write->io->type == TT_IO_ZERO ? write->changing_count : reads.with_data);
 	write->path->writer.host_pages += commit->page_count;
 	write->path->space->capacity.pending_pages += commit->page_count;
 	write->path->space->capacity.pending_versions += commit->work;
 	tt_cleaner_charge(&history->store.cleaner, commit->page_count);
-	if (commit->type != TT_RECORD_ZERO) {
-		/*
-		 * Make the table entries now, so that the next write's admission counts their
-		 * memory.
-		 */
-		for (int edge = 0; edge < TT_EDGES; edge++) {
-			__builtin_prefetch(tt_volume_ensure(
-				volume, &volume->pages, tt_extent_edge_page(&write->extent, edge)));
-		}
-	}
-	return true;
+	return 0;
 }
 
 /* Damage is not fullness, so nothing is given up for it. But a write must not wait for ever. */
@@ -417,9 +446,8 @@ static bool
 admit(struct tt_write *write)
 {
 	struct tt_writer *writer = &write->path->writer;
-	bool is_trim = write->io->type == TT_IO_ZERO;
-	enum tt_verdict verdict = TT_REFUSE;
-	bool failed = write->history->store.failed;
+	enum tt_verdict verdict = TT_FAIL;
+	int rc;
 
 	write->commit = (struct tt_commit){
 		.type = write->type,
@@ -428,26 +456,30 @@ admit(struct tt_write *write)
 		.pages = write->pages,
 		.crcs = write->io->crcs,
 		.stream = TT_STREAM_GUEST,
-		.work = write->extent.count,
+		.work = write->type == TT_RECORD_WRITE ? write->extent.count :
+							 write->changing_count,
 		.done = commit_done,
 	};
-	if (!failed) {
-		verdict = tt_capacity_admit(
-			write->path->space, write->io->volume, write->commit.page_count,
-			is_trim ? pages_to_zero(write) : write->extent.count, is_trim);
+	if (!write->history->store.failed) {
+		verdict =
+			tt_capacity_admit(write->path->space, write->io->volume,
+					  write->commit.page_count, write->io->type == TT_IO_ZERO);
 	}
-	if (verdict == TT_WAIT || (verdict == TT_ADMIT && !append(write))) {
-		if (!is_hopeless(write->path)) {
-			return false;
-		}
-		verdict = TT_REFUSE;
-		failed = true;
-	} else if (write->commit.page_count > 0) {
+	rc = verdict == TT_ADMIT  ? append(write) :
+	     verdict == TT_WAIT	  ? -EAGAIN :
+	     verdict == TT_REFUSE ? -ENOSPC :
+				    -EIO;
+	if (rc == -EAGAIN && !is_hopeless(write->path)) {
+		return false;
+	}
+	if (rc != -EAGAIN && write->commit.page_count > 0) {
 		writer->thwarted_since = 0;
 	}
 	TAILQ_REMOVE(&writer->ready, write, link);
-	if (verdict == TT_REFUSE) {
-		fail(write, failed ? -EIO : -ENOSPC);
+	if (rc == -EINPROGRESS) {
+		TAILQ_INSERT_TAIL(&writer->needing_index, write, link);
+	} else if (rc != 0) {
+		fail(write, rc == -ENOSPC ? rc : -EIO);
 	}
 	return true;
 }
@@ -458,10 +490,9 @@ record_type(const struct tt_io *io)
 	bool is_aligned =
 		(io->offset | io->source | io->length) % io->volume->history->page_size == 0;
 
-	if (io->type == TT_IO_ZERO) {
-		return TT_RECORD_ZERO;
-	}
-	return io->type == TT_IO_COPY && is_aligned ? TT_RECORD_COPY : TT_RECORD_WRITE;
+	return io->type == TT_IO_ZERO || (io->type == TT_IO_COPY && is_aligned) ?
+		       TT_RECORD_VERSIONS :
+		       TT_RECORD_WRITE;
 }
 
 static int
@@ -531,6 +562,7 @@ tt_writer_poll(struct tt_io_path *path)
 	struct tt_write *write;
 
 	take_incoming(path);
+	TAILQ_CONCAT(&writer->runnable, &writer->needing_index, link);
 	while (work < budget && (write = TAILQ_FIRST(&writer->runnable)) != NULL) {
 		TAILQ_REMOVE(&writer->runnable, write, link);
 		work += run(write);

@@ -2,8 +2,8 @@
 
 /*
  * Takes guests' writes, trims, copies and flushes to the journal, on the owner thread. Whole pages
- * need no ordering beyond their seqs. A change with edges reads before it writes, so it and
- * whatever overlaps it go in the order in which they came.
+ * need no ordering beyond their seqs. A trim, a copy or a change with edges depends on what its
+ * pages hold, so it and whatever overlaps it go in the order in which they came.
  */
 
 #ifndef TT_IO_WRITER_H
@@ -26,12 +26,13 @@ struct tt_writer {
 	/* Waiting for a tt_write, and for their volume. */
 	struct tt_io_queue incoming;
 	struct tt_io_queue held;
-	/* Those that have claimed their pages, oldest first, and how many of them have edges. */
+	/* Those that have claimed their pages, oldest first, and how many of them need an order. */
 	struct tt_write_list claims;
 	uint32_t merging;
 	/* Those that can take their next step, and those that wait for room, in order. */
 	struct tt_write_list runnable;
 	struct tt_write_list needing_buffer;
+	struct tt_write_list needing_index;
 	struct tt_write_list ready;
 
 	/* The store time since which damage has kept writes from getting a segment, or 0. */

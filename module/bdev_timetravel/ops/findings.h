@@ -31,6 +31,8 @@ struct tt_findings {
 	bool has_more;
 	uint64_t live_pages;
 	uint64_t past_versions;
+	/* Pages of the index. Where a group has only one, no version is lost with it. */
+	uint64_t index_pages;
 	/* By is_live: the index of the latest entry, plus one. */
 	uint32_t latest[2];
 };

@@ -6,9 +6,6 @@
 #include "ops/tasks.h"
 #include "records/catalog.h"
 
-/* Bounds how many origins a read may have to go through. */
-#define MAX_ORIGIN_DEPTH 8U
-
 static uint32_t
 free_id(const struct tt_history *history)
 {
@@ -20,20 +17,34 @@ free_id(const struct tt_history *history)
 	return id;
 }
 
-/* Background work shortens a chain of origins, and frees the ids of deleted volumes. */
+/* The clone itself has nothing to fill yet, so this is the weight of a rollback of its source. */
 static bool
-is_ready_to_add(const struct tt_task *task)
+is_too_heavy(const struct tt_new_volume *request)
 {
-	const struct tt_new_volume *request = SPDK_CONTAINEROF(task, struct tt_new_volume, task);
-	const struct tt_history *history = task->history;
-	uint32_t depth = 0;
+	struct tt_bulk_range range = {.op = TT_OP_ROLLBACK};
+	struct tt_bulk like = {.volume = request->task.volume,
+			       .seq = TT_MAX_SEQ,
+			       .source = request->task.volume,
+			       .ranges = &range};
 
-	for (const struct tt_volume *volume = task->volume; request->is_clone && volume != NULL;
-	     volume = volume->origin) {
-		depth++;
+	return request->is_clone && tt_bulk_weight(&like) > TT_MAX_BULK_WEIGHT;
+}
+
+/* Background work fills clones in, and frees the ids of deleted volumes. */
+static bool
+is_ready_to_add(struct tt_task *task)
+{
+	const struct tt_volume *volume;
+	bool frees_id = false;
+
+	TAILQ_FOREACH(volume, &task->history->volumes, link) {
+		frees_id |= volume->deleted && volume->pins.count == 0 &&
+			    !tt_volume_is_lent(volume, false) && !tt_volume_is_failing(volume) &&
+			    volume->id != TT_LEGACY_VOLUME;
 	}
-	return history->store.failed || !tt_walks_pending(history) ||
-	       (depth <= MAX_ORIGIN_DEPTH && history->volume_count < TT_MAX_VOLUMES);
+	return tt_scheduler_is_stuck(task->tasks->space) ||
+	       (!is_too_heavy(SPDK_CONTAINEROF(task, struct tt_new_volume, task)) &&
+		(free_id(task->history) < TT_MAX_VOLUMES || !frees_id));
 }
 
 static int
@@ -41,7 +52,7 @@ check_not_purged(struct tt_new_volume *request, uint64_t seq)
 {
 	const struct tt_volume *source = request->task.volume;
 
-	if (request->zeroes_purged || source->purged_versions == 0) {
+	if (request->zeroes_purged || !tt_volume_may_have_purged(source)) {
 		return 0;
 	}
 	/* An age names a later point at each step, so it is fixed here. */
@@ -49,17 +60,23 @@ check_not_purged(struct tt_new_volume *request, uint64_t seq)
 	request->at.value = (int64_t)seq;
 	for (uint32_t work = 0; request->page < tt_volume_pages(source); work++) {
 		struct tt_cursor cursor = {source, request->page, .seq = seq};
-		uint32_t content;
+		struct tt_cursor next = {source, request->page + 1, .seq = 0};
+		struct tt_content content;
+		int rc = work >= source->history->store.env->slice ?
+				 -EINPROGRESS :
+				 tt_cursor_content(&cursor, &content);
 
-		if (work >= source->history->store.env->slice ||
-		    tt_cursor_content(&cursor, &content) != 0) {
-			return -EINPROGRESS;
+		rc = rc != 0 ? rc : tt_cursor_skip(&next);
+		if (rc != 0) {
+			return rc == -EINPROGRESS ?
+				       rc :
+				       tt_index_error(source, request->page, &request->task.error);
 		}
-		if (content == TT_PURGED_CONTENT) {
+		if (content.form == TT_PURGED) {
 			return tt_purged_error(source, request->page, &request->at,
 					       &request->task.error);
 		}
-		request->page = spdk_max(request->page + 1, tt_volume_skip(source, request->page));
+		request->page = next.page;
 	}
 	return 0;
 }
@@ -95,7 +112,10 @@ check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 	if (rc != 0 || !request->is_clone) {
 		return rc;
 	}
-	return tt_capacity_admit_bulk(task->tasks->space, tt_volume_clone_growth(source), false,
+	if (is_too_heavy(request) && !task->history->store.failed) {
+		return tt_task_stuck_error(task);
+	}
+	return tt_capacity_admit_bulk(task->tasks->space, tt_volume_written_bound(source), false,
 				      &task->error);
 }
 

@@ -4,7 +4,6 @@
 
 #include "ops/tasks.h"
 
-#define SHARED_SIZE ((UINT64_C(1) << 32) / 8)
 /* In random memory accesses. */
 #define VERSION_WORK 4U
 
@@ -25,27 +24,74 @@ move_to(struct tt_purge *purge, const struct tt_volume *volume, uint64_t page)
 	purge->cursor = (struct tt_cursor){.volume = volume, .page = page};
 }
 
-/* False if this poll's work is used up, or the index cannot answer yet. */
-static bool
-next_version(struct tt_purge *purge, uint32_t work, struct tt_version_info *version)
+/* A step's result. What the index has lost could be the very data that is to go. */
+static int
+next_version(struct tt_purge *purge, uint32_t work, struct tt_version *version)
 {
-	return work < purge->task.history->store.env->slice &&
-	       tt_cursor_next_version(&purge->cursor, version) == 0;
+	struct tt_history *history = purge->task.history;
+	int rc;
+
+	history->cache.reads_ahead = true;
+	rc = work < history->store.env->slice ? tt_cursor_next_version(&purge->cursor, version) :
+						-EINPROGRESS;
+	history->cache.reads_ahead = false;
+	return rc == 0 || rc == -EINPROGRESS ?
+		       rc :
+		       tt_index_error(purge->cursor.volume, purge->cursor.page, &purge->task.error);
 }
 
 static bool
 is_in_range(const struct tt_purge *purge)
 {
-	return purge->cursor.page >= purge->extent.page &&
-	       purge->cursor.page < purge->extent.page + purge->extent.count;
+	return purge->cursor.page - purge->doom.page < purge->doom.count;
 }
 
 static bool
-is_doomed(const struct tt_purge *purge, const struct tt_version_info *version)
+is_doomed(const struct tt_purge *purge, const struct tt_version *version)
 {
-	return tt_content_has_data(version->content) && version->next_seq != 0 &&
-	       version->next_seq <= purge->ended && version->seq > purge->after &&
-	       version->seq <= purge->through && is_in_range(purge);
+	return tt_form_has_data(version->content.form) &&
+	       tt_doom_takes(&purge->doom, purge->cursor.page, version->seq, version->end);
+}
+
+static uint64_t
+slot_key(const struct tt_content *content)
+{
+	return content->form == TT_LEGACY ?
+		       content->id << 1 :
+		       (content->id << 8 | (content->extra >> 32 & UINT8_MAX)) << 1 | 1;
+}
+
+static bool
+is_shared(const struct tt_purge *purge, const struct tt_content *content)
+{
+	const uint64_t *word;
+	uint64_t key;
+
+	if (content->form != TT_RAW) {
+		return tt_form_has_data(content->form) &&
+		       tt_key_set_from(&purge->shared_slots, slot_key(content), &key) &&
+		       key == slot_key(content);
+	}
+	word = content->id / 64 < purge->shared.capacity ?
+		       tt_sparse_find(&purge->shared, content->id / 64) :
+		       NULL;
+	return word != NULL && tt_bit(word, content->id % 64);
+}
+
+static void
+note_if_shared(struct tt_purge *purge, const struct tt_content *content)
+{
+	if (content->form == TT_RAW && content->id / 64 < purge->shared.capacity &&
+	    tt_content_count(&purge->task.history->store.contents, content->id, TT_HOLDERS) > 1) {
+		tt_bit_set(tt_sparse_ensure(&purge->shared, content->id / 64), content->id % 64,
+			   true);
+		purge->any_shared = true;
+	} else if (content->form != TT_RAW &&
+		   (content->form == TT_LEGACY || tt_volume_is_lent(content->volume, false)) &&
+		   !is_shared(purge, content)) {
+		tt_key_set_add(&purge->shared_slots, slot_key(content));
+		purge->any_shared = true;
+	}
 }
 
 static int
@@ -55,6 +101,7 @@ resolve(void *arg)
 	struct tt_task *task = &purge->task;
 	unsigned int reach = TT_OR_PINNED | TT_OR_GUARDED;
 	struct tt_point since = {0}, until = {0};
+	struct tt_extent extent;
 	int rc = tt_protection_check_erasure(task->tasks->space, "purge", &task->error);
 
 	if (rc == 0 && purge->since.label[0] != '\0') {
@@ -68,13 +115,56 @@ resolve(void *arg)
 	if (rc != 0) {
 		return rc;
 	}
-	purge->extent = tt_extent_of(purge->offset, purge->length, task->history->page_shift);
-	purge->after = since.seq;
-	purge->through = until.seq;
-	purge->ended = task->history->seq;
-	purge->pins = tt_must_alloc(TT_MAX_PINS / 8);
-	purge->shared = tt_must_map(SHARED_SIZE);
-	move_to(purge, purge->task.volume, purge->extent.page);
+	extent = tt_extent_of(purge->offset, purge->length, task->history->page_shift);
+	purge->doom = (struct tt_doom){extent.page, extent.count, since.seq, until.seq,
+				       task->history->seq};
+	move_to(purge, purge->task.volume, extent.page);
+	return 0;
+}
+
+/* Only a layer's rows can be purged. A fill that is stuck would read the purged pages as zeros. */
+static int
+await_seal(void *arg)
+{
+	struct tt_purge *purge = arg;
+	struct tt_task *task = &purge->task;
+
+	if (purge->dry_run || task->history->store.failed) {
+		return 0;
+	}
+	return tt_volume_is_lent(task->volume, true) ?
+		       tt_task_stuck_error(task) :
+		       tt_task_await_seals(task, task->volume, purge->doom.ended);
+}
+
+/* An edit that has been sent may still move rows, or give them other forms. */
+static int
+hold_still(void *arg)
+{
+	struct tt_purge *purge = arg;
+	struct tt_store *store = &purge->task.history->store;
+
+	if (purge->pins == NULL) {
+		purge->pins = tt_must_alloc(TT_MAX_PINS / 8);
+		tt_sparse_init(&purge->shared, sizeof(uint64_t),
+			       (store->contents.next_extent << store->contents.shape.extent_shift) /
+					       64 +
+				       1);
+		tt_pause(&store->pauses, TT_PAUSE_PURGE);
+	}
+	return tt_is_paused(&store->pauses, TT_WORK_SHARING) ? -EAGAIN : 0;
+}
+
+static int
+let_go(void *arg)
+{
+	struct tt_purge *purge = arg;
+	uint32_t budget = UINT32_MAX;
+
+	free(purge->pins);
+	tt_sparse_fini(&purge->shared);
+	tt_key_set_shrink(&purge->shared_slots, &budget);
+	tt_resume(&purge->task.history->store.pauses, TT_PAUSE_PURGE);
 	return 0;
 }
 
@@ -108,22 +198,17 @@ add_survivor(struct tt_purge *purge, const struct tt_volume *volume, enum tt_sur
 }
 
 static void
-count_version(struct tt_purge *purge, const struct tt_version_info *version)
+count_version(struct tt_purge *purge, const struct tt_version *version)
 {
-	const struct tt_contents *contents = &purge->task.history->store.contents;
+
 	const struct tt_pins *pins = &purge->task.volume->pins;
 
 	purge->versions++;
 	for (uint32_t i = tt_pins_seek(pins, version->seq);
-	     i < pins->count && pins->entries[i].point.seq < version->next_seq; i++) {
+	     i < pins->count && pins->entries[i].point.seq < version->end; i++) {
 		tt_bit_set(purge->pins, i, true);
 	}
-	if (tt_content_holders(contents, version->content, TT_PRESENT) +
-		    tt_content_holders(contents, version->content, TT_PAST) >
-	    1) {
-		tt_bit_set(purge->shared, version->content, true);
-		purge->any_shared = true;
-	}
+	note_if_shared(purge, &version->content);
 }
 
 static int
@@ -133,14 +218,18 @@ count(void *arg)
 	const struct tt_volume *volume = purge->task.volume;
 
 	for (uint32_t work = 0; is_in_range(purge); work += VERSION_WORK) {
-		struct tt_version_info version;
+		struct tt_version version;
+		int rc = next_version(purge, work, &version);
 
-		if (!next_version(purge, work, &version)) {
-			return -EINPROGRESS;
+		if (rc != 0) {
+			return rc;
+		}
+		if (version.content.form == TT_LOST && version.seq != 0) {
+			return tt_index_error(volume, purge->cursor.page, &purge->task.error);
 		}
 		if (is_doomed(purge, &version)) {
 			count_version(purge, &version);
-		} else if (version.next_seq == 0 && tt_content_has_data(version.content)) {
+		} else if (version.end == 0 && tt_form_has_data(version.content.form)) {
 			add_survivor(purge, volume, TT_SURVIVES_LIVE);
 		}
 	}
@@ -164,7 +253,8 @@ trace(void *arg)
 	for (uint32_t work = 0; purge->any_shared && purge->volume < TT_MAX_VOLUMES;
 	     work += VERSION_WORK) {
 		const struct tt_volume *volume = history->volume_by_id[purge->volume];
-		struct tt_version_info version;
+		struct tt_version version;
+		int rc;
 
 		if (volume == NULL || purge->cursor.page >= tt_volume_pages(volume)) {
 			purge->volume++;
@@ -172,48 +262,109 @@ trace(void *arg)
 			continue;
 		}
 		purge->cursor.volume = volume;
-		if (!next_version(purge, work, &version)) {
-			return -EINPROGRESS;
+		rc = next_version(purge, work, &version);
+		if (rc != 0) {
+			return rc;
 		}
-		if (tt_content_has_data(version.content) &&
-		    tt_bit(purge->shared, version.content) &&
+		if (is_shared(purge, &version.content) &&
 		    !(volume == purge->task.volume &&
-		      (is_doomed(purge, &version) ||
-		       (version.next_seq == 0 && is_in_range(purge))))) {
+		      (is_doomed(purge, &version) || (version.end == 0 && is_in_range(purge))))) {
 			add_survivor(purge, volume,
-				     version.next_seq == 0 ? TT_SURVIVES_COPIED :
-							     TT_SURVIVES_IN_PAST);
+				     version.end == 0 ? TT_SURVIVES_COPIED : TT_SURVIVES_IN_PAST);
 		}
 	}
-	move_to(purge, purge->task.volume, purge->extent.page);
 	return 0;
 }
 
-static void
-committed(struct tt_commit *commit, int status)
+static bool
+may_have_doomed(const struct tt_doom *doom, const struct tt_group *group)
 {
-	struct tt_purge *purge = SPDK_CONTAINEROF(commit, struct tt_purge, commit);
-
-	purge->committing = false;
-	tt_resume(&purge->task.history->store.pauses, TT_PAUSE_FREEING_IN_FLIGHT);
+	return group->high > doom->after && group->low <= doom->ended && group->last >= doom->page;
 }
 
-static void
-send_batch(struct tt_purge *purge)
+/* False if no layer is left. */
+static bool
+begin_edit(struct tt_purge *purge, struct tt_editor *editor)
 {
-	struct tt_history *history = purge->task.history;
+	struct tt_volume *volume = purge->task.volume;
 
-	purge->commit = (struct tt_commit){.type = TT_RECORD_PURGE,
-					   .stream = TT_STREAM_GUEST,
-					   .work = TT_PURGE_BATCH * VERSION_WORK,
-					   .done = committed};
-	tt_commit_set_body(&purge->commit, purge->body, &purge->out);
-	if (!tt_is_paused(&history->store.pauses, TT_WORK_FREEING) &&
-	    tt_record_try_append(history, &purge->commit)) {
-		purge->committing = true;
-		purge->out.next = NULL;
-		tt_pause(&history->store.pauses, TT_PAUSE_FREEING_IN_FLIGHT);
+	for (uint32_t i = 0; i < volume->layer_count; i++) {
+		struct tt_table *layer = volume->layers[i];
+
+		if (layer->serial >= purge->serial) {
+			purge->key =
+				layer->serial == purge->serial ? purge->key : (struct tt_key){0};
+			purge->key = purge->key.page < purge->doom.page ?
+					     (struct tt_key){purge->doom.page, 0} :
+					     purge->key;
+			purge->serial = layer->serial;
+			purge->group = tt_table_find_group(layer, purge->key);
+			tt_sieve_begin(&purge->sieve, tt_editor_begin(editor, volume),
+				       TT_FIRST_LAYER + i, &purge->doom);
+			return true;
+		}
 	}
+	return false;
+}
+
+static int
+sieve_layer(struct tt_purge *purge)
+{
+	struct tt_sieve *sieve = &purge->sieve;
+	const struct tt_table *layer = sieve->rewriter->table;
+	bool is_over;
+
+	for (; !(is_over = purge->group == layer->count ||
+			   layer->groups[purge->group]->blocks[0].page >=
+				   purge->doom.page + purge->doom.count) &&
+	       !sieve->has_stopped && (sieve->is_read || !tt_edit_is_full(sieve->edit));
+	     purge->group++) {
+		int rc = may_have_doomed(&purge->doom, layer->groups[purge->group]) ?
+				 tt_sieve_group(sieve, purge->group, false) :
+				 0;
+
+		if (rc != 0) {
+			return rc;
+		}
+	}
+	tt_rewriter_finish(sieve->rewriter);
+	sieve->edit->effects.flags |=
+		tt_effects_are_none(&sieve->edit->effects) ? 0 : TT_EFFECT_PURGES;
+	purge->key = sieve->has_stopped ? sieve->stop :
+		     is_over		? (struct tt_key){0} :
+					  tt_group_key(layer->groups[purge->group], 0);
+	purge->serial += is_over && !sieve->has_stopped;
+	return 0;
+}
+
+/* Pending until all the edits are committed. */
+static int
+edit_layers(struct tt_purge *purge, struct tt_editor *editor)
+{
+	int rc = -EINPROGRESS;
+
+	if (purge->turn == TT_PURGE_AWAITS_TURN) {
+		if (!tt_editor_take(editor, purge)) {
+			return tt_scheduler_is_stuck(purge->task.tasks->space) &&
+					       tt_editor_is_still(editor) ?
+				       -ENOSPC :
+				       -EAGAIN;
+		}
+		if (!begin_edit(purge, editor)) {
+			tt_editor_drop(editor);
+			return 0;
+		}
+		purge->turn = TT_PURGE_SIEVES;
+	}
+	if (purge->turn == TT_PURGE_SIEVES && (rc = sieve_layer(purge)) == 0) {
+		purge->turn = TT_PURGE_COMMITS;
+	}
+	rc = purge->turn == TT_PURGE_COMMITS ? tt_editor_commit(editor) : rc;
+	if (rc != -EINPROGRESS) {
+		tt_editor_drop(editor);
+		purge->turn = TT_PURGE_AWAITS_TURN;
+	}
+	return rc == 0 ? -EINPROGRESS : rc;
 }
 
 static int
@@ -221,66 +372,36 @@ erase(void *arg)
 {
 	struct tt_purge *purge = arg;
 	struct tt_task *task = &purge->task;
+	uint8_t body[1];
+	int rc = 0;
 
 	if (purge->dry_run) {
 		return 0;
 	}
-	if (purge->committing ||
-	    !tt_audit(task, TT_AUDIT_PURGE,
+	if (!tt_audit(task, TT_AUDIT_PURGE,
 		      "%" PRIu64 " versions in %" PRIu64 " blocks from lba %" PRIu64,
 		      purge->versions, purge->length / task->volume->block_size,
 		      purge->offset / task->volume->block_size)) {
 		return -EINPROGRESS;
 	}
-	if (purge->out.next == NULL) {
-		purge->out = tt_encoder(purge->body, sizeof(purge->body));
-		tt_put(&purge->out, task->volume->id, 2);
+	if (!task->history->store.failed || purge->turn != TT_PURGE_AWAITS_TURN) {
+		rc = edit_layers(purge, task->tasks->space->editor);
 	}
-	for (uint32_t work = 0; is_in_range(purge) && tt_encoder_room(&purge->out) > 0;
-	     work += VERSION_WORK) {
-		struct tt_version_info version;
-
-		if (!next_version(purge, work, &version)) {
-			return -EINPROGRESS;
-		}
-		if (is_doomed(purge, &version)) {
-			tt_put(&purge->out, purge->cursor.page, 5);
-			tt_put(&purge->out, version.seq, 6);
-		}
-	}
-	if (purge->out.next > purge->body + 2 && !task->history->store.failed) {
-		send_batch(purge);
-		return -EINPROGRESS;
+	if (rc != 0 && (tt_is_pending(rc) || !task->history->store.failed)) {
+		return tt_is_pending(rc) ? rc :
+		       rc == -ENOSPC	 ? tt_task_stuck_error(task) :
+				       tt_index_error(task->volume, purge->key.page, &task->error);
 	}
 	/* Even a purge that found no version scrubs what had expired before it. */
-	return tt_task_log(task, TT_RECORD_PURGE_END, purge->body,
-			   &(struct tt_encoder){purge->body, purge->body});
+	return tt_task_log(task, TT_RECORD_PURGE_END, body, &(struct tt_encoder){body, body});
 }
 
-static int
-free_bitmaps(void *arg)
-{
-	struct tt_purge *purge = arg;
-
-	free(purge->pins);
-	if (purge->shared != NULL) {
-		munmap(purge->shared, SHARED_SIZE);
-	}
-	return 0;
-}
-
-/* A clone must have versions of its own first, or its present would be purged too. */
+/* What a fill is about to share must be shared first, or it would be purged there too. */
 static bool
-is_ready(const struct tt_task *task)
+is_ready(struct tt_task *task)
 {
-	const struct tt_volume *volume;
-
-	TAILQ_FOREACH(volume, &task->history->volumes, link) {
-		if (volume->origin != NULL && !volume->deleted) {
-			return task->history->store.failed;
-		}
-	}
-	return true;
+	return task->history->unsealed.bulk_changes == 0 ||
+	       tt_scheduler_is_stuck(task->tasks->space);
 }
 
 static bool
@@ -298,8 +419,9 @@ report(struct tt_task *task)
 }
 
 const struct tt_task_type g_tt_purge = {
-	.steps = TT_STEPS(TT_STEP_WITH_CLEAN_UP(resolve, free_bitmaps), TT_STEP(count),
-			  TT_STEP(trace), TT_STEP(erase)),
+	.steps = TT_STEPS(TT_STEP(resolve), TT_STEP(await_seal),
+			  TT_STEP_WITH_CLEAN_UP(hold_still, let_go), TT_STEP(count), TT_STEP(trace),
+			  TT_STEP(erase)),
 	.is_ready = is_ready,
 	.is_over = is_over,
 	.report = report,

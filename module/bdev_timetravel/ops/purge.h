@@ -10,8 +10,10 @@
 #define TT_OPS_PURGE_H
 
 #include "ops/task.h"
+#include "upkeep/sieve.h"
+#include "util/key_set.h"
+#include "util/sparse.h"
 
-#define TT_PURGE_BATCH 128U
 #define TT_MAX_SURVIVORS 100U
 
 enum tt_survival {
@@ -48,22 +50,28 @@ struct tt_purge {
 	bool more_survivors;
 	bool is_scrubbed;
 
-	struct tt_extent extent;
-	/* Versions made in (after, through] that had ended by seq `ended`. */
-	uint64_t after;
-	uint64_t through;
-	uint64_t ended;
+	struct tt_doom doom;
 	/* On the last version that was looked at. Tracing goes through the volumes by their ids. */
 	struct tt_cursor cursor;
 	uint32_t volume;
-	/* A bit for each pin that loses something, and for each content that is shared. */
+	/* A bit for each pin that loses something. */
 	uint64_t *pins;
-	uint64_t *shared;
+	/* The doomed contents that may have other holders: a bit for each raw one's id, and a key
+	 * for each other. */
+	struct tt_sparse shared;
+	struct tt_key_set shared_slots;
 	bool any_shared;
-	uint8_t body[2 + TT_PURGE_BATCH * 11];
-	struct tt_encoder out;
-	struct tt_commit commit;
-	bool committing;
+
+	/* Erasing goes through the layers by their serials, and is at this key. */
+	uint64_t serial;
+	struct tt_key key;
+	enum tt_purge_turn {
+		TT_PURGE_AWAITS_TURN,
+		TT_PURGE_SIEVES,
+		TT_PURGE_COMMITS,
+	} turn;
+	uint32_t group;
+	struct tt_sieve sieve;
 };
 
 /* The task ends once the data is off the base, or after 20 s of waiting for that. */

@@ -2,9 +2,11 @@
 
 #include "ops/query.h"
 
+#include "index/changes.h"
+
 #include "ops/tasks.h"
 
-/* In random memory accesses. An entry's time takes a search of the changes. */
+/* In random memory accesses.  */
 #define VERSION_WORK 4U
 
 static bool
@@ -146,160 +148,181 @@ static int
 take_alike(const struct tt_volume *volume, struct tt_change *change, bool *purged)
 {
 	*purged = false;
-	for (uint32_t i = 0; volume->purged_versions > 0 && i < change->count; i++) {
+	for (uint32_t i = 0; tt_volume_may_have_purged(volume) && i < change->count; i++) {
 		struct tt_cursor cursor = {volume, change->page + i, .seq = change->seq};
-		uint32_t content;
+		struct tt_content content;
+		int rc = tt_cursor_content(&cursor, &content);
 
-		if (tt_cursor_content(&cursor, &content) != 0) {
-			return -EINPROGRESS;
+		if (rc != 0 && i == 0) {
+			return rc;
 		}
-		if (i > 0 && (content == TT_PURGED_CONTENT) != *purged) {
+		if (i > 0 && (rc != 0 || (content.form == TT_PURGED) != *purged)) {
 			change->count = i;
 			break;
 		}
-		*purged = content == TT_PURGED_CONTENT;
+		*purged = content.form == TT_PURGED;
 	}
 	return 0;
 }
 
+/* Each of the next four takes one step, and returns 1 at the end of the page of results. */
 static int
-list_changes(struct tt_query *query)
+list_change(struct tt_query *query, uint32_t *work)
 {
 	const struct tt_volume *volume = query->task.volume;
 	struct tt_query_position *position = &query->position;
 	struct tt_cursor cursor = {volume, position->page, .seq = position->seq};
+	struct tt_change change;
+	int rc = tt_cursor_next_change(&cursor, &change);
+	bool purged;
 
-	for (uint32_t work = 0;;) {
-		struct tt_change change;
-		bool purged;
-
-		if (work >= volume->history->store.env->slice ||
-		    tt_cursor_next_change(&cursor, &change) != 0) {
-			return -EINPROGRESS;
-		}
-		if (change.count == 0 || change.seq > position->until) {
-			return 0;
-		}
-		position->seq = change.seq;
-		position->page = change.page;
-		if (take_alike(volume, &change, &purged) != 0) {
-			return -EINPROGRESS;
-		}
-		if (!extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
-			return 0;
-		}
-		cursor.page = position->page += change.count;
-		work += volume->purged_versions > 0 ? change.count * VERSION_WORK : 1;
+	if ((rc == 0 && change.count == 0) || cursor.seq > position->until) {
+		return 1;
 	}
+	position->seq = cursor.seq;
+	position->page = cursor.page;
+	rc = rc != 0 ? rc : take_alike(volume, &change, &purged);
+	if (rc != 0) {
+		return rc;
+	}
+	if (!extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
+		return 1;
+	}
+	position->page += change.count;
+	*work += tt_volume_may_have_purged(volume) ? change.count * VERSION_WORK : 0;
+	return 0;
+}
+
+/* Moves to the next page that may have a version after the period's start. */
+static int
+leave_page(struct tt_query *query)
+{
+	struct tt_query_position *position = &query->position;
+	struct tt_cursor next = {query->task.volume, position->page + 1, .seq = position->since};
+	int rc = tt_cursor_skip(&next);
+
+	if (rc != -EINPROGRESS) {
+		position->page = next.page;
+		position->seq = position->since + 1;
+	}
+	return rc == -EINPROGRESS ? rc : 0;
 }
 
 /* The next version of the page that belongs in the answer. Its seq is 0 if there is none. */
 static int
-next_version(const struct tt_query *query, struct tt_version_info *version)
+next_version(struct tt_query *query, struct tt_version *version)
 {
-	const struct tt_query_position *position = &query->position;
+	struct tt_query_position *position = &query->position;
 	bool is_at = query->kind == TT_QUERY_VERSION_AT;
 	struct tt_cursor cursor = {query->task.volume, position->page,
-				   is_at ? position->until : position->seq - 1,
-				   .with_details = true};
+				   .seq = is_at ? position->until : position->seq - 1};
+	int rc = is_at ? tt_cursor_version(&cursor, version) :
+			 tt_cursor_next_version(&cursor, version);
 
-	if ((is_at ? tt_cursor_version(&cursor, version) :
-		     tt_cursor_next_version(&cursor, version)) != 0) {
-		return -EINPROGRESS;
+	if (rc == -EINPROGRESS && !is_at) {
+		position->seq = spdk_min(cursor.seq, position->until) + 1;
 	}
-	if (version->seq < position->seq || version->seq > position->until) {
+	if (rc == 0 && (version->seq < position->seq || version->seq > position->until)) {
 		version->seq = 0;
 	}
+	return rc == 0 && version->seq != 0 && version->content.form == TT_LOST ? -EIO : rc;
+}
+
+/* What only a clone or a rollback still borrows may go at any moment, even during this task. */
+static bool
+is_kept(const struct tt_volume *volume, const struct tt_version *version)
+{
+	return version->content.form != TT_GAP &&
+	       (version->end == 0 || version->end > volume->history->window_start.seq ||
+		version->is_guarded || tt_pins_any(&volume->pins, version->seq, version->end));
+}
+
+static int
+list_version(struct tt_query *query, uint32_t *work)
+{
+	struct tt_query_position *position = &query->position;
+	struct tt_extent extent = extent_of(query);
+	struct tt_version version = {0};
+	int rc;
+
+	if (position->page >= extent.page + extent.count) {
+		return 1;
+	}
+	rc = position->seq > position->until ? 0 : next_version(query, &version);
+	if (rc != 0 || version.seq == 0) {
+		return rc != 0						? rc :
+		       position->page + 1 == extent.page + extent.count ? 1 :
+									  leave_page(query);
+	}
+	if (is_kept(query->task.volume, &version)) {
+		struct tt_change change = {version.seq, version.time, position->page, 1,
+					   .op = version.op};
+
+		if (!add_entry(query, &change, version.content.form == TT_PURGED)) {
+			return 1;
+		}
+		query->entries[query->count - 1].guarded = version.is_guarded;
+		*work += VERSION_WORK;
+	}
+	position->seq = version.seq + 1;
 	return 0;
 }
 
 static int
-list_versions(struct tt_query *query)
+list_difference(struct tt_query *query, uint32_t *work)
 {
 	const struct tt_volume *volume = query->task.volume;
-	struct tt_extent extent = extent_of(query);
 	struct tt_query_position *position = &query->position;
+	struct tt_cursor since = {volume, position->page, .seq = position->since};
+	struct tt_cursor until = {volume, position->page, .seq = position->until};
+	struct tt_cursor next = {volume, position->page + 1, .seq = position->since};
+	struct tt_change change = {.page = position->page, .count = 1};
+	struct tt_version before = {0}, after;
+	bool purged;
+	int rc;
 
-	for (uint32_t work = 0; position->page < extent.page + extent.count; work++) {
-		struct tt_version_info version;
-		struct tt_change change;
-
-		if (work >= volume->history->store.env->slice ||
-		    next_version(query, &version) != 0) {
-			return -EINPROGRESS;
-		}
-		if (version.seq == 0) {
-			position->page = spdk_max(tt_volume_skip(volume, position->page),
-						  position->page + 1);
-			position->seq = position->since + 1;
-			continue;
-		}
-		if (version.content != TT_GAP_CONTENT) {
-			change = (struct tt_change){version.seq, version.time, position->page, 1,
-						    version.op};
-			if (!add_entry(query, &change, version.content == TT_PURGED_CONTENT)) {
-				break;
-			}
-			query->entries[query->count - 1].guarded = version.is_guarded;
-			work += VERSION_WORK;
-		}
-		position->seq = version.seq + 1;
+	if (position->page >= tt_volume_size_at(volume, position->until) >>
+	    volume->history->page_shift) {
+		return 1;
 	}
+	rc = tt_cursor_version(&until, &after);
+	rc = rc != 0 || !has_since(query) ? rc : tt_cursor_version(&since, &before);
+	if (rc != 0 || tt_cursor_skip(&next) == -EINPROGRESS) {
+		return rc != 0 ? rc : -EINPROGRESS;
+	}
+	purged = after.content.form == TT_PURGED;
+	change.op = after.content.form == TT_ZEROS ? TT_OP_ZERO : TT_OP_WRITE;
+	if ((purged ? before.seq != after.seq :
+		      !tt_content_equals(&before.content, &after.content)) &&
+	    !extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
+		return 1;
+	}
+	position->page = next.page;
+	++*work;
 	return 0;
 }
 
 static int
-list_differences(struct tt_query *query)
+list_missing(struct tt_query *query, uint32_t *work)
 {
-	const struct tt_volume *volume = query->task.volume;
 	struct tt_query_position *position = &query->position;
-	uint64_t end = tt_volume_size_at(volume, position->until) >> volume->history->page_shift;
-
-	for (uint32_t work = 0; position->page < end; work++) {
-		struct tt_cursor since = {volume, position->page, .seq = position->since};
-		struct tt_cursor until = {volume, position->page, .seq = position->until};
-		struct tt_version_info before = {0}, after;
-		struct tt_change change = {.page = position->page, .count = 1};
-		bool purged;
-
-		if (work >= volume->history->store.env->slice ||
-		    (has_since(query) && tt_cursor_version(&since, &before) != 0) ||
-		    tt_cursor_version(&until, &after) != 0) {
-			return -EINPROGRESS;
-		}
-		purged = after.content == TT_PURGED_CONTENT;
-		change.op = after.content == TT_ZERO_CONTENT ? TT_OP_ZERO : TT_OP_WRITE;
-		if ((purged ? before.seq != after.seq : before.content != after.content) &&
-		    !extend_entry(query, &change, purged) && !add_entry(query, &change, purged)) {
-			break;
-		}
-		position->page =
-			spdk_max(tt_volume_skip(volume, position->page), position->page + 1);
-	}
-	return 0;
-}
-
-static int
-list_missing(struct tt_query *query)
-{
+	struct tt_cursor cursor = {query->task.volume, position->page, position->until,
+				   .partial = true};
 	struct tt_extent extent = extent_of(query);
-	struct tt_query_position *position = &query->position;
+	struct tt_content content;
+	int rc;
 
+	if (query->missing == NULL || position->page == extent.page + extent.count) {
+		return 1;
+	}
 	query->missing->is_partial = !tt_volume_keeps(query->task.volume, position->until);
 	query->read.partial = true;
-	for (; position->page < extent.page + extent.count; position->page++) {
-		struct tt_cursor cursor = {query->task.volume, position->page, position->until,
-					   .partial = true};
-		uint32_t content;
-
-		if (tt_cursor_content(&cursor, &content) != 0) {
-			return -EINPROGRESS;
-		}
-		if (content == TT_GAP_CONTENT) {
-			tt_missing_add(query->missing, position->page, 1);
-		}
+	rc = tt_cursor_content(&cursor, &content);
+	if (rc == 0 && content.form == TT_GAP) {
+		tt_missing_add(query->missing, position->page, 1);
 	}
-	return 0;
+	position->page += rc == 0;
+	return rc;
 }
 
 static int
@@ -350,14 +373,23 @@ static int
 list(void *arg)
 {
 	struct tt_query *query = arg;
+	struct tt_history *history = query->task.history;
+	int rc = 0;
 
-	if (is_diff(query)) {
-		return list_differences(query);
+	history->cache.reads_ahead = is_diff(query);
+	for (uint32_t work = 0; rc == 0; work++) {
+		rc = work >= history->store.env->slice ? -EINPROGRESS :
+		     is_diff(query)		       ? list_difference(query, &work) :
+		     query->kind == TT_QUERY_READ      ? list_missing(query, &work) :
+		     is_by_time(query)		       ? list_change(query, &work) :
+							 list_version(query, &work);
 	}
-	if (query->kind == TT_QUERY_READ) {
-		return query->missing != NULL ? list_missing(query) : 0;
-	}
-	return is_by_time(query) ? list_changes(query) : list_versions(query);
+	history->cache.reads_ahead = false;
+	return rc > 0 ?
+		       0 :
+	       rc == -EINPROGRESS ?
+		       rc :
+		       tt_index_error(query->task.volume, query->position.page, &query->task.error);
 }
 
 const struct tt_task_type g_tt_query = {

@@ -15,7 +15,7 @@ lba_of(const struct tt_volume *volume, uint64_t page)
 static void
 add_target(struct tt_range_change *request, struct tt_bulk_range target)
 {
-	request->targets[request->plan.range_count++] = target;
+	request->targets[request->plan.bulk.range_count++] = target;
 }
 
 static int
@@ -31,7 +31,7 @@ static void
 make_targets(struct tt_range_change *request)
 {
 	const struct tt_attributes *attributes = &request->task.volume->attributes;
-	struct tt_three_way *merge = &request->plan.three_way;
+	struct tt_three_way *merge = &request->plan.bulk.three_way;
 
 	for (uint32_t i = 0; request->kind == TT_RANGE_FORGET && i < attributes->count; i++) {
 		const struct tt_boundary *from = &attributes->boundaries[i];
@@ -56,7 +56,7 @@ make_targets(struct tt_range_change *request)
 			merge->pages[merge->count++] = range->source;
 		}
 	}
-	qsort(request->targets, request->plan.range_count, sizeof(*request->targets),
+	qsort(request->targets, request->plan.bulk.range_count, sizeof(*request->targets),
 	      compare_targets);
 }
 
@@ -83,7 +83,7 @@ check_sources(struct tt_range_change *request)
 	bool is_merge = request->kind == TT_RANGE_MERGE;
 	bool in_the_way =
 		is_merge || (request->kind == TT_RANGE_CLONE && request->when.kind == TT_WHEN_NOW &&
-			     request->plan.source == request->task.volume);
+			     request->plan.bulk.source == request->task.volume);
 	int rc = 0;
 
 	for (uint32_t i = 0; in_the_way && i < request->range_count; i++) {
@@ -109,7 +109,7 @@ check_targets(struct tt_range_change *request)
 {
 	struct tt_task *task = &request->task;
 
-	for (uint32_t i = 0; i < request->plan.range_count; i++) {
+	for (uint32_t i = 0; i < request->plan.bulk.range_count; i++) {
 		const struct tt_bulk_range *target = &request->targets[i];
 
 		if (i > 0 && check_apart(task, target[-1].page, target[-1].count, target->page,
@@ -130,25 +130,44 @@ check_targets(struct tt_range_change *request)
 	return 0;
 }
 
+static struct tt_volume *
+source_of(const struct tt_range_change *request)
+{
+	return request->has_source ? request->task.history->volume_by_id[request->source_id] :
+				     request->task.volume;
+}
+
+/* A merge looks each page up many times over, so its source must have nothing left to fill. */
+static bool
+is_ready(struct tt_task *task)
+{
+	const struct tt_range_change *request =
+		SPDK_CONTAINEROF(task, struct tt_range_change, task);
+
+	return tt_plan_is_ready(task, source_of(request), TT_OP_CLONE) &&
+	       (request->kind != TT_RANGE_MERGE || tt_volume_bulk_from(task->volume, 0) == NULL ||
+		tt_scheduler_is_stuck(task->tasks->space));
+}
+
 static int
 plan(void *arg)
 {
 	struct tt_range_change *request = arg;
 	struct tt_task *task = &request->task;
-	struct tt_bulk *bulk = &request->plan;
+	struct tt_bulk *bulk = &request->plan.bulk;
 	struct tt_point point;
 	int rc;
 
-	*bulk = (struct tt_bulk){
-		.volume = task->volume,
-		.source = request->has_source ? task->history->volume_by_id[request->source_id] :
-						task->volume,
-		.at = task->history->seq,
-		.ranges = request->targets,
-		.three_way.prefer_newest = request->on_conflict == TT_CONFLICT_NEWEST,
-		.by_guest = task->by_guest,
-		.dry_run = true,
-		.stop_at_conflicts = request->on_conflict == TT_CONFLICT_FAIL,
+	request->plan = (struct tt_plan){
+		.bulk = {.volume = task->volume,
+			 .seq = task->history->seq + 1,
+			 .source = source_of(request),
+			 .at = task->history->seq,
+			 .ranges = request->targets,
+			 .three_way.prefer_newest = request->on_conflict == TT_CONFLICT_NEWEST,
+			 .guards = task->by_guest && task->history->tracks_reads,
+			 .by_guest = task->by_guest},
+		.stops_at_conflicts = request->on_conflict == TT_CONFLICT_FAIL,
 	};
 	rc = tt_point_resolve(bulk->source, &request->when, TT_OR_PINNED, &point, &task->error);
 	if (rc != 0) {
@@ -176,9 +195,10 @@ settle_conflict(struct tt_range_change *request)
 		request->compared = tt_must_alloc(2 * page_size);
 	}
 	for (; request->compared_count < 2; request->compared_count++) {
-		int rc = tt_task_read(
-			task, &request->read, pages[request->compared_count] * page_size, page_size,
-			request->plan.at, request->compared + request->compared_count * page_size);
+		int rc = tt_task_read(task, &request->read,
+				      pages[request->compared_count] * page_size, page_size,
+				      request->plan.bulk.at,
+				      request->compared + request->compared_count * page_size);
 
 		if (rc != 0) {
 			return rc;
@@ -201,32 +221,28 @@ count_and_log(void *arg)
 {
 	struct tt_range_change *request = arg;
 	struct tt_task *task = &request->task;
-	uint8_t body[TT_MAX_RANGES_BODY];
-	struct tt_encoder out = tt_encoder(body, sizeof(body));
 	bool is_forget = request->kind == TT_RANGE_FORGET;
+	int rc = request->plan.conflict.others != 0 ? settle_conflict(request) :
+						      tt_plan_count(&request->plan, task);
 
-	if (request->plan.conflict.others != 0) {
-		return settle_conflict(request);
-	}
-	if (!tt_bulk_step(&request->plan, 2 * task->history->store.env->slice)) {
-		return -EINPROGRESS;
+	if (rc != 0) {
+		return rc;
 	}
 	if (request->plan.purged_pages > 0 && !request->zeroes_purged) {
-		return tt_purged_error(request->plan.source, request->plan.purged_page,
+		return tt_purged_error(request->plan.bulk.source, request->plan.purged_page,
 				       &request->when, &task->error);
 	}
-	if (is_forget && request->plan.growth.versions == 0) {
+	if (is_forget && request->plan.versions == 0) {
 		return 0;
 	}
 	if (task->by_guest ?
-		    tt_capacity_admit_guest_bulk(task->tasks->space, request->plan.growth,
+		    tt_capacity_admit_guest_bulk(task->tasks->space, request->plan.versions,
 						 &task->error) != 0 :
-		    !is_forget && tt_capacity_admit_bulk(task->tasks->space, request->plan.growth,
+		    !is_forget && tt_capacity_admit_bulk(task->tasks->space, request->plan.versions,
 							 false, &task->error) != 0) {
 		return task->error.code;
 	}
-	tt_encode_ranges(&out, &request->plan);
-	return tt_task_log(task, TT_RECORD_RANGES, body, &out);
+	return tt_plan_log(&request->plan, task, request->plan.versions);
 }
 
 static int
@@ -241,4 +257,5 @@ free_compared(void *arg)
 const struct tt_task_type g_tt_range_change = {
 	.steps = TT_STEPS(TT_STEP(plan), TT_STEP_WITH_CLEAN_UP(count_and_log, free_compared)),
 	.is_exclusive = tt_task_always,
+	.is_ready = is_ready,
 };

@@ -5,8 +5,7 @@
 #ifndef TT_OPS_RANGES_H
 #define TT_OPS_RANGES_H
 
-#include "ops/task.h"
-#include "records/bulk.h"
+#include "ops/plan.h"
 
 /* A move has two targets for each. */
 #define TT_MAX_RANGES (TT_MAX_BULK_RANGES / 2)
@@ -46,7 +45,7 @@ struct tt_range_change {
 	enum tt_on_conflict on_conflict;
 	bool zeroes_purged;
 
-	struct tt_bulk plan;
+	struct tt_plan plan;
 	struct tt_bulk_range targets[TT_MAX_BULK_RANGES];
 	/* For two pages that may be in conflict, and how many of them have been read. */
 	uint8_t *compared;

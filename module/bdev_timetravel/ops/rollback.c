@@ -8,6 +8,8 @@
 
 /* Each edge page is read as it is now, and as it was. */
 #define EDGE_READS (2U * TT_EDGES)
+/* The guest waits while at most so many pages are counted, which takes about half a second. */
+#define COUNTED_FIRST (UINT64_C(3) << 19)
 
 static int
 resolve(void *arg)
@@ -30,26 +32,26 @@ resolve(void *arg)
 		rollback->read.partial = true;
 	}
 	rollback->to_seq = to.seq;
-	rollback->undo = tt_moment_of(history, tt_point_of_seq(history, history->seq));
-	rollback->plan = (struct tt_bulk){
-		.volume = volume,
-		.source = volume,
-		.ranges = &rollback->range,
-		.range_count = 1,
-		/* Ids that no page has, so that the dry run counts each edge as changed. */
-		.edge_contents = {UINT32_MAX, UINT32_MAX},
-		.extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift),
-		.at = to.seq,
-		.partial = rollback->missing != NULL,
+	rollback->undo = tt_moment_of(history, tt_point_of_seq(history, history->seq, NULL));
+	rollback->extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift);
+	rollback->plan = (struct tt_plan){
+		.bulk = {.volume = volume,
+			 .seq = history->seq + 1,
+			 .source = volume,
+			 .at = to.seq,
+			 .ranges = &rollback->range,
+			 .range_count = 1,
+			 .partial = rollback->missing != NULL && rollback->missing->is_partial,
+			 .known = tt_known_at(volume, to.seq),
+			 .guards = rollback->task.by_guest && history->tracks_reads,
+			 .by_guest = rollback->task.by_guest},
 		.missing = rollback->missing,
-		.dry_run = true,
 	};
-	if (rollback->task.by_guest &&
-	    tt_attributes_any(&volume->attributes, rollback->plan.extent.page,
-			      rollback->plan.extent.count, TT_IMMUTABLE)) {
+	if (rollback->task.by_guest && tt_attributes_any(&volume->attributes, rollback->extent.page,
+							 rollback->extent.count, TT_IMMUTABLE)) {
 		return tt_fail(&rollback->task.error, -EPERM, "a part of the range is immutable");
 	}
-	if (tt_extent_edge_count(&rollback->plan.extent) > 0) {
+	if (tt_extent_edge_count(&rollback->extent) > 0) {
 		rollback->buffer = env->alloc_buffer(env, (size_t)EDGE_READS * history->page_size);
 		if (rollback->buffer == NULL) {
 			return tt_fail(&rollback->task.error, -ENOMEM, TT_NO_BUFFERS);
@@ -72,17 +74,21 @@ static int
 find_missing_edges(void *arg)
 {
 	struct tt_rollback *rollback = arg;
-	const struct tt_bulk *plan = &rollback->plan;
+	const struct tt_bulk *plan = &rollback->plan.bulk;
 
 	for (int edge = 0; plan->partial && edge < TT_EDGES; edge++) {
-		struct tt_cursor cursor = {plan->source, tt_extent_edge_page(&plan->extent, edge),
-					   plan->at, .partial = true};
-		uint32_t content;
+		struct tt_cursor cursor = {plan->source,
+					   tt_extent_edge_page(&rollback->extent, edge), plan->at,
+					   .partial = true};
+		struct tt_content content = {.form = TT_ZEROS};
+		int rc = rollback->extent.edges[edge] ? tt_cursor_content(&cursor, &content) : 0;
 
-		if (tt_cursor_content(&cursor, &content) != 0) {
-			return -EINPROGRESS;
+		if (rc != 0) {
+			return rc == -EINPROGRESS ? rc :
+						    tt_index_error(plan->source, cursor.page,
+								   &rollback->task.error);
 		}
-		rollback->is_missing[edge] = plan->extent.edges[edge] && content == TT_GAP_CONTENT;
+		rollback->is_missing[edge] = content.form == TT_GAP;
 	}
 	return 0;
 }
@@ -103,16 +109,16 @@ static int
 read_edges(void *arg)
 {
 	struct tt_rollback *rollback = arg;
-	struct tt_bulk *plan = &rollback->plan;
+	struct tt_bulk *plan = &rollback->plan.bulk;
 	size_t page_size = plan->volume->history->page_size;
 
 	for (; rollback->next_read < EDGE_READS; rollback->next_read++) {
 		int edge = (int)(rollback->next_read % TT_EDGES), rc;
 		bool is_source = rollback->next_read >= TT_EDGES;
-		uint64_t number = tt_extent_edge_page(&plan->extent, edge);
+		uint64_t number = tt_extent_edge_page(&rollback->extent, edge);
 		uint8_t *page;
 
-		if (!plan->extent.edges[edge]) {
+		if (!rollback->extent.edges[edge]) {
 			continue;
 		}
 		page = rollback->buffer + rollback->next_read * page_size;
@@ -130,54 +136,56 @@ read_edges(void *arg)
 			rollback->merge.current[edge] = page;
 		}
 	}
-	tt_edges_merge(&rollback->merge, &plan->extent, rollback->offset, rollback->length,
+	tt_edges_merge(&rollback->merge, &rollback->extent, rollback->offset, rollback->length,
 		       page_size);
 	list_if_missing(rollback, TT_FIRST_EDGE);
-	rollback->range = (struct tt_bulk_range){plan->extent.page, plan->extent.count,
-						 plan->extent.page, TT_OP_ROLLBACK};
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		plan->edges[edge].is_given = rollback->extent.edges[edge];
+	}
+	rollback->plan.page = rollback->extent.count > 0 ? 0 : TT_MAX_PAGES;
+	rollback->range = (struct tt_bulk_range){rollback->extent.page, rollback->extent.count,
+						 rollback->extent.page, TT_OP_ROLLBACK};
 	return 0;
 }
 
-/* Counting takes as long as the rollback itself, and is needless if even the worst case fits. */
+/* If the count is only for the reply, a long one is finished after the rollback has taken effect.
+ */
 static bool
-fits_uncounted(struct tt_rollback *rollback)
+may_count_later(struct tt_rollback *rollback)
 {
 	const struct tt_volume *volume = rollback->task.volume;
-	struct tt_growth most = {.versions =
-					 spdk_min(rollback->range.count, volume->written_pages)};
+	uint32_t limit = volume->history->store.env->limits.listed_pages;
 	struct tt_error error;
 
-	return !rollback->dry_run && !rollback->task.by_guest && !rollback->plan.partial &&
-	       rollback->plan.offset == 0 && volume->origin == NULL &&
-	       volume->purged_versions == 0 &&
-	       tt_capacity_admit_bulk(rollback->task.tasks->space, most, true, &error) == 0;
+	rollback->pages =
+		spdk_min(rollback->range.count, tt_volume_written_bound(volume) + TT_EDGES);
+	return rollback->plan.looked > (limit != 0 ? 2 * limit : COUNTED_FIRST) &&
+	       !rollback->dry_run && !rollback->task.by_guest && !rollback->plan.bulk.partial &&
+	       !tt_volume_may_have_purged(volume) &&
+	       tt_capacity_admit_bulk(rollback->task.tasks->space, rollback->pages, true, &error) ==
+		       0;
 }
 
 static int
 count(void *arg)
 {
 	struct tt_rollback *rollback = arg;
-	struct tt_history *history = rollback->task.volume->history;
+	struct tt_task *task = &rollback->task;
+	int rc = tt_plan_count(&rollback->plan, task);
 
-	if (fits_uncounted(rollback)) {
-		return 0;
-	}
-
-	if (!tt_bulk_step(&rollback->plan, 2 * history->store.env->slice)) {
-		return -EINPROGRESS;
+	if (rc != 0) {
+		return rc == -EINPROGRESS && may_count_later(rollback) ? 0 : rc;
 	}
 	list_if_missing(rollback, TT_LAST_EDGE);
 	if (rollback->plan.purged_pages > 0 && !rollback->zeroes_purged) {
-		return tt_purged_error(rollback->task.volume, rollback->plan.purged_page,
-				       &rollback->to, &rollback->task.error);
+		return tt_purged_error(task->volume, rollback->plan.purged_page, &rollback->to,
+				       &task->error);
 	}
-	rollback->pages = rollback->plan.growth.versions;
-	if (rollback->task.by_guest) {
-		return tt_capacity_admit_guest_bulk(rollback->task.tasks->space,
-						    rollback->plan.growth, &rollback->task.error);
-	}
-	return tt_capacity_admit_bulk(rollback->task.tasks->space, rollback->plan.growth, true,
-				      &rollback->task.error);
+	rollback->pages = rollback->plan.versions;
+	return task->by_guest ? tt_capacity_admit_guest_bulk(task->tasks->space, rollback->pages,
+							     &task->error) :
+				tt_capacity_admit_bulk(task->tasks->space, rollback->pages, true,
+						       &task->error);
 }
 
 static int
@@ -185,11 +193,9 @@ log_rollback(void *arg)
 {
 	struct tt_rollback *rollback = arg;
 	uint32_t block_size = rollback->task.volume->block_size;
-	uint8_t body[TT_SMALL_BODY];
-	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
 	rollback->task.commit = (struct tt_commit){
-		.page_count = tt_extent_edge_count(&rollback->plan.extent),
+		.page_count = tt_extent_edge_count(&rollback->extent),
 		.pages = rollback->merge.pages,
 		.crcs = rollback->merge.crcs,
 		.stream = rollback->task.by_guest ? TT_STREAM_GUEST : TT_STREAM_PRESENT,
@@ -203,30 +209,28 @@ log_rollback(void *arg)
 		      "%" PRIu64 " blocks from lba %" PRIu64 ", to seq:%" PRIu64
 		      "%s; undo is seq:%" PRIu64,
 		      rollback->length / block_size, rollback->offset / block_size,
-		      rollback->plan.at, rollback->plan.partial ? ", partial" : "",
+		      rollback->to_seq, rollback->missing != NULL ? ", partial" : "",
 		      rollback->undo.seq)) {
 		return -EINPROGRESS;
 	}
-	tt_encode_change(&out, rollback->task.volume, &rollback->plan.extent);
-	tt_put(&out, rollback->plan.at, 6);
-	tt_put(&out, rollback->plan.partial, 1);
-	tt_put(&out, rollback->task.by_guest, 1);
-	return tt_task_log(&rollback->task, TT_RECORD_ROLLBACK, body, &out);
+	return tt_plan_log(&rollback->plan, &rollback->task, rollback->pages);
 }
 
-/*
- * The count may have been skipped, so take it from the bulk change that was just applied. The next
- * task's cannot have begun yet.
- */
+/* If the index fails now, the rollback stands all the same, and the reply has the upper bound. */
 static int
-note_pages(void *arg)
+finish_count(void *arg)
 {
 	struct tt_rollback *rollback = arg;
+	int rc = tt_plan_count(&rollback->plan, &rollback->task);
 
-	if (rollback->task.log_stage == TT_LOG_APPLIED) {
-		rollback->pages = rollback->task.tasks->space->records->bulk.growth.versions;
-	}
-	return 0;
+	rollback->pages = rc == 0 ? rollback->plan.versions : rollback->pages;
+	return rc == -EINPROGRESS ? rc : 0;
+}
+
+static bool
+is_ready(struct tt_task *task)
+{
+	return tt_plan_is_ready(task, task->volume, TT_OP_ROLLBACK);
 }
 
 static bool
@@ -237,7 +241,8 @@ is_real(const struct tt_task *task)
 
 const struct tt_task_type g_tt_rollback = {
 	.steps = TT_STEPS(TT_STEP_WITH_CLEAN_UP(resolve, free_buffer), TT_STEP(find_missing_edges),
-			  TT_STEP(read_edges), TT_STEP(count),
-			  TT_STEP_WITH_CLEAN_UP(log_rollback, note_pages)),
+			  TT_STEP(read_edges), TT_STEP(count), TT_STEP(log_rollback),
+			  TT_STEP(finish_count)),
+	.is_ready = is_ready,
 	.is_exclusive = is_real,
 };

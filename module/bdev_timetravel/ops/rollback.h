@@ -5,8 +5,7 @@
 #ifndef TT_OPS_ROLLBACK_H
 #define TT_OPS_ROLLBACK_H
 
-#include "ops/task.h"
-#include "records/bulk.h"
+#include "ops/plan.h"
 
 struct tt_rollback {
 	struct tt_task task;
@@ -26,7 +25,8 @@ struct tt_rollback {
 	uint64_t to_seq;
 	struct tt_moment undo;
 
-	struct tt_bulk plan;
+	struct tt_plan plan;
+	struct tt_extent extent;
 	struct tt_bulk_range range;
 	struct tt_merge merge;
 	uint8_t *buffer;

@@ -9,17 +9,36 @@
 
 /* An upper bound, as the window or another volume's past may keep the content too. */
 static void
-weigh_version(struct tt_snapshot_list *list, const struct tt_version_info *version)
+weigh_version(struct tt_snapshot_list *list, const struct tt_version *version)
 {
+	const struct tt_contents *contents = &list->task.history->store.contents;
 	const struct tt_pins *pins = &list->task.volume->pins;
+	const struct tt_content *content = &version->content;
 	uint32_t first = tt_pins_seek(pins, version->seq);
 
-	if (tt_content_has_data(version->content) &&
-	    tt_pins_seek(pins, version->next_seq) == first + 1 &&
-	    tt_content_holders(&list->task.history->store.contents, version->content, TT_PRESENT) ==
-		    0) {
+	if (tt_form_has_data(content->form) && tt_pins_seek(pins, version->end) == first + 1 &&
+	    (content->form != TT_RAW || !list->is_sealed ||
+	     tt_content_count(contents, content->id, TT_LIVE_HOLDERS) == 0 ||
+	     tt_content_count(contents, content->id, TT_HOLDERS) == 1)) {
 		list->kept_alone[first]++;
 	}
+}
+
+/* A shared content counts as live until the changes that displaced it are sealed. */
+static int
+await_seals(void *arg)
+{
+	struct tt_snapshot_list *list = arg;
+	const struct tt_history *history = list->task.history;
+	uint64_t *seq = &list->task.steps.progress;
+	int rc = 0;
+
+	*seq = *seq != 0 ? *seq : history->seq;
+	if (list->with_space && list->task.volume->pins.count > 0) {
+		rc = tt_task_await_seals(&list->task, NULL, *seq);
+	}
+	list->is_sealed = rc == 0;
+	return tt_is_pending(rc) ? rc : 0;
 }
 
 static int
@@ -35,13 +54,17 @@ weigh_versions(void *arg)
 	for (uint32_t work = 0; list->with_space && volume->pins.count > 0 &&
 				list->cursor.page < tt_volume_pages(volume);
 	     work += VERSION_WORK) {
-		struct tt_version_info version;
+		struct tt_version version;
+		int rc = work >= volume->history->store.env->slice ?
+				 -EINPROGRESS :
+				 tt_cursor_next_version(&list->cursor, &version);
 
-		if (work >= 2 * volume->history->store.env->slice ||
-		    tt_cursor_next_version(&list->cursor, &version) != 0) {
-			return -EINPROGRESS;
+		if (rc != 0) {
+			return rc == -EINPROGRESS ?
+				       rc :
+				       tt_index_error(volume, list->cursor.page, &list->task.error);
 		}
-		if (version.next_seq != 0 && !version.is_inherited) {
+		if (version.end != 0) {
 			weigh_version(list, &version);
 		}
 	}
@@ -81,8 +104,7 @@ list_nodes(void *arg)
 		if (pin->kind == TT_PIN_SNAPSHOT) {
 			list->snapshots[list->snapshot_count] =
 				node(history, pin->name, pin->point);
-			list->snapshots[list->snapshot_count++].frees_pages =
-				list->kept_alone[i] + (list->with_space ? volume->promised : 0);
+			list->snapshots[list->snapshot_count++].frees_pages = list->kept_alone[i];
 		}
 	}
 	list->clones = tt_must_alloc(history->volume_count * sizeof(*list->clones));
@@ -101,5 +123,6 @@ list_nodes(void *arg)
 }
 
 const struct tt_task_type g_tt_snapshot_list = {
-	.steps = TT_STEPS(TT_STEP_WITH_CLEAN_UP(weigh_versions, free_weights), TT_STEP(list_nodes)),
+	.steps = TT_STEPS(TT_STEP(await_seals), TT_STEP_WITH_CLEAN_UP(weigh_versions, free_weights),
+			  TT_STEP(list_nodes)),
 };

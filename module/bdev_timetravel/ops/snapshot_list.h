@@ -12,7 +12,7 @@ struct tt_snapshot_list_node {
 	char name[TT_NAME_SIZE];
 	uint64_t seq;
 	int64_t wall;
-	/* At most: what a clone has still to inherit is counted in. */
+	/* At most. */
 	uint64_t frees_pages;
 };
 
@@ -36,6 +36,7 @@ struct tt_snapshot_list {
 	 */
 	struct tt_cursor cursor;
 	uint64_t *kept_alone;
+	bool is_sealed;
 };
 
 extern const struct tt_task_type g_tt_snapshot_list;

@@ -22,9 +22,10 @@ struct tt_task;
 struct tt_tasks;
 
 struct tt_task_type {
-	/* They are given the task. The last may end it with tt_task_log(). */
+	/* They are given the task. One of them may call tt_task_log(). */
 	const struct tt_step *steps;
-	/* In place of steps, for one that does not wait for its turn, and logs nothing. */
+	/* In place of steps, for one that does not wait for its turn, and logs nothing. It may be
+	 * pending. */
 	int (*at_once)(struct tt_task *task);
 	/* For a policy's task. */
 	const struct tt_plugin *plugin;
@@ -32,7 +33,7 @@ struct tt_task_type {
 	/* The rest may be NULL. Whether the volume's writes must end first, and new ones wait. */
 	bool (*is_exclusive)(const struct tt_task *task);
 	/* The task waits for this while background work goes on. */
-	bool (*is_ready)(const struct tt_task *task);
+	bool (*is_ready)(struct tt_task *task);
 	/* It is done only once this is true, or after 20 s. Other tasks go on meanwhile. */
 	bool (*is_over)(const struct tt_task *task);
 	/* Fills in the last results of one that has succeeded. */

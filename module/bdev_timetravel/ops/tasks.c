@@ -14,6 +14,7 @@ tt_tasks_init(struct tt_tasks *tasks, struct tt_io_path *io)
 	STAILQ_INIT(&tasks->queue);
 	STAILQ_INIT(&tasks->unflushed);
 	STAILQ_INIT(&tasks->lingering);
+	STAILQ_INIT(&tasks->retrying);
 }
 
 void
@@ -35,6 +36,31 @@ finish(struct tt_task *task, int code)
 	task->done(task);
 }
 
+static void
+try_at_once(struct tt_task *task)
+{
+	int rc = task->type->at_once(task);
+
+	if (rc == -EINPROGRESS) {
+		STAILQ_INSERT_TAIL(&task->tasks->retrying, task, link);
+	} else {
+		finish(task, rc);
+	}
+}
+
+static void
+retry(struct tt_tasks *tasks)
+{
+	STAILQ_HEAD(, tt_task) pending = STAILQ_HEAD_INITIALIZER(pending);
+	struct tt_task *task;
+
+	STAILQ_CONCAT(&pending, &tasks->retrying);
+	while ((task = STAILQ_FIRST(&pending)) != NULL) {
+		STAILQ_REMOVE_HEAD(&pending, link);
+		try_at_once(task);
+	}
+}
+
 void
 tt_task_submit(struct tt_tasks *tasks, struct tt_task *task, const struct tt_task_type *type)
 {
@@ -45,7 +71,7 @@ tt_task_submit(struct tt_tasks *tasks, struct tt_task *task, const struct tt_tas
 	task->log_stage = TT_LOG_UNSENT;
 	tasks->count++;
 	if (type->at_once != NULL) {
-		finish(task, type->at_once(task));
+		try_at_once(task);
 	} else {
 		STAILQ_INSERT_TAIL(&tasks->queue, task, link);
 		tt_pause(&tasks->history->store.pauses, TT_PAUSE_TASK_QUEUED);
@@ -80,24 +106,29 @@ flush_done(struct tt_flush *flush, int status)
 static void
 run(struct tt_tasks *tasks, struct tt_task *task)
 {
-	int rc = task->log_stage == TT_LOG_UNSENT ? tt_steps_run(&task->steps) : 0;
+	int rc = task->log_stage == TT_LOG_SENT ? -EINPROGRESS :
+						  tt_steps_run_and_unwind(&task->steps);
 
-	if (tt_is_pending(rc) || task->log_stage == TT_LOG_SENT ||
-	    tasks->space->records->bulk.volume != NULL || !tt_steps_unwind(&task->steps)) {
+	/* The rest of its steps only read, and guests need not wait for them. */
+	if (task->log_stage == TT_LOG_APPLIED) {
+		tasks->io->writer.held_volume = NULL;
+		tasks->space->capacity.reserved_versions = 0;
+	}
+	if (tt_is_pending(rc) || task->log_stage == TT_LOG_SENT) {
 		return;
 	}
 	STAILQ_REMOVE_HEAD(&tasks->queue, link);
 	tt_resume(&tasks->history->store.pauses, TT_PAUSE_TASK_QUEUED);
 	tasks->stage = TT_TASKS_IDLE;
 	tasks->io->writer.held_volume = NULL;
-	tasks->space->capacity.reserved = (struct tt_growth){0};
+	tasks->space->capacity.reserved_versions = 0;
 	tt_resume(&tasks->history->store.pauses, TT_PAUSE_TASK);
 	if (task->log_stage == TT_LOG_UNSENT) {
 		finish(task, rc);
 		return;
 	}
-	/* The task may have made a walk necessary, so have retention look at once. */
-	tasks->space->retention.next_look = 0;
+	/* The task may have made work for them. */
+	tasks->space->retention.next_look = tasks->space->scheduler.next_look = 0;
 	if (STAILQ_EMPTY(&tasks->unflushed)) {
 		tasks->flush_by = task->history->now + MAX_FLUSH_DELAY;
 	}
@@ -120,19 +151,21 @@ ask_for_flush(struct tt_tasks *tasks)
 
 /* Expiry goes on meanwhile, as the writes may be waiting for it. */
 static bool
-is_ready(struct tt_tasks *tasks, const struct tt_task *task)
+is_ready(struct tt_tasks *tasks, struct tt_task *task)
 {
 	const struct tt_task_type *type = task->type;
 
-	if (type->is_exclusive != NULL && type->is_exclusive(task)) {
-		tasks->io->writer.held_volume = task->volume;
-		tt_pause_while(&tasks->history->store.pauses, TT_PAUSE_TASK_AWAITS_WRITES,
-			       task->volume->writes > 0);
-		if (task->volume->writes > 0) {
-			return false;
-		}
+	if (tasks->io->writer.held_volume == NULL && type->is_ready != NULL &&
+	    !type->is_ready(task)) {
+		return false;
 	}
-	return type->is_ready == NULL || type->is_ready(task);
+	if (type->is_exclusive == NULL || !type->is_exclusive(task)) {
+		return true;
+	}
+	tasks->io->writer.held_volume = task->volume;
+	tt_pause_while(&tasks->history->store.pauses, TT_PAUSE_TASK_AWAITS_WRITES,
+		       task->volume->writes > 0);
+	return task->volume->writes == 0;
 }
 
 /* In any order: a lock must not wait for the scrubbing of a purge that came before it. */
@@ -158,8 +191,10 @@ bool
 tt_tasks_poll(struct tt_tasks *tasks)
 {
 	bool progress = end_lingering(tasks);
-	struct tt_task *task = STAILQ_FIRST(&tasks->queue);
+	struct tt_task *task;
 
+	retry(tasks);
+	task = STAILQ_FIRST(&tasks->queue);
 	if (task == NULL) {
 		return progress;
 	}
@@ -187,14 +222,16 @@ tt_tasks_poll(struct tt_tasks *tasks)
 		run(tasks, task);
 	}
 	ask_for_flush(tasks);
-	return true;
+	return progress || tasks->stage != TT_TASKS_WAITING;
 }
 
 static void
 commit_done(struct tt_commit *commit, int status)
 {
-	SPDK_CONTAINEROF(commit, struct tt_task, commit)->log_stage =
-		status == 0 ? TT_LOG_APPLIED : TT_LOG_FAILED;
+	struct tt_task *task = SPDK_CONTAINEROF(commit, struct tt_task, commit);
+
+	task->log_stage = status == 0 ? TT_LOG_APPLIED : TT_LOG_FAILED;
+	task->tasks->space->records->sharings += commit->recounts;
 }
 
 int
@@ -221,6 +258,36 @@ tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body, const stru
 	task->wall = tt_clock_wall(&history->clock, history->now);
 	task->seq = history->next_seq != seq ? seq : 0;
 	return 0;
+}
+
+int
+tt_task_stuck_error(struct tt_task *task)
+{
+	return tt_fail(
+		&task->error, -EBUSY,
+		"this must wait for work on the index, which cannot go on: the store of %s is closing, read-only, out of room, or cannot "
+		"read a part of its index. The log says which",
+		task->volume->name);
+}
+
+int
+tt_task_await_seals(struct tt_task *task, const struct tt_volume *volume, uint64_t seq)
+{
+	struct tt_volume *each;
+	bool is_sealed = true;
+
+	TAILQ_FOREACH(each, &task->history->volumes, link) {
+		const struct tt_batch *first = TAILQ_FIRST(&each->batches);
+
+		if ((volume == NULL || volume == each) && first != NULL &&
+		    first->first_seq <= seq) {
+			each->wants_seal |= !first->is_closed;
+			is_sealed = false;
+		}
+	}
+	return is_sealed				 ? 0 :
+	       tt_scheduler_is_stuck(task->tasks->space) ? tt_task_stuck_error(task) :
+							   -EAGAIN;
 }
 
 static void

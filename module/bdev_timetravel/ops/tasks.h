@@ -30,6 +30,8 @@ struct tt_tasks {
 	STAILQ_HEAD(, tt_task) unflushed;
 	uint64_t flush_by;
 	STAILQ_HEAD(, tt_task) lingering;
+	/* Those that need no turn, and were pending. */
+	STAILQ_HEAD(, tt_task) retrying;
 	enum tt_tasks_stage stage;
 	/* Tasks that were submitted, and are not done yet. */
 	uint32_t count;
@@ -47,11 +49,18 @@ void tt_task_submit(struct tt_tasks *tasks, struct tt_task *task, const struct t
 bool tt_task_always(const struct tt_task *task);
 
 /*
- * Ends a task with its one record, whose body the encoder has written; the step returns the result.
+ * Logs a task's one record, whose body the encoder has written; the step returns the result.
  * If the journal has no room yet, the step is called again. To log pages too, fill in task->commit.
  */
 int tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body,
 		const struct tt_encoder *out);
+
+/* A step's result: pending until all up to this seq is sealed, in the volume, or with NULL in all.
+ */
+int tt_task_await_seals(struct tt_task *task, const struct tt_volume *volume, uint64_t seq);
+
+/* For a task that needed a seal or a fill, when tt_scheduler_is_stuck(). */
+int tt_task_stuck_error(struct tt_task *task);
 
 /* Polled with the same arguments until the bytes are in the buffer, which may be any memory. */
 int tt_task_read(struct tt_task *task, struct tt_task_read *read, uint64_t offset, uint64_t length,

@@ -2,21 +2,23 @@
 
 /*
  * Reads and checks every content of a store, for tt_check and beside a target's I/O. It is no task
- * and pins nothing, so expiry and RPCs go on. One pass reads the contents in batches, and suspects
- * all those of a batch that fails. Only then a second pass walks the versions, and reads those with
- * a suspect again, each by itself. So a finding is exact even if ids were reused in between.
+ * and pins nothing, so expiry and RPCs go on. The first pass reads the segments in order, and
+ * doubts each stretch that does not add up to its sum. The second reads the index's pages in those
+ * by themselves. The last walks the versions, and reads each that is in doubt or packed. So a
+ * finding is exact.
  */
 
 #ifndef TT_OPS_VERIFIER_H
 #define TT_OPS_VERIFIER_H
 
-#include "index/cursor.h"
 #include "ops/findings.h"
+#include "store/stretch.h"
 #include "store/unpacker.h"
+#include "util/steps.h"
 
 struct tt_space;
 
-#define TT_VERIFIER_READS 4U
+#define TT_VERIFIER_READS 8U
 
 enum tt_verifier_stage {
 	TT_VERIFIER_IDLE,
@@ -40,16 +42,12 @@ enum tt_verifier_scope {
 };
 
 struct tt_verifier_read {
+	struct tt_stretch stretch;
 	struct tt_fetch fetch;
 	struct tt_unpacker unpacker;
-	struct tt_verifier *verifier;
-	uint8_t *buffer;
-	bool busy;
-	/* The contents that it reads. */
-	uint32_t ids[TT_MAX_IO_PAGES];
-	uint32_t id_count;
-	/* In the second pass: what to report if it fails. */
-	bool confirms;
+	/* -EINPROGRESS while the fetch is in flight. */
+	int status;
+	/* In the last pass: what to report if it fails. */
 	struct tt_damage finding;
 };
 
@@ -62,22 +60,33 @@ struct tt_verifier {
 	/* Of the wall clock. */
 	int64_t started;
 	int64_t ended;
-	/* Contents read so far, and how many there were at the start. */
+	/* Pages and deltas read so far, and how many there were at the start. */
 	uint64_t checked;
 	uint64_t total;
 	struct tt_findings findings;
 
+	struct tt_steps steps;
+	/* A ring. They are looked at in the order of their start, so that the findings come in
+	 * order. */
 	struct tt_verifier_read *reads;
+	uint32_t first_read;
+	uint32_t read_count;
 	uint64_t next_time;
-	uint64_t next_id;
-	uint64_t end_id;
-	/* A bit for each id. */
-	uint64_t *suspects;
-	bool any_suspect;
-	/* Where the second pass is: a volume's id, a page, and the last seq done there. */
+	/* A bit for each location. */
+	uint64_t *doubted;
+	bool any_doubted;
+
+	/* Where the passes are: a location; a volume's id; a page of a group of a table; a page and
+	 * a seq. */
+	uint64_t location;
 	uint32_t volume;
+	uint32_t table;
+	uint32_t group;
+	uint32_t block;
 	uint64_t page;
 	uint64_t seq;
+	/* The page's past could not be walked, so its present is next. */
+	bool is_at_present;
 };
 
 /* Discards the earlier findings. */

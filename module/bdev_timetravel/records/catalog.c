@@ -4,7 +4,6 @@
 
 #include "records/records.h"
 
-#define NO_VOLUME 0xffffU
 /* Upper bounds, with their record headers. */
 #define VOLUME_SIZE 320U
 #define DETAIL_SIZE 96U
@@ -19,9 +18,8 @@ put_info(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info)
 	tt_put(out, info->size, 8);
 }
 
-/* NULL if what follows describes no new volume. */
-static struct tt_volume *
-add_volume(struct tt_history *history, struct tt_decoder *in, struct tt_point created)
+struct tt_volume *
+tt_decode_new_volume(struct tt_history *history, struct tt_decoder *in, struct tt_point created)
 {
 	uint32_t id = tt_get(in, 2);
 	struct tt_volume_info info = {0};
@@ -31,7 +29,7 @@ add_volume(struct tt_history *history, struct tt_decoder *in, struct tt_point cr
 	tt_get_bytes(in, &info.uuid, sizeof(info.uuid));
 	info.block_size = tt_get(in, 4);
 	info.size = tt_get(in, 8);
-	if (in->overrun || id >= TT_MAX_VOLUMES || history->volume_by_id[id] != NULL ||
+	if (in->overrun || id >= TT_VOLUME_IDS || history->volume_by_id[id] != NULL ||
 	    tt_volume_check(&info, history->page_size, &error) != 0) {
 		return NULL;
 	}
@@ -48,36 +46,44 @@ tt_encode_add_volume(struct tt_encoder *out, const struct tt_history *history, u
 	if (source != NULL) {
 		tt_put(out, source->id, 2);
 		tt_put_point(out, at);
+		tt_put(out, tt_volume_written_bound(source), 5);
 	}
 }
 
 static bool
-can_be_origin(const struct tt_volume *origin, const struct tt_volume *clone)
+make_clone(struct tt_volume *volume, struct tt_decoder *in)
 {
-	return origin != NULL && origin != clone && origin->pins.count < TT_MAX_PINS &&
-	       clone->lineage.point.seq < clone->created.seq;
+	struct tt_bulk_range range = {.count = tt_volume_pages(volume), .op = TT_OP_CLONE};
+	struct tt_bulk bulk = {.volume = volume,
+			       .seq = volume->created.seq,
+			       .time = volume->created.time,
+			       .source = tt_decode_volume(volume->history, in),
+			       .ranges = &range,
+			       .range_count = 1};
+
+	volume->lineage.point = tt_get_point(volume->history, in);
+	bulk.at = volume->lineage.point.seq;
+	if (bulk.source == NULL || bulk.source == volume || bulk.at >= bulk.seq ||
+	    tt_bulk_weight(&bulk) > TT_MAX_BULK_WEIGHT) {
+		return false;
+	}
+	memcpy(volume->lineage.name, bulk.source->name, sizeof(volume->lineage.name));
+	volume->lineage.uuid = bulk.source->uuid;
+	tt_batch_add_bulk(&bulk, tt_get(in, 5));
+	return true;
 }
 
 static bool
 apply_add_volume(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_volume *volume = NULL, *origin;
+	struct tt_volume *volume = NULL;
 
 	if (tt_decode_next_seq(history, in)) {
-		volume = add_volume(history, in, (struct tt_point){history->seq, history->time});
+		volume = tt_decode_new_volume(history, in,
+					      (struct tt_point){history->seq, history->time});
 	}
-	if (volume == NULL || tt_decoder_left(in) == 0) {
-		return volume != NULL;
-	}
-	origin = tt_decode_volume(history, in);
-	volume->lineage.point = tt_get_point(history, in);
-	if (!can_be_origin(origin, volume)) {
-		return false;
-	}
-	memcpy(volume->lineage.name, origin->name, sizeof(origin->name));
-	volume->lineage.uuid = origin->uuid;
-	tt_volume_set_origin(volume, origin, tt_volume_clone_growth(origin).versions);
-	return true;
+	return volume != NULL && volume->id != TT_LEGACY_VOLUME &&
+	       (tt_decoder_left(in) == 0 || make_clone(volume, in));
 }
 
 static bool
@@ -129,6 +135,7 @@ apply_delete(struct tt_history *history, struct tt_decoder *in)
 	tt_announce(history,
 		    (struct tt_event){.kind = TT_EVENT_SNAPSHOT_DELETED, .volume = volume});
 	tt_volume_unpin_all(volume, TT_PIN_SNAPSHOT);
+	tt_volume_sweep(volume, 0);
 	return true;
 }
 
@@ -212,47 +219,49 @@ save_volume(const struct tt_volume *volume, struct tt_encoder *out)
 	tt_put_point(out, volume->created);
 	put_info(out, volume->id, &info);
 	tt_put(out, volume->deleted, 1);
-	tt_put(out, volume->sweeps, 1);
-	for (int kind = 0; kind < TT_WALK_KINDS; kind++) {
-		tt_put(out, volume->walk_pages[kind], 5);
-	}
-	tt_put(out, volume->sweep_seq, 6);
+	tt_put(out, volume->releases, 8);
+	tt_put(out, volume->listed_pages, 8);
+	tt_put_point(out, volume->last_change);
 	tt_put(out, volume->forgotten_zero, 6);
 	tt_put_string(out, volume->lineage.name);
 	tt_put_bytes(out, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
 	tt_put_point(out, volume->lineage.point);
-	tt_put(out, volume->origin != NULL ? volume->origin->id : NO_VOLUME, 2);
-	tt_put(out, volume->promised, 5);
 	tt_record_end(out, header, TT_RECORD_VOLUME);
 }
 
 static bool
 load_volume(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_volume *volume = add_volume(history, in, tt_get_point(history, in)), *origin;
-	uint64_t origin_id, promised;
+	struct tt_volume *volume = tt_decode_new_volume(history, in, tt_get_point(history, in));
 
 	if (volume == NULL) {
 		return false;
 	}
 	volume->deleted = tt_get(in, 1);
-	volume->sweeps = tt_get(in, 1);
-	for (int kind = 0; kind < TT_WALK_KINDS; kind++) {
-		volume->walk_pages[kind] = tt_get(in, 5);
-	}
-	volume->sweep_seq = tt_get(in, 6);
+	volume->releases = tt_get(in, 8);
+	volume->listed_pages = tt_get(in, 8);
+	volume->last_change = tt_get_point(history, in);
 	volume->forgotten_zero = tt_get(in, 6);
 	tt_get_string(in, volume->lineage.name, sizeof(volume->lineage.name));
 	tt_get_bytes(in, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
 	volume->lineage.point = tt_get_point(history, in);
-	origin_id = tt_get(in, 2);
-	promised = tt_get(in, 5);
-	origin = origin_id < TT_MAX_VOLUMES ? history->volume_by_id[origin_id] : NULL;
-	if (!can_be_origin(origin, volume)) {
-		return origin_id == NO_VOLUME;
+	/* The checkpoint does not say how far a sweep had got. */
+	volume->is_sweeping = true;
+	volume->swept_to = volume->deleted ? TT_MAX_SEQ : history->window_start.seq;
+	volume->map->pass.wants_all = volume->deleted;
+	return volume->deleted || volume->id != TT_LEGACY_VOLUME;
+}
+
+static bool
+load_loan(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_volume *volume = tt_decode_volume(history, in);
+	struct tt_loan loan = tt_get_loan(in);
+
+	if (volume != NULL) {
+		tt_volume_lend(volume, &loan);
 	}
-	tt_volume_set_origin(volume, origin, promised);
-	return true;
+	return volume != NULL;
 }
 
 void
@@ -280,12 +289,18 @@ tt_catalog_save(const struct tt_volume *volume, struct tt_encoder *out)
 		tt_encode_attributes(out, volume, &change);
 		tt_record_end(out, header, TT_RECORD_ATTRIBUTES);
 	}
-	/* A clone's own record brings back the pin on its origin. */
 	for (uint32_t i = 0; i < volume->pins.count; i++) {
-		if (volume->pins.entries[i].kind != TT_PIN_ORIGIN) {
+		header = tt_record_begin(out);
+		tt_encode_pin(out, volume, &volume->pins.entries[i]);
+		tt_record_end(out, header, TT_RECORD_PIN);
+	}
+	/* A bulk change's own record brings back its loans. */
+	for (uint32_t i = 0; i < volume->loan_count; i++) {
+		if (!volume->loans[i].is_for_fill) {
 			header = tt_record_begin(out);
-			tt_encode_pin(out, volume, &volume->pins.entries[i]);
-			tt_record_end(out, header, TT_RECORD_PIN);
+			tt_put(out, volume->id, 2);
+			tt_put_loan(out, &volume->loans[i]);
+			tt_record_end(out, header, TT_RECORD_LOAN);
 		}
 	}
 }
@@ -317,6 +332,8 @@ tt_catalog_apply(struct tt_history *history, struct tt_record *record)
 		return apply_attributes(history, in);
 	case TT_RECORD_VOLUME:
 		return load_volume(history, in);
+	case TT_RECORD_LOAN:
+		return load_loan(history, in);
 	default:
 		return false;
 	}

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The records that say which volumes there are: their sizes, origins, pins and attributes. */
+/* The records that say which volumes there are: their sizes, origins, pins, loans and attributes.
+ */
 
 #ifndef TT_RECORDS_CATALOG_H
 #define TT_RECORDS_CATALOG_H
@@ -17,6 +18,10 @@ void tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume,
 		   const struct tt_pin *pin);
 void tt_encode_attributes(struct tt_encoder *out, const struct tt_volume *volume,
 			  const struct tt_attribute_change *change);
+
+/* Adds the volume whose id and description follow. NULL if they describe no new one. */
+struct tt_volume *tt_decode_new_volume(struct tt_history *history, struct tt_decoder *in,
+				       struct tt_point created);
 
 /* For a checkpoint: all that is small about a volume. */
 void tt_catalog_save(const struct tt_volume *volume, struct tt_encoder *out);

@@ -2,24 +2,21 @@
 
 #include "records/page_records.h"
 
-/* In a RANGES record, it shares a byte with the count of merge sources. */
-#define RANGES_BY_GUEST 0x80U
+/* In a listed version's flags: its content is the record's next page. */
+#define IS_EDGE 0x80U
 
-#define FIRST_EDGE_BIT 1U
-#define LAST_EDGE_BIT 2U
+/* The flags of a bulk change. */
+#define PARTIAL 1U
+#define GUARDS 2U
+#define PREFER_NEWEST 4U
+#define FIRST_EDGE 8U
 
 void
-tt_encode_change(struct tt_encoder *out, const struct tt_volume *volume,
-		 const struct tt_extent *extent)
+tt_encode_write(struct tt_encoder *out, const struct tt_volume *volume, uint64_t page)
 {
 	tt_encode_next_seq(out, volume->history);
 	tt_put(out, volume->id, 2);
-	tt_put(out, extent->page, 5);
-	tt_put(out, extent->count, 5);
-	tt_put(out,
-	       extent->edges[TT_FIRST_EDGE] * FIRST_EDGE_BIT |
-		       extent->edges[TT_LAST_EDGE] * LAST_EDGE_BIT,
-	       2);
+	tt_put(out, page, 5);
 }
 
 static bool
@@ -28,167 +25,183 @@ is_inside(const struct tt_volume *volume, uint64_t page, uint64_t count)
 	return page + count <= tt_volume_pages(volume);
 }
 
-/* False if the record is not the next change of a volume. */
-static bool
-decode_target(struct tt_history *history, struct tt_decoder *in, struct tt_bulk *bulk)
+/* NULL if the record is not the next change of a volume. */
+static struct tt_volume *
+decode_target(struct tt_history *history, struct tt_decoder *in)
 {
-	if (!tt_decode_next_seq(history, in)) {
-		return false;
-	}
-	bulk->seq = history->seq;
-	bulk->time = history->time;
-	bulk->source = bulk->volume = tt_decode_volume(history, in);
-	return bulk->volume != NULL && !bulk->volume->deleted;
-}
+	struct tt_volume *volume =
+		tt_decode_next_seq(history, in) ? tt_decode_volume(history, in) : NULL;
 
-static bool
-decode_extent(struct tt_decoder *in, const struct tt_volume *volume, struct tt_extent *extent)
-{
-	uint64_t edges;
-
-	extent->page = tt_get(in, 5);
-	extent->count = tt_get(in, 5);
-	edges = tt_get(in, 2);
-	extent->edges[TT_FIRST_EDGE] = edges & FIRST_EDGE_BIT;
-	extent->edges[TT_LAST_EDGE] = edges & LAST_EDGE_BIT;
-	return edges <= (FIRST_EDGE_BIT | LAST_EDGE_BIT) &&
-	       extent->count >= tt_extent_edge_count(extent) &&
-	       is_inside(volume, extent->page, extent->count);
-}
-
-/* A guest's change may end in a bit for each page that was read. NULL if it does not. */
-static const uint8_t *
-decode_guards(struct tt_decoder *in, uint64_t pages)
-{
-	const uint8_t *bits = in->next;
-
-	if (tt_decoder_left(in) != SPDK_CEIL_DIV(pages, 8)) {
-		return NULL;
-	}
-	in->next = in->end;
-	return bits;
+	return volume != NULL && !volume->deleted ? volume : NULL;
 }
 
 bool
 tt_apply_write(struct tt_history *history, struct tt_record *record)
 {
-	struct tt_change change = {.count = 1, .op = TT_OP_WRITE};
-	struct tt_volume *volume;
-	struct tt_extent extent;
-	const uint8_t *guards;
+	struct tt_decoder *in = &record->body;
+	struct tt_volume *volume = decode_target(history, in);
+	struct tt_row row = {.page = tt_get(in, 5), .seq = history->seq, .time = history->time};
+	const uint8_t *guards = NULL;
 
-	if (!tt_decode_next_seq(history, &record->body) ||
-	    (volume = tt_decode_volume(history, &record->body)) == NULL || volume->deleted ||
-	    !decode_extent(&record->body, volume, &extent) || extent.count != record->page_count) {
+	if (volume == NULL || !is_inside(volume, row.page, record->page_count)) {
 		return false;
 	}
-	guards = decode_guards(&record->body, extent.count);
-	change.seq = history->seq;
-	change.time = history->time;
+	if (tt_decoder_left(in) == SPDK_CEIL_DIV(record->page_count, 8U)) {
+		guards = in->next;
+		in->next = in->end;
+	}
 	tt_volume_begin_change(volume);
-	for (uint32_t i = 0; i < record->page_count; i++) {
-		change.page = extent.page + i;
-		tt_volume_change(volume, &change, tt_placement_get(record->placements, i).content,
-				 tt_guard_bit(guards, i));
+	for (uint32_t i = 0; i < record->page_count; i++, row.page++) {
+		struct tt_placement placement = tt_record_placement(record, i);
+
+		row.flags = TT_RAW | (tt_guard_bit(guards, i) ? TT_ROW_GUARD : 0);
+		row.content = placement.content;
+		row.extra = placement.crc;
+		tt_batch_add_version(volume, &row);
 	}
 	tt_volume_end_change(volume);
 	return true;
 }
 
-/* The page table's entry for a write's first page, or NULL. */
-static const struct tt_live_page *
-page_written(const struct tt_history *history, struct tt_record *record)
+static bool
+is_operators_rollback(const struct tt_bulk *bulk)
 {
-	const struct tt_volume *volume;
-	struct tt_extent extent;
-
-	/* The seq and the time. */
-	tt_get(&record->body, 6);
-	tt_get(&record->body, 8);
-	volume = tt_decode_volume(history, &record->body);
-	if (record->type != TT_RECORD_WRITE || volume == NULL || volume->deleted ||
-	    !decode_extent(&record->body, volume, &extent) || extent.count == 0) {
-		return NULL;
-	}
-	return tt_table_find(&volume->pages, extent.page);
+	return bulk->ranges[0].op == TT_OP_ROLLBACK && !bulk->by_guest;
 }
 
-void
-tt_prefetch_writes(const struct tt_history *history, struct tt_decoder records)
+static void
+encode_target(struct tt_encoder *out, const struct tt_bulk *plan)
 {
-	struct tt_record record;
+	tt_encode_next_seq(out, plan->volume->history);
+	tt_put(out, plan->volume->id, 2);
+	tt_put(out, is_operators_rollback(plan), 1);
+}
 
-	for (struct tt_decoder in = records; tt_record_get(&in, &record);) {
-		__builtin_prefetch(page_written(history, &record));
-	}
-	for (struct tt_decoder in = records; tt_record_get(&in, &record);) {
-		const struct tt_live_page *live = page_written(history, &record);
-
-		if (live != NULL && live->content != TT_ZERO_CONTENT) {
-			tt_volume_prefetch_live(history, live);
-		}
+static void
+announce(struct tt_volume *volume, bool is_rollback)
+{
+	if (is_rollback) {
+		tt_announce(volume->history,
+			    (struct tt_event){.kind = TT_EVENT_ROLLED_BACK, .volume = volume});
 	}
 }
 
-bool
-tt_apply_extent(struct tt_records *records, struct tt_record *record)
+int
+tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan, struct tt_listing *listing,
+		   const uint8_t *guards)
 {
-	struct tt_history *history = records->history;
-	struct tt_decoder *in = &record->body;
-	struct tt_bulk_range range = {.op = TT_OP_ZERO};
-	struct tt_bulk bulk = {.ranges = &range, .range_count = 1};
-	uint32_t placed = 0;
+	uint64_t page = 0, content = 0;
+	int status = 0;
 
-	if (!decode_target(history, in, &bulk) || !decode_extent(in, bulk.volume, &bulk.extent) ||
-	    record->page_count != tt_extent_edge_count(&bulk.extent)) {
-		return false;
-	}
-	for (int edge = 0; edge < TT_EDGES; edge++) {
-		if (bulk.extent.edges[edge]) {
-			bulk.edge_contents[edge] =
-				tt_placement_get(record->placements, placed++).content;
+	encode_target(out, plan);
+	listing->shares = false;
+	/* It goes on after "not yet", so that all the blocks are asked for at once. */
+	for (uint32_t i = 0; i < listing->count && (status == 0 || status == -EINPROGRESS); i++) {
+		struct tt_bulk_outcome outcome;
+		int rc = tt_bulk_content(plan, listing->pages[i], &outcome);
+		struct tt_row row;
+
+		if (rc != 0) {
+			status = rc;
+			continue;
+		}
+		row = tt_bulk_row(plan, listing->pages[i], &outcome);
+		row.flags |=
+			tt_guard_bit(guards, row.page - plan->ranges[0].page) ? TT_ROW_GUARD : 0;
+		tt_put_step(out, &page, row.page);
+		tt_put(out, row.flags | (outcome.is_edge ? IS_EDGE : 0), 1);
+		if (!outcome.is_edge && tt_form_has_data(tt_row_form(&row))) {
+			tt_put_step(out, &content, row.content);
+			tt_put(out, row.extra, tt_row_form(&row) == TT_RAW ? 4 : 6);
+			listing->shares = true;
 		}
 	}
-	range.page = range.source_page = bulk.extent.page;
-	range.count = bulk.extent.count;
-	if (record->type == TT_RECORD_ROLLBACK) {
-		range.op = TT_OP_ROLLBACK;
-		bulk.at = tt_get(in, 6);
-		bulk.partial = tt_get(in, 1);
-		bulk.by_guest = tt_get(in, 1);
-		return bulk.at < bulk.seq && tt_bulk_begin(records, &bulk);
+	return status;
+}
+
+/* Reads the row's content, and takes the hold or the loan for it. */
+static bool
+share(struct tt_history *history, struct tt_decoder *in, uint64_t *content, struct tt_row *row)
+{
+	struct tt_volume *source;
+
+	if (tt_row_form(row) != TT_RAW && tt_row_form(row) != TT_ALIAS) {
+		return tt_row_form(row) == TT_ZEROS || tt_row_form(row) == TT_LOST;
 	}
-	if (record->type == TT_RECORD_COPY) {
-		range.op = TT_OP_CLONE;
-		range.source_page = tt_get(in, 5);
-		bulk.at = bulk.seq - 1;
+	row->content = tt_get_step(in, content);
+	row->extra = tt_get(in, tt_row_form(row) == TT_RAW ? 4 : 6);
+	if (tt_row_form(row) == TT_RAW) {
+		return tt_content_recount(&history->store, row->content, row->extra, 1, 1);
 	}
-	if (range.count > TT_MAX_STEP_PAGES ||
-	    !is_inside(bulk.volume, range.source_page, range.count)) {
+	source = tt_alias_volume(history, row);
+	if (source == NULL || row->extra >= row->seq) {
 		return false;
 	}
-	bulk.guards = decode_guards(in, range.count);
-	tt_bulk_apply_at_once(&bulk);
+	tt_volume_lend(source, &(struct tt_loan){row->extra, row->content % TT_MAX_PAGES,
+						 row->content % TT_MAX_PAGES + 1, .count = 1});
 	return true;
 }
 
-void
-tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk)
+bool
+tt_apply_versions(struct tt_history *history, struct tt_record *record)
+{
+	struct tt_decoder *in = &record->body;
+	struct tt_volume *volume = decode_target(history, in);
+	bool is_rollback = tt_get(in, 1), is_sound = true;
+	uint64_t page = 0, least = 0, content = 0;
+	uint32_t placed = 0;
+
+	if (volume == NULL) {
+		return false;
+	}
+	tt_volume_begin_change(volume);
+	for (; is_sound && tt_decoder_left(in) > 0; least = page + 1) {
+		struct tt_row row = {
+			.page = tt_get_step(in, &page), .seq = history->seq, .time = history->time};
+
+		row.flags = tt_get(in, 1);
+		is_sound = page >= least && page < tt_volume_pages(volume);
+		if ((row.flags & IS_EDGE) && placed < record->page_count) {
+			struct tt_placement placement = tt_record_placement(record, placed++);
+
+			tt_row_set_content(&row, TT_RAW, placement.content, placement.crc);
+		} else {
+			is_sound = is_sound && (row.flags & IS_EDGE) == 0 &&
+				   share(history, in, &content, &row);
+		}
+		if (is_sound) {
+			tt_batch_add_version(volume, &row);
+			history->store.checkpoint.work++;
+		}
+	}
+	tt_volume_end_change(volume);
+	announce(volume, is_rollback);
+	return is_sound && placed == record->page_count;
+}
+
+static void
+put_description(struct tt_encoder *out, const struct tt_bulk *bulk, uint64_t versions)
 {
 	const struct tt_three_way *merge = &bulk->three_way;
 
-	tt_encode_next_seq(out, bulk->volume->history);
-	tt_put(out, bulk->volume->id, 2);
 	tt_put(out, bulk->source->id, 2);
 	tt_put(out, bulk->at, 6);
-	tt_put(out, merge->count | (bulk->by_guest ? RANGES_BY_GUEST : 0), 1);
-	if (merge->count > 0) {
-		tt_put(out, merge->base, 6);
-		tt_put(out, merge->prefer_newest, 1);
-	}
+	tt_put(out, versions, 5);
+	tt_put(out,
+	       bulk->partial * PARTIAL | bulk->guards * GUARDS |
+		       merge->prefer_newest * PREFER_NEWEST |
+		       (bulk->edges[TT_FIRST_EDGE].is_given | bulk->edges[TT_LAST_EDGE].is_given
+								      << 1) *
+			       FIRST_EDGE,
+	       1);
+	tt_put(out, bulk->known.until, 6);
+	tt_put(out, bulk->known.guard_start, 6);
+	tt_put(out, merge->base, 6);
+	tt_put(out, merge->count, 1);
 	for (uint32_t i = 0; i < merge->count; i++) {
 		tt_put(out, merge->pages[i], 5);
 	}
+	tt_put(out, bulk->range_count, 1);
 	for (uint32_t i = 0; i < bulk->range_count; i++) {
 		tt_put(out, bulk->ranges[i].op, 1);
 		tt_put(out, bulk->ranges[i].page, 5);
@@ -197,88 +210,129 @@ tt_encode_ranges(struct tt_encoder *out, const struct tt_bulk *bulk)
 	}
 }
 
+void
+tt_encode_bulk(struct tt_encoder *out, const struct tt_bulk *plan, uint64_t versions)
+{
+	encode_target(out, plan);
+	put_description(out, plan, versions);
+}
+
 static bool
-decode_three_way(struct tt_decoder *in, struct tt_bulk *bulk)
+get_ranges(struct tt_decoder *in, struct tt_bulk *bulk)
+{
+	bool is_sound = bulk->range_count - 1 < TT_MAX_BULK_RANGES;
+	uint64_t end = 0;
+
+	for (uint32_t i = 0; is_sound && i < bulk->range_count; i++) {
+		struct tt_bulk_range *range = &bulk->ranges[i];
+
+		range->op = tt_get(in, 1);
+		range->page = tt_get(in, 5);
+		range->count = tt_get(in, 5);
+		range->source_page = tt_get(in, 5);
+		is_sound = range->op != TT_OP_WRITE && range->op <= TT_OP_CLONE &&
+			   range->page >= end && range->count > 0 &&
+			   is_inside(bulk->volume, range->page, range->count) &&
+			   (range->op == TT_OP_ZERO ||
+			    is_inside(bulk->source, range->source_page, range->count));
+		for (uint32_t j = 0; j < bulk->three_way.count; j++) {
+			is_sound = is_sound &&
+				   is_inside(bulk->source, bulk->three_way.pages[j], range->count);
+		}
+		end = range->page + range->count;
+	}
+	return is_sound && !in->overrun;
+}
+
+/* The bulk has its volume, its point, and room for the ranges. */
+static bool
+get_description(struct tt_decoder *in, struct tt_bulk *bulk, uint64_t *versions)
 {
 	struct tt_three_way *merge = &bulk->three_way;
-	uint32_t sources = tt_get(in, 1);
+	uint32_t flags;
 
-	bulk->by_guest = (sources & RANGES_BY_GUEST) != 0;
-	merge->count = sources & ~RANGES_BY_GUEST;
-	if (merge->count > TT_MAX_MERGE_SOURCES) {
-		return false;
+	bulk->source = tt_decode_volume(bulk->volume->history, in);
+	bulk->at = tt_get(in, 6);
+	*versions = tt_get(in, 5);
+	flags = tt_get(in, 1);
+	bulk->partial = flags & PARTIAL;
+	bulk->guards = flags & GUARDS;
+	merge->prefer_newest = flags & PREFER_NEWEST;
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		bulk->edges[edge].is_given = flags & FIRST_EDGE << edge;
 	}
-	if (merge->count > 0) {
-		merge->base = tt_get(in, 6);
-		merge->prefer_newest = tt_get(in, 1);
+	bulk->known.until = tt_get(in, 6);
+	bulk->known.guard_start = tt_get(in, 6);
+	merge->base = tt_get(in, 6);
+	merge->count = tt_get(in, 1);
+	if (bulk->source == NULL || bulk->at >= bulk->seq || merge->base > bulk->at ||
+	    merge->count > TT_MAX_MERGE_SOURCES) {
+		return false;
 	}
 	for (uint32_t i = 0; i < merge->count; i++) {
 		merge->pages[i] = tt_get(in, 5);
 	}
+	bulk->range_count = tt_get(in, 1);
+	return get_ranges(in, bulk) && tt_bulk_weight(bulk) <= TT_MAX_BULK_WEIGHT;
+}
+
+bool
+tt_apply_bulk(struct tt_history *history, struct tt_record *record)
+{
+	struct tt_bulk_range ranges[TT_MAX_BULK_RANGES];
+	struct tt_bulk bulk = {.volume = decode_target(history, &record->body), .ranges = ranges};
+	bool is_rollback = tt_get(&record->body, 1);
+	uint32_t placed = 0;
+	uint64_t versions;
+
+	bulk.seq = history->seq;
+	bulk.time = history->time;
+	if (bulk.volume == NULL || !get_description(&record->body, &bulk, &versions) ||
+	    record->page_count !=
+		    bulk.edges[TT_FIRST_EDGE].is_given + bulk.edges[TT_LAST_EDGE].is_given) {
+		return false;
+	}
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		if (bulk.edges[edge].is_given) {
+			struct tt_placement placement = tt_record_placement(record, placed++);
+
+			bulk.edges[edge] =
+				(struct tt_bulk_edge){true, placement.content, placement.crc};
+		}
+	}
+	tt_batch_add_bulk(&bulk, versions);
+	announce(bulk.volume, is_rollback);
 	return true;
 }
 
-static bool
-decode_range(struct tt_decoder *in, const struct tt_bulk *bulk, struct tt_bulk_range *range)
+void
+tt_bulk_save(const struct tt_batch *batch, struct tt_encoder *out)
 {
-	bool sound;
-
-	range->op = tt_get(in, 1);
-	range->page = tt_get(in, 5);
-	range->count = tt_get(in, 5);
-	range->source_page = tt_get(in, 5);
-	sound = (range->op == TT_OP_ZERO ||
-		 (range->op == TT_OP_CLONE &&
-		  is_inside(bulk->source, range->source_page, range->count))) &&
-		is_inside(bulk->volume, range->page, range->count);
-	for (uint32_t i = 0; i < bulk->three_way.count; i++) {
-		sound = sound && is_inside(bulk->source, bulk->three_way.pages[i], range->count);
+	tt_put_point(out, (struct tt_point){batch->bulk->seq, batch->bulk->time});
+	put_description(out, batch->bulk, batch->unsealed);
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		tt_put(out, batch->bulk->edges[edge].id, 8);
+		tt_put(out, batch->bulk->edges[edge].crc, 4);
 	}
-	return sound;
 }
 
-bool
-tt_apply_ranges(struct tt_records *records, struct tt_record *record)
+struct tt_batch *
+tt_bulk_load(struct tt_volume *volume, struct tt_decoder *in)
 {
-	struct tt_history *history = records->history;
-	struct tt_decoder *in = &record->body;
+	const struct tt_batch *last = TAILQ_LAST(&volume->batches, tt_batches);
+	struct tt_point point = tt_get_point(volume->history, in);
 	struct tt_bulk_range ranges[TT_MAX_BULK_RANGES];
-	struct tt_bulk bulk = {.ranges = ranges};
-	uint64_t end = 0;
+	struct tt_bulk bulk = {
+		.volume = volume, .seq = point.seq, .time = point.time, .ranges = ranges};
+	uint64_t versions;
 
-	if (!decode_target(history, in, &bulk)) {
-		return false;
+	if ((last != NULL && last->last_seq >= bulk.seq) ||
+	    !get_description(in, &bulk, &versions)) {
+		return NULL;
 	}
-	bulk.source = tt_decode_volume(history, in);
-	bulk.at = tt_get(in, 6);
-	if (bulk.source == NULL || bulk.at >= bulk.seq || !decode_three_way(in, &bulk) ||
-	    bulk.three_way.base > bulk.at) {
-		return false;
+	for (int edge = 0; edge < TT_EDGES; edge++) {
+		bulk.edges[edge].id = tt_get(in, 8);
+		bulk.edges[edge].crc = tt_get(in, 4);
 	}
-	while (tt_decoder_left(in) > 0 && bulk.range_count < TT_MAX_BULK_RANGES) {
-		struct tt_bulk_range *range = &ranges[bulk.range_count++];
-
-		if (!decode_range(in, &bulk, range) || range->page < end) {
-			return false;
-		}
-		end = range->page + range->count;
-	}
-	return bulk.range_count > 0 && tt_bulk_begin(records, &bulk);
-}
-
-bool
-tt_apply_purge(struct tt_history *history, struct tt_decoder *in)
-{
-	struct tt_volume *volume = tt_decode_volume(history, in);
-
-	while (volume != NULL && tt_decoder_left(in) > 0) {
-		uint64_t page = tt_get(in, 5), seq = tt_get(in, 6);
-
-		if (page >= tt_volume_pages(volume) || !tt_versions_purge(volume, page, seq)) {
-			return false;
-		}
-		history->store.checkpoint.work++;
-	}
-	tt_announce(history, (struct tt_event){.kind = TT_EVENT_PURGED});
-	return volume != NULL;
+	return tt_batch_add_bulk(&bulk, versions);
 }

@@ -3,7 +3,7 @@
 #include "records/records.h"
 
 #include "records/catalog.h"
-#include "records/expiry.h"
+#include "records/effects.h"
 #include "records/page_records.h"
 
 static bool
@@ -28,7 +28,7 @@ tt_decode_volume(const struct tt_history *history, struct tt_decoder *in)
 {
 	uint64_t id = tt_get(in, 2);
 
-	return id < TT_MAX_VOLUMES ? history->volume_by_id[id] : NULL;
+	return id < TT_VOLUME_IDS ? history->volume_by_id[id] : NULL;
 }
 
 void
@@ -46,6 +46,26 @@ tt_get_point(const struct tt_history *history, struct tt_decoder *in)
 	point.time = tt_get(in, 8);
 	in->overrun |= point.seq > history->seq || point.time > history->time;
 	return point;
+}
+
+void
+tt_put_loan(struct tt_encoder *out, const struct tt_loan *loan)
+{
+	tt_put(out, loan->at, 6);
+	tt_put(out, loan->first_page, 5);
+	tt_put(out, loan->end_page, 5);
+	tt_put(out, loan->count, 6);
+}
+
+struct tt_loan
+tt_get_loan(struct tt_decoder *in)
+{
+	struct tt_loan loan = {.at = tt_get(in, 6)};
+
+	loan.first_page = tt_get(in, 5);
+	loan.end_page = tt_get(in, 5);
+	loan.count = tt_get(in, 6);
+	return loan;
 }
 
 static bool
@@ -75,7 +95,7 @@ tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in)
 	}
 	history->seq = seq;
 	history->next_seq = spdk_max(history->next_seq, seq + 1);
-	tt_clock_note(&history->clock, seq, history->time);
+
 	return true;
 }
 
@@ -123,6 +143,39 @@ apply_period(struct tt_history *history, struct tt_decoder *in)
 	return true;
 }
 
+void
+tt_encode_expire(struct tt_encoder *out, struct tt_point window_start, struct tt_point guard_start)
+{
+	tt_put_point(out, window_start);
+	tt_put_point(out, guard_start);
+}
+
+bool
+tt_apply_expire(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_point window_start = tt_get_point(history, in),
+			guard_start = tt_get_point(history, in);
+
+	if (in->overrun || window_start.seq < history->window_start.seq ||
+	    guard_start.seq < history->guard_start.seq || guard_start.seq > window_start.seq) {
+		return false;
+	}
+	history->window_start = window_start;
+	history->guard_start = guard_start;
+	return true;
+}
+
+static bool
+apply_close_batch(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_volume *volume = tt_decode_volume(history, in);
+
+	if (volume != NULL && !TAILQ_EMPTY(&volume->batches)) {
+		TAILQ_LAST(&volume->batches, tt_batches)->is_closed = true;
+	}
+	return volume != NULL;
+}
+
 static bool
 apply_without_pages(struct tt_records *records, struct tt_record *record)
 {
@@ -130,24 +183,18 @@ apply_without_pages(struct tt_records *records, struct tt_record *record)
 	struct tt_decoder *in = &record->body;
 
 	switch (record->type) {
-	case TT_RECORD_RANGES:
-		return tt_apply_ranges(records, record);
 	case TT_RECORD_EXPIRE:
 		return tt_apply_expire(history, in);
 	case TT_RECORD_TICK:
 		return advance_time(history, tt_get(in, 8));
 	case TT_RECORD_CLOCK_PERIOD:
 		return apply_period(history, in);
-	case TT_RECORD_PURGE:
-		return tt_apply_purge(history, in);
-	case TT_RECORD_STATE:
-	case TT_RECORD_EPOCH:
-	case TT_RECORD_VERSIONS:
-	case TT_RECORD_CHANGES:
-	case TT_RECORD_GUARDS:
-		return tt_image_load(records, record);
+	case TT_RECORD_CLOSE_BATCH:
+		return apply_close_batch(history, in);
+	case TT_RECORD_COMMIT:
+		return tt_effects_apply(records, in);
 	default:
-		return tt_catalog_apply(history, record);
+		return tt_catalog_apply(history, record) || tt_image_load(records, record);
 	}
 }
 
@@ -157,10 +204,13 @@ tt_records_apply(struct tt_records *records, struct tt_record *record)
 	switch (record->type) {
 	case TT_RECORD_WRITE:
 		return tt_apply_write(records->history, record);
-	case TT_RECORD_ZERO:
-	case TT_RECORD_ROLLBACK:
-	case TT_RECORD_COPY:
-		return tt_apply_extent(records, record);
+	case TT_RECORD_VERSIONS:
+		return tt_apply_versions(records->history, record);
+	case TT_RECORD_BULK:
+		return tt_apply_bulk(records->history, record);
+	case TT_RECORD_STAGE:
+	case TT_RECORD_STAGED:
+		return tt_staged_apply(records, record);
 	default:
 		return record->page_count == 0 && apply_without_pages(records, record);
 	}

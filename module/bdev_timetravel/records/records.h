@@ -9,19 +9,18 @@
 #define TT_RECORDS_RECORDS_H
 
 #include "index/history.h"
-#include "records/bulk.h"
 #include "records/image.h"
+#include "records/staged.h"
 #include "records/timekeeper.h"
 
+/* These numbers are on the base. Format 1 has the gaps. */
 enum tt_history_record {
 	/* These take a seq. */
-	TT_RECORD_WRITE = TT_RECORD_FIRST_CLIENT,
-	TT_RECORD_ZERO,
-	TT_RECORD_ROLLBACK,
-	TT_RECORD_COPY,
-	TT_RECORD_RANGES,
-	TT_RECORD_ADD_VOLUME,
+	TT_RECORD_WRITE = TT_RECORD_FIRST_CHANGE,
+	TT_RECORD_ADD_VOLUME = 21,
 	TT_RECORD_RESIZE,
+	TT_RECORD_VERSIONS,
+	TT_RECORD_BULK,
 
 	TT_RECORD_EXPIRE = 32,
 	TT_RECORD_TICK,
@@ -31,8 +30,7 @@ enum tt_history_record {
 	TT_RECORD_UNPIN,
 	TT_RECORD_ATTRIBUTES,
 	TT_RECORD_DELETE_VOLUME,
-	TT_RECORD_PURGE,
-	TT_RECORD_PURGE_END,
+	TT_RECORD_PURGE_END = 41,
 	TT_RECORD_SCRUBBED,
 	TT_RECORD_HOLD,
 	TT_RECORD_RELEASE,
@@ -40,29 +38,29 @@ enum tt_history_record {
 	TT_RECORD_AUDIT,
 	TT_RECORD_ALERT,
 	TT_RECORD_FREE_ALERT,
+	TT_RECORD_CLOSE_BATCH,
+	TT_RECORD_COMMIT,
 
 	/* In checkpoints only. */
 	TT_RECORD_STATE = 64,
-	TT_RECORD_EPOCH,
-	TT_RECORD_VOLUME,
-	TT_RECORD_VERSIONS,
-	TT_RECORD_CHANGES,
-	TT_RECORD_SIZE,
-	TT_RECORD_GUARDS,
-};
-
-/* How far the last rollback let guests into the reserve: in kept pages, and in bytes of index. */
-struct tt_allowance {
-	uint64_t pages;
-	uint64_t memory;
+	TT_RECORD_VOLUME = 66,
+	TT_RECORD_SIZE = 69,
+	TT_RECORD_LOAN = 71,
+	TT_RECORD_STAGED,
+	TT_RECORD_BATCH,
+	TT_RECORD_GROUPS,
+	TT_RECORD_RECENT,
+	TT_RECORD_KEYS,
 };
 
 struct tt_records {
 	struct tt_history *history;
-	struct tt_allowance allowance;
-	/* The bulk change that is being applied. */
-	struct tt_bulk bulk;
-	struct tt_bulk_range bulk_ranges[TT_MAX_BULK_RANGES];
+	/* How far the last rollback let guests into the reserve, in pages of data. */
+	uint64_t allowance;
+	struct tt_staged staged;
+	/* Rises before and after a task's VERSIONS record, which may share what only the past held.
+	 */
+	uint64_t sharings;
 	struct tt_image image;
 	struct tt_timekeeper timekeeper;
 };
@@ -77,6 +75,10 @@ void tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history
 bool tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in);
 
 void tt_encode_period(struct tt_encoder *out, const struct tt_clock_period *period, bool is_load);
+
+void tt_encode_expire(struct tt_encoder *out, struct tt_point window_start,
+		      struct tt_point guard_start);
+bool tt_apply_expire(struct tt_history *history, struct tt_decoder *in);
 
 /* Sets the commit's body to what the encoder has written since `body`. */
 static inline void
@@ -99,5 +101,9 @@ void tt_put_point(struct tt_encoder *out, struct tt_point point);
 
 /* Fails the decoder unless the point is in the past. */
 struct tt_point tt_get_point(const struct tt_history *history, struct tt_decoder *in);
+
+/* One for aliases. */
+void tt_put_loan(struct tt_encoder *out, const struct tt_loan *loan);
+struct tt_loan tt_get_loan(struct tt_decoder *in);
 
 #endif

@@ -44,7 +44,7 @@ tt_inspector_start(struct tt_store *store)
 }
 
 static bool
-is_unknown(const struct tt_store *store, uint32_t location)
+is_unknown(const struct tt_store *store, uint64_t location)
 {
 	return !tt_bit(store->bitmaps.needed, location) && !tt_bit(store->bitmaps.unsafe, location);
 }

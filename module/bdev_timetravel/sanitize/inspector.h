@@ -19,7 +19,7 @@ struct tt_sanitizer;
 struct tt_inspection {
 	struct tt_transfer transfer;
 	uint8_t *buffer;
-	uint32_t location;
+	uint64_t location;
 	uint32_t page_count;
 	/* The last read of its segment, after which the segment is no longer in doubt. */
 	bool is_last;

@@ -2,6 +2,8 @@
 
 #include "sanitize/sanitizer.h"
 
+#include "space/garbage.h"
+
 /* Scrubbing takes time too, so what has used up this share of its deadline is overdue. */
 #define DEADLINE_SHARE 3U
 #define LOOK_PERIOD TT_MSEC
@@ -11,8 +13,7 @@ uint64_t
 tt_sanitizer_pending_pages(const struct tt_sanitizer *sanitizer)
 {
 	const struct tt_store *store = &sanitizer->history->store;
-	uint64_t pages = store->bitmaps.unsafe_pages + store->contents.holed_packs +
-			 store->contents.orphans +
+	uint64_t pages = store->bitmaps.unsafe_pages + tt_expired_deltas(sanitizer->history) +
 			 (uint64_t)store->bitmaps.doubted_segments * store->segments.pages_each +
 			 (sanitizer->scrubber.is_running ? sanitizer->scrubber.pages : 0);
 	bool is_coming = sanitizer->space->erasure != TT_ERASURE_NONE ||

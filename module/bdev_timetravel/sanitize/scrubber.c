@@ -18,9 +18,9 @@ tt_scrubber_init(struct tt_scrubber *scrubber, struct tt_store *store)
 	scrubber->chosen =
 		calloc(TT_ROUND_SEGMENTS / 64, store->segments.pages_each * sizeof(uint64_t));
 	scrubber->zeros = store->env->alloc_buffer(store->env, TT_MAX_IO_SIZE);
-	scrubber->evacuator.buffer = store->env->alloc_buffer(store->env, TT_MAX_IO_SIZE);
+	scrubber->evacuator.stretch.buffer = store->env->alloc_buffer(store->env, TT_MAX_IO_SIZE);
 	return scrubber->chosen != NULL && scrubber->zeros != NULL &&
-			       scrubber->evacuator.buffer != NULL ?
+			       scrubber->evacuator.stretch.buffer != NULL ?
 		       0 :
 		       -ENOMEM;
 }
@@ -31,7 +31,7 @@ tt_scrubber_fini(struct tt_scrubber *scrubber)
 	struct tt_store *store = scrubber->store;
 	free(scrubber->chosen);
 	store->env->free_buffer(store->env, scrubber->zeros);
-	store->env->free_buffer(store->env, scrubber->evacuator.buffer);
+	store->env->free_buffer(store->env, scrubber->evacuator.stretch.buffer);
 }
 
 /* The end of the last unit that has an unsafe page, within the segment. */
@@ -39,7 +39,7 @@ static uint32_t
 unsafe_end(const struct tt_scrubber *scrubber, const struct tt_store *store,
 	   const struct tt_segment *segment)
 {
-	uint32_t start = tt_segment_start(&store->segments, segment),
+	uint64_t start = tt_segment_start(&store->segments, segment),
 		 last = start + store->segments.pages_each - 1;
 
 	while (!tt_bit(store->bitmaps.unsafe, last)) {
@@ -97,10 +97,14 @@ static int
 evacuate(void *arg)
 {
 	struct tt_scrubber *scrubber = arg;
+	uint64_t *next = &scrubber->steps.progress;
+	int rc = 0;
 
-	return scrubber->moves == 0 ? 0 :
-				      tt_evacuator_poll(&scrubber->evacuator, scrubber->store,
-							scrubber->unit_pages);
+	for (; rc == 0 && scrubber->moves > 0 && *next < scrubber->count; *next += rc == 0) {
+		rc = tt_evacuator_poll(&scrubber->evacuator, scrubber->store,
+				       scrubber->list[*next].segment, scrubber->unit_pages);
+	}
+	return rc == -ENOSPC ? 0 : rc;
 }
 
 static uint32_t

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "index/totals.h"
+#include "index/changes.h"
+#include "space/garbage.h"
+#include "space/guard_window.h"
 #include "space/space.h"
 
 /* Shares of the segments. Cleaning gets dearer as the last few per cent go. */
@@ -17,17 +19,24 @@
 /* Random data gains nothing from packing, and a long backlog of it must not hang the guest. */
 #define MAX_PACKING_WAIT (5 * TT_SEC)
 
-/* The most that one more version can cost, without and with a content of its own. */
-#define VERSION_BYTES \
-	(sizeof(struct tt_version) + TT_CHANGE_BYTES + 2 * TT_SKIP_NODE_BYTES / TT_SKIP_SPACING)
-#define WRITE_BYTES (VERSION_BYTES + TT_CONTENT_BYTES + sizeof(struct tt_live_page))
-/* A rollback of the largest volume, and its undo. */
+/* A rollback of every volume, and its undo. */
 #define RESERVED_ROLLBACKS 2U
+/* A version takes about as much as so many rows of a full group: in a table, and among the changes.
+ */
+#define ROWS_PER_VERSION 3U
+/* Writes take the last share of recent changes at a rate that would use up the rest in this time.
+ */
+#define PACED_SHARE 8U
+#define PACE_TIME TT_SEC
+#define MIN_PACE_STEP (TT_MSEC / 4)
+#define MAX_PACE_STEP (2 * TT_MSEC)
+/* In a checkpoint. */
+#define RECENT_VERSION_SIZE 24U
 
 static uint64_t
 kept_pages(const struct tt_space *space)
 {
-	return tt_contents_pages(&space->history->store.contents) + space->capacity.pending_pages;
+	return tt_history_data_pages(space->history) + space->capacity.pending_pages;
 }
 
 static uint64_t
@@ -37,149 +46,100 @@ recovery_pages(const struct tt_space *space)
 }
 
 static uint64_t
-promised_versions(const struct tt_space *space)
+index_pages_for(const struct tt_history *history, uint64_t versions)
 {
-	const struct tt_bulk *bulk = &space->records->bulk;
-
-	return space->history->promised +
-	       tt_sub_or_zero(space->capacity.reserved.versions,
-			      bulk->volume != NULL ? bulk->growth.versions : 0);
+	return versions * ROWS_PER_VERSION * (tt_group_blocks(history) + 1) /
+	       tt_group_rows(history);
 }
 
-static uint32_t
-checkpoint_segments(const struct tt_space *space, uint64_t more_versions)
-{
-	return tt_checkpoint_segments(
-		&space->history->store,
-		tt_image_bound(space->records, space->capacity.pending_versions +
-						       promised_versions(space) + more_versions));
-}
-
-void
-tt_capacity_plan_checkpoint(struct tt_space *space)
-{
-	space->history->store.checkpoint.planned_segments =
-		checkpoint_segments(space, RESERVED_ROLLBACKS * space->history->most_written_pages);
-}
-
+/* The pages for data, if the index had so many more versions. */
 static uint64_t
-content_pages(const struct tt_space *space, uint64_t checkpoint_segments)
+pages_with(const struct tt_space *space, uint64_t versions)
 {
-	const struct tt_store *store = &space->history->store;
+	const struct tt_history *history = space->history;
+	const struct tt_store *store = &history->store;
 
-	return tt_sub_or_zero(tt_segments_capacity(store), TT_CHECKPOINTS_HELD *
-								   checkpoint_segments *
-								   store->segments.pages_each);
+	versions += history->unsealed.versions + history->unsealed.promised +
+		    space->capacity.pending_versions + space->capacity.reserved_versions;
+	return tt_sub_or_zero(tt_segments_capacity(store),
+			      (uint64_t)TT_CHECKPOINTS_HELD * store->checkpoint.planned_segments *
+					      store->segments.pages_each +
+				      tt_editor_room(history) + history->index_pages +
+				      index_pages_for(history, versions));
 }
 
 static uint64_t
 all_pages(const struct tt_space *space)
 {
-	return content_pages(space, space->history->store.checkpoint.planned_segments);
+	return pages_with(space, 0);
+}
+
+/* With room for as many recent changes as there can be, the plan seldom changes. */
+void
+tt_capacity_plan_checkpoint(struct tt_space *space)
+{
+	struct tt_history *history = space->history;
+
+	space->capacity.most_recent = tt_memory_most_recent(history);
+	history->store.checkpoint.planned_segments = tt_checkpoint_segments(
+		&history->store,
+		tt_image_bound(space->records, space->capacity.most_recent * RECENT_VERSION_SIZE));
+	/* Until they are sealed, an upgrade's versions take more room than they did in format 1. */
+	history->store.checkpoint.keeps_one =
+		history->unsealed.upgraded > 0 && tt_history_data_pages(history) > all_pages(space);
 }
 
 /*
- * A rollback enlarges the checkpoints, and the gap up to RELEASED_PERCENT absorbs that for pages
- * that take space of their own. Pages that share a content, after copies, need more set aside.
+ * A rollback enlarges the index, and the gap above the limit absorbs that for pages that take space
+ * of their own. Pages that share a content, after clones and copies, need more set aside.
  */
+static uint64_t
+normal_limit_with(const struct tt_space *space, uint64_t versions)
+{
+	const struct tt_history *history = space->history;
+	uint64_t shared = history->store.contents.live_holders - history->store.contents.live_pages;
+	uint64_t all = pages_with(space, versions + RESERVED_ROLLBACKS * shared);
+
+	return tt_sub_or_zero(all * NORMAL_PERCENT / 100, recovery_pages(space) + all / TRIM_SHARE);
+}
+
 static uint64_t
 normal_page_limit(const struct tt_space *space)
 {
-	uint64_t written = space->history->most_written_pages;
-	uint64_t shared =
-		tt_sub_or_zero(written, tt_contents_pages(&space->history->store.contents));
-	uint64_t all =
-		shared == 0 ? all_pages(space) :
-			      content_pages(space,
-					    checkpoint_segments(space, RESERVED_ROLLBACKS *
-									       (written + shared)));
+	return normal_limit_with(space, 0);
+}
 
-	return tt_sub_or_zero(all * NORMAL_PERCENT / 100, recovery_pages(space) + all / TRIM_SHARE);
+static uint64_t
+released_page_limit(const struct tt_space *space)
+{
+	return all_pages(space) * RELEASED_PERCENT / 100;
 }
 
 uint64_t
 tt_capacity_page_limit(const struct tt_space *space)
 {
-	uint64_t released = spdk_min(space->records->allowance.pages,
-				     all_pages(space) * RELEASED_PERCENT / 100);
-
-	return spdk_max(normal_page_limit(space), released);
+	return spdk_max(normal_page_limit(space),
+			spdk_min(space->records->allowance, released_page_limit(space)));
 }
 
-uint64_t
-tt_capacity_memory_used(const struct tt_space *space)
-{
-	const struct tt_history *history = space->history;
-
-	return history->versions.used * sizeof(struct tt_version) +
-	       (uint64_t)history->skip_nodes.used * TT_SKIP_NODE_BYTES +
-	       history->change_count * TT_CHANGE_BYTES +
-	       history->store.contents.kept * TT_CONTENT_BYTES + history->page_table_bytes +
-	       space->capacity.pending_versions * WRITE_BYTES +
-	       promised_versions(space) * VERSION_BYTES + history->promised_table_bytes +
-	       space->capacity.reserved.table_bytes;
-}
-
-/* The budget, unless version ids would run out first. */
-static uint64_t
-all_memory(const struct tt_space *space)
-{
-	uint64_t ids_left = tt_sub_or_zero(TT_POOL_CAPACITY - TT_POOL_CAPACITY / 256,
-					   space->history->versions.used);
-
-	return spdk_min(space->policy.values[TT_MAX_MEMORY_MIB] * TT_MIB,
-			tt_capacity_memory_used(space) + ids_left * sizeof(struct tt_version));
-}
-
-/* What a guest needs to write its recovery space. */
-static uint64_t
-recovery_memory(const struct tt_space *space)
-{
-	return spdk_min(recovery_pages(space) * WRITE_BYTES, all_memory(space) / 16);
-}
-
-static uint64_t
-normal_memory_limit(const struct tt_space *space)
-{
-	uint64_t all = all_memory(space);
-	uint64_t rollback =
-		space->history->most_written_pages * VERSION_BYTES + recovery_memory(space);
-
-	return tt_sub_or_zero(all, RESERVED_ROLLBACKS * rollback + all / TRIM_SHARE);
-}
-
-uint64_t
-tt_capacity_memory_limit(const struct tt_space *space)
-{
-	uint64_t all = all_memory(space);
-	uint64_t released = spdk_min(space->records->allowance.memory, all - all / TRIM_SHARE);
-
-	return spdk_max(normal_memory_limit(space), released);
-}
-
-static struct tt_allowance
-fresh_allowance(const struct tt_space *space)
-{
-	return (struct tt_allowance){
-		.pages = tt_contents_pages(&space->history->store.contents) + recovery_pages(space),
-		.memory = tt_capacity_memory_used(space) + recovery_memory(space),
-	};
-}
-
+/* Each rollback gets at most half of what is left, so the next one gets some too. */
 void
 tt_capacity_release_reserve(struct tt_space *space)
 {
-	space->records->allowance = fresh_allowance(space);
+	uint64_t pages = tt_history_data_pages(space->history);
+
+	space->records->allowance =
+		pages + spdk_min(recovery_pages(space),
+				 tt_sub_or_zero(released_page_limit(space), pages) / 2);
 	space->capacity.full = false;
 }
 
 void
 tt_capacity_restore_reserve(struct tt_space *space)
 {
-	struct tt_allowance most = fresh_allowance(space);
-
-	space->records->allowance.pages = spdk_min(space->records->allowance.pages, most.pages);
-	space->records->allowance.memory = spdk_min(space->records->allowance.memory, most.memory);
+	space->records->allowance =
+		spdk_min(space->records->allowance,
+			 tt_history_data_pages(space->history) + recovery_pages(space));
 }
 
 uint64_t
@@ -191,24 +151,15 @@ tt_capacity_space_excess(const struct tt_space *space)
 }
 
 uint64_t
-tt_capacity_memory_excess(const struct tt_space *space)
-{
-	uint64_t memory = tt_capacity_memory_used(space) + all_memory(space) / HEADROOM_SHARE;
-
-	return SPDK_CEIL_DIV(tt_sub_or_zero(memory, normal_memory_limit(space)), WRITE_BYTES);
-}
-
-uint64_t
 tt_capacity_excess(const struct tt_space *space)
 {
-	return tt_capacity_space_excess(space) + tt_capacity_memory_excess(space) +
-	       space->capacity.starved;
+	return tt_capacity_space_excess(space) + space->capacity.starved;
 }
 
 bool
 tt_capacity_is_pressing(const struct tt_space *space)
 {
-	return space->capacity.starved || tt_capacity_memory_excess(space) > 0 ||
+	return space->capacity.starved ||
 	       tt_capacity_space_excess(space) > (space->collect_offers(space).will_compress ?
 							  all_pages(space) / HEADROOM_SHARE / 2 :
 							  0);
@@ -217,9 +168,8 @@ tt_capacity_is_pressing(const struct tt_space *space)
 bool
 tt_capacity_is_desperate(const struct tt_space *space)
 {
-	return space->capacity.starved &&
+	return space->capacity.starved && !tt_retention_is_thwarted(space) &&
 	       (!space->collect_offers(space).will_compress ||
-		tt_capacity_memory_excess(space) > 0 ||
 		space->history->now - space->capacity.waiting_since >= MAX_PACKING_WAIT);
 }
 
@@ -242,7 +192,7 @@ tt_capacity_may_repack(const struct tt_space *space)
 }
 
 static void
-log_full(const struct tt_space *space, const struct tt_volume *volume, bool out_of_memory)
+log_full(const struct tt_space *space, const struct tt_volume *volume)
 {
 	const struct tt_history *history = space->history;
 	uint64_t floor = space->policy.values[TT_MIN_RETENTION_SEC], wait;
@@ -261,10 +211,6 @@ log_full(const struct tt_space *space, const struct tt_volume *volume, bool out_
 		snprintf(when, sizeof(when), "Nothing expires under a hold");
 		snprintf(cure, sizeof(cure), "To end it: rpc.py tt_release %s %s", volume->name,
 			 space->protection.holds[0]);
-	} else if (out_of_memory) {
-		snprintf(cure, sizeof(cure),
-			 "To allow more: rpc.py bdev_tt_set_policy %s --max-memory-mib %" PRIu64,
-			 volume->name, 2 * space->policy.values[TT_MAX_MEMORY_MIB]);
 	} else if (floor > 0) {
 		snprintf(cure, sizeof(cure),
 			 "To give history up: rpc.py bdev_tt_set_policy %s --min-retention-sec 0",
@@ -274,9 +220,9 @@ log_full(const struct tt_space *space, const struct tt_volume *volume, bool out_
 			 volume->name);
 	}
 	tt_log(history->store.env, SPDK_LOG_ERROR,
-	       "the store of %s is full: it is out of %s, and writes fail with Capacity Exceeded. "
+	       "the store of %s is full: it is out of space, and writes fail with Capacity Exceeded. "
 	       "%s. %s. To free live data, delete snapshots and views, and then trim it or delete volumes. Trims of whole pages always work then, and what a clone shares goes with its last copy. After an attack, keep the history and use tt_rollback_all, which also releases room to write",
-	       volume->name, out_of_memory ? "index memory (max_memory_mib)" : "space", when, cure);
+	       volume->name, when, cure);
 }
 
 static bool
@@ -291,11 +237,11 @@ is_starved(const struct tt_store *store, uint32_t pages)
  * little to expire that the store is in truth full.
  */
 static bool
-is_worth_waiting(struct tt_space *space, bool out_of_memory)
+is_worth_waiting(struct tt_space *space)
 {
 	struct tt_history *history = space->history;
 	struct tt_capacity *capacity = &space->capacity;
-	bool packs = !out_of_memory && space->collect_offers(space).will_compress,
+	bool packs = space->collect_offers(space).will_compress,
 	     expires = tt_retention_can_reclaim(space) || tt_retention_can_sacrifice(space);
 
 	if (!packs && !expires) {
@@ -311,6 +257,7 @@ is_worth_waiting(struct tt_space *space, bool out_of_memory)
 	       (space->policy.values[TT_MIN_RETENTION_SEC] == 0 &&
 		space->protection.hold_count == 0) ||
 	       tt_retention_can_sacrifice(space) ||
+	       tt_garbage_total(history).pages >= all_pages(space) / HEADROOM_SHARE ||
 	       tt_retention_pages_past_floor(space) >= all_pages(space) / HEADROOM_SHARE;
 }
 
@@ -322,156 +269,186 @@ trim_slack(const struct tt_space *space)
 			(uint64_t)TT_CHECKPOINTS_HELD * space->history->store.segments.pages_each);
 }
 
-/*
- * Clones, rollbacks or a new policy can leave a store far past its limits, and only trims can then
- * bring it back. A trim takes next to nothing but index. It may have any that leaves room
- * for rollbacks, and for the guest to boot after one. And with no history left to give up, it may
- * have what it needs, since that comes free again as it expires.
- */
+/* What is left of the past then serves only clones and deltas, and goes when they are trimmed. */
 static bool
-has_room_to_trim(const struct tt_space *space, uint32_t versions)
+has_given_up_all(const struct tt_space *space)
 {
-	uint64_t past = space->history->versions.used - space->history->written_pages;
+	const struct tt_history *history = space->history;
+	const struct tt_volume *volume;
+	bool has_pins = false;
 
-	return (past == 0 && space->capacity.pending_versions == 0) ||
-	       (kept_pages(space) + TT_EDGES + recovery_pages(space) <=
-			all_pages(space) * RELEASED_PERCENT / 100 &&
-		tt_capacity_memory_used(space) + versions * WRITE_BYTES <=
-			tt_capacity_memory_limit(space) + all_memory(space) / TRIM_SHARE);
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		has_pins |= volume->pins.count > 0;
+	}
+	return !has_pins && history->window_start.seq == history->seq &&
+	       !tt_guard_keeps_any(space) && !tt_retention_is_reclaiming(space);
 }
 
-enum tt_verdict
-tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume, uint32_t pages,
-		  uint32_t versions, bool is_trim)
+/*
+ * Clones, rollbacks or a new policy can leave a store far past its limit, and only trims can then
+ * bring it back. A trim takes next to nothing but index. It may have any that leaves room for
+ * rollbacks, and for the guest to boot after one. And with no history left to give up, it may have
+ * what it needs, since that comes free again as it expires.
+ */
+static bool
+has_room_to_trim(const struct tt_space *space)
+{
+	const struct tt_history *history = space->history;
+
+	bool has_no_past =
+		history->tallies[TT_ROWS] == history->map_rows && history->unsealed.displaced == 0;
+
+	return kept_pages(space) + TT_EDGES + recovery_pages(space) <= released_page_limit(space) ||
+	       (space->capacity.pending_versions == 0 && (has_no_past || has_given_up_all(space)));
+}
+
+static bool
+has_waited(const struct tt_history *history, uint64_t since)
+{
+	return since != 0 && history->now - since >= TT_FAULT_PATIENCE;
+}
+
+/*
+ * Memory comes free only when a whole batch is sealed. So the last of it is given out ever more
+ * slowly, and writes slow down instead of all stopping until then.
+ */
+static void
+move_pace(struct tt_space *space, uint64_t recent)
 {
 	struct tt_capacity *capacity = &space->capacity;
-	bool out_of_memory, out_of_space;
+	uint64_t most = capacity->most_recent, unpaced = most - most / PACED_SHARE;
+	uint64_t elapsed = spdk_min(space->history->now - capacity->paced_at, MAX_PACE_STEP);
 
-	tt_capacity_plan_checkpoint(space);
-	out_of_memory =
-		tt_capacity_memory_used(space) + versions * WRITE_BYTES >
-		tt_capacity_memory_limit(space) + (is_trim ? all_memory(space) / TRIM_SHARE : 0);
-	out_of_space = kept_pages(space) + pages >
-		       tt_capacity_page_limit(space) + (is_trim ? trim_slack(space) : 0);
-	if (is_trim && (out_of_memory || out_of_space) && has_room_to_trim(space, versions)) {
-		out_of_memory = out_of_space = false;
+	if (recent < unpaced) {
+		capacity->paced_recent = unpaced;
+	} else if (elapsed >= MIN_PACE_STEP && recent >= capacity->paced_recent) {
+		capacity->paced_recent = spdk_max(capacity->paced_recent, unpaced) + 1 +
+					 tt_sub_or_zero(most, recent) * elapsed / PACE_TIME;
+		capacity->paced_at = space->history->now;
 	}
-	capacity->starved = is_starved(&space->history->store, pages);
+}
 
-	if (!out_of_memory && !out_of_space && !capacity->starved) {
+/* The changes of a volume whose seal is stuck do not count against the others. */
+static enum tt_verdict
+admit_to_memory(struct tt_space *space, const struct tt_volume *volume)
+{
+	uint64_t recent = space->history->unsealed.in_memory + space->capacity.pending_versions;
+	uint64_t unstuck = tt_sub_or_zero(recent, space->scheduler.stuck_versions);
+
+	move_pace(space, unstuck);
+	if ((tt_volume_is_stuck(volume) ? recent : unstuck) < space->capacity.most_recent) {
+		return unstuck < space->capacity.paced_recent ? TT_ADMIT : TT_WAIT;
+	}
+	space->scheduler.next_look =
+		spdk_min(space->scheduler.next_look, space->history->now + TT_MSEC / 10);
+	return tt_volume_is_stuck(volume)				? TT_FAIL :
+	       has_waited(space->history, space->editor->starved_since) ? TT_REFUSE :
+									  TT_WAIT;
+}
+
+static enum tt_verdict
+admit_to_space(struct tt_space *space, uint32_t pages, bool is_trim)
+{
+	struct tt_capacity *capacity = &space->capacity;
+	bool is_out = kept_pages(space) + pages >
+			      tt_capacity_page_limit(space) + (is_trim ? trim_slack(space) : 0) &&
+		      !(is_trim && has_room_to_trim(space));
+
+	if (!is_out && !is_starved(&space->history->store, pages)) {
 		capacity->waiting_since = 0;
 		capacity->full = capacity->full && tt_capacity_excess(space) > 0;
 		return pages > 0 && tt_cleaner_is_behind(&space->history->store) ? TT_WAIT :
 										   TT_ADMIT;
 	}
-	if (capacity->pending_versions > 0 || is_worth_waiting(space, out_of_memory)) {
-		/* Whatever the estimate of the excess says, this write needs expiry to go on. */
-		capacity->starved = true;
-		return TT_WAIT;
+	/* Whatever the estimate of the excess says, this write needs expiry to go on. */
+	capacity->starved = true;
+	if (tt_retention_is_thwarted(space)) {
+		return TT_FAIL;
 	}
-	capacity->starved = false;
-	if (!capacity->full) {
-		capacity->full = true;
-		log_full(space, volume, out_of_memory);
+	return capacity->pending_versions > 0 ||
+			       (is_worth_waiting(space) &&
+				!has_waited(space->history, space->editor->starved_since)) ?
+		       TT_WAIT :
+		       TT_REFUSE;
+}
+
+enum tt_verdict
+tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume, uint32_t pages,
+		  bool is_trim)
+{
+	enum tt_verdict verdict = admit_to_memory(space, volume);
+
+	space->capacity.starved = false;
+	verdict = verdict == TT_ADMIT ? admit_to_space(space, pages, is_trim) : verdict;
+	space->capacity.starved &= verdict == TT_WAIT;
+	if (verdict == TT_REFUSE && !space->capacity.full) {
+		space->capacity.full = true;
+		log_full(space, volume);
 	}
-	return TT_REFUSE;
+	if (verdict == TT_FAIL) {
+		tt_log_sparingly(
+			space->history->store.env, &space->capacity.log_limit,
+			"writes to %s fail, because the base cannot read a part of the index. Check the device. If the part is lost for good: "
+			"rpc.py tt_verify_start %s --give-up-unreadable",
+			volume->name, volume->name);
+	}
+	return verdict;
 }
 
 int
-tt_capacity_admit_bulk(struct tt_space *space, struct tt_growth growth, bool is_rollback,
+tt_capacity_admit_bulk(struct tt_space *space, uint64_t versions, bool is_rollback,
 		       struct tt_error *error)
 {
-	uint64_t versions = growth.versions;
-	uint64_t needed = versions + (is_rollback ? 0 : space->history->most_written_pages);
-	uint64_t memory, room;
-
-	space->capacity.reserved = (struct tt_growth){0};
-	if (versions == 0) {
-		return 0;
-	}
-	memory = tt_capacity_memory_used(space) + needed * VERSION_BYTES + growth.table_bytes;
-	room = content_pages(space, checkpoint_segments(space, needed));
-	if (memory > all_memory(space)) {
-		return tt_fail(error, -ENOSPC,
-			       "changing %" PRIu64 " pages needs more index memory than "
-			       "max_memory_mib %" PRIu64 ". Raise that to %" PRIu64 " or more with "
-			       "bdev_tt_set_policy",
-			       versions, space->policy.values[TT_MAX_MEMORY_MIB],
-			       SPDK_CEIL_DIV(memory, TT_MIB));
-	}
-	if (kept_pages(space) + TT_EDGES >
-	    room * (is_rollback ? ROLLBACK_PERCENT : RELEASED_PERCENT) / 100) {
+	space->capacity.reserved_versions = 0;
+	if (versions > 0 &&
+	    kept_pages(space) + TT_EDGES >
+		    (is_rollback ? pages_with(space, versions) * ROLLBACK_PERCENT :
+				   pages_with(space, 2 * versions) * RELEASED_PERCENT) /
+			    100) {
 		return tt_fail(
 			error, -ENOSPC,
 			"the base has no room left for the index of %" PRIu64
 			" more pages. Grow it, delete snapshots, or lower min_retention_sec with bdev_tt_set_policy; bdev_tt_view still reads any point",
 			versions);
 	}
-	space->capacity.reserved = growth;
+	space->capacity.reserved_versions = versions;
 	return 0;
 }
 
 int
-tt_capacity_admit_guest_bulk(struct tt_space *space, struct tt_growth growth,
-			     struct tt_error *error)
+tt_capacity_admit_guest_bulk(struct tt_space *space, uint64_t versions, struct tt_error *error)
 {
-	/* Each of its pages may be a new one, which the reserve must then cover too. */
-	uint64_t versions = growth.versions * (1 + RESERVED_ROLLBACKS);
-	uint64_t index_pages;
-
-	space->capacity.reserved = (struct tt_growth){0};
-	tt_capacity_plan_checkpoint(space);
-	index_pages = all_pages(space) -
-		      content_pages(space,
-				    checkpoint_segments(
-					    space,
-					    versions + RESERVED_ROLLBACKS *
-							       space->history->most_written_pages));
-	if (growth.versions > 0 &&
-	    (tt_capacity_memory_used(space) + versions * VERSION_BYTES + growth.table_bytes >
-		     normal_memory_limit(space) ||
-	     kept_pages(space) + TT_EDGES + index_pages > normal_page_limit(space))) {
+	space->capacity.reserved_versions = 0;
+	/* Each of its pages may come to share a content, which the reserve must then cover too. */
+	if (versions > 0 && kept_pages(space) + TT_EDGES >
+				    normal_limit_with(space, versions * (1 + RESERVED_ROLLBACKS))) {
 		return tt_fail(error, -ENOSPC,
 			       "the store has no room for a guest to change %" PRIu64 " pages",
-			       growth.versions);
+			       versions);
 	}
-	space->capacity.reserved = growth;
+	space->capacity.reserved_versions = versions;
 	return 0;
 }
 
 uint64_t
 tt_capacity_history_pages(const struct tt_space *space, uint64_t live_pages)
 {
-	uint64_t memory = tt_sub_or_zero(normal_memory_limit(space),
-					 RESERVED_ROLLBACKS * live_pages * VERSION_BYTES);
-	uint64_t pages = spdk_min(normal_page_limit(space), memory / WRITE_BYTES);
-	uint64_t checkpoints = TT_CHECKPOINTS_HELD *
-			       (uint64_t)space->history->store.segments.pages_each *
-			       checkpoint_segments(space, pages + RESERVED_ROLLBACKS * live_pages);
-
 	return tt_sub_or_zero(
-		spdk_min(pages, tt_sub_or_zero(normal_page_limit(space), checkpoints)), live_pages);
+		normal_limit_with(space, tt_sub_or_zero(normal_page_limit(space),
+							tt_history_versions(space->history))),
+		live_pages);
 }
 
-struct tt_fullness
-tt_capacity_fullness(struct tt_space *space)
+uint32_t
+tt_capacity_fullness(const struct tt_space *space)
 {
-	struct tt_history *history = space->history;
-	const struct tt_contents *contents = &history->store.contents;
-	uint64_t optional =
-		space->protection.hold_count > 0 ?
-			0 :
-			tt_retention_pages_past_floor(space) + tt_pages_guarded(history);
-	uint64_t pages =
-		tt_contents_pages(contents) - spdk_min(optional, tt_contents_past_pages(contents));
-	uint64_t versions = spdk_max(history->versions.used, 1U);
-	double memory = (double)tt_capacity_memory_used(space) *
-			(double)tt_sub_or_zero(versions, optional) / (double)versions;
+	const struct tt_history *history = space->history;
+	uint64_t pages = tt_history_data_pages(history), garbage = tt_garbage_total(history).pages;
+	uint64_t optional = space->protection.hold_count > 0 ?
+				    0 :
+				    tt_retention_pages_past_floor(space) + tt_guard_pages(space);
 
-	tt_capacity_plan_checkpoint(space);
-	return (struct tt_fullness){
-		.space = spdk_min(pages * 100 / (tt_capacity_page_limit(space) + 1), 100U),
-		.memory = (uint32_t)spdk_min(
-			memory * 100 / (double)(tt_capacity_memory_limit(space) + 1), 100.0),
-	};
+	pages -= spdk_min(optional + spdk_min(garbage, pages),
+			  pages - tt_history_live_pages(history));
+	return spdk_min(pages * 100 / (tt_capacity_page_limit(space) + 1), 100U);
 }

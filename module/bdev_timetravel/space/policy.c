@@ -43,7 +43,7 @@ tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory, uint
 		[TT_MIN_RETENTION_SEC] = UINT64_C(3) * 86400,
 		[TT_KEEP_HISTORY] = true,
 		[TT_MAX_MEMORY_MIB] =
-			spdk_max(spdk_min(base_mib / 50, host_memory / 2 / TT_MIB), 64),
+			spdk_max(spdk_min(base_mib / 128, host_memory / 4 / TT_MIB), 64),
 		[TT_RECOVERY_MIB] = SPDK_CEIL_DIV(base_mib * 3, 100),
 		[TT_BACKGROUND_MIB_PER_SEC] = 1024,
 		[TT_DELTA] = true,
@@ -82,7 +82,7 @@ tt_setting_keeps_less(enum tt_setting setting, uint64_t from, uint64_t to)
 		return to > from;
 	case TT_MIN_RETENTION_SEC:
 	case TT_KEEP_HISTORY:
-	case TT_MAX_MEMORY_MIB:
+
 	case TT_DELTA:
 	case TT_GC_OVERHEAD_PCT:
 	case TT_GUARD_RETENTION_SEC:

@@ -13,29 +13,15 @@
 
 struct tt_space;
 
-#define TT_EXPIRIES 8U
-
-struct tt_expiry {
-	struct tt_commit commit;
-	struct tt_space *space;
-	bool reclaims;
-	bool has_walk;
-};
-
 struct tt_retention {
-	/* A ring, since they are applied in order. */
-	struct tt_expiry expiries[TT_EXPIRIES];
-	uint32_t next;
-	uint32_t in_flight;
-
-	bool walk_in_flight;
-	/* As the last EXPIRE record that was sent has them. It may not be applied yet. */
-	struct tt_point window_start;
-	struct tt_point guard_start;
-	/* While there is room, there is no need to look again before this store time. */
+	struct tt_commit commit;
+	bool in_flight;
+	/* At the last look, room was wanted. */
+	bool is_short;
+	/* It waits for a block of the index. */
+	bool is_waiting;
+	/* A store time. */
 	uint64_t next_look;
-
-	uint64_t seq_seen;
 };
 
 bool tt_retention_poll(struct tt_space *space);
@@ -43,16 +29,23 @@ bool tt_retention_poll(struct tt_space *space);
 /* Whether something that has already expired is still to be freed. */
 bool tt_retention_is_reclaiming(const struct tt_space *space);
 
+/* Whether it is only for want of reading the index that no room comes free. */
+bool tt_retention_is_thwarted(const struct tt_space *space);
+
 /* Whether waiting would free anything more. */
 bool tt_retention_can_reclaim(const struct tt_space *space);
 
 /* Whether there is more after that: guarded versions, or an alert's snapshot. */
 bool tt_retention_can_sacrifice(const struct tt_space *space);
 
-/* The newest point that the window may start at. Under a hold, that is its present start. */
-struct tt_point tt_retention_floor(const struct tt_space *space);
+/*
+ * The newest point that the window may start at. Under a hold, that is its present start. The
+ * status is as in index/changes.h.
+ */
+struct tt_point tt_retention_floor(const struct tt_space *space, int *status);
 
-/* How many pages the listed changes touch: those that the floor no longer keeps, and the rest. */
+/* About how many pages the changes in the window touch: those that the floor no longer keeps, and
+ * the rest. */
 uint64_t tt_retention_pages_past_floor(const struct tt_space *space);
 uint64_t tt_retention_pages_within_floor(const struct tt_space *space);
 

@@ -8,8 +8,11 @@
 bool
 tt_space_poll(struct tt_space *space)
 {
+	bool progress;
+
 	tt_protection_poll(space);
-	return tt_retention_poll(space);
+	progress = tt_retention_poll(space);
+	return tt_scheduler_poll(space) || progress;
 }
 
 static void
@@ -17,6 +20,7 @@ follow_policy(struct tt_space *space)
 {
 	space->capacity.full = false;
 	space->retention.next_look = 0;
+	space->history->memory.limit = space->policy.values[TT_MAX_MEMORY_MIB] * TT_MIB;
 	__atomic_store_n(&space->history->tracks_reads, tt_guard_is_on(space), __ATOMIC_RELAXED);
 	space->history->store.wear.leveling = space->policy.values[TT_WEAR_LEVELING];
 }
@@ -25,18 +29,10 @@ void
 tt_space_on_event(struct tt_space *space, const struct tt_event *event)
 {
 	switch (event->kind) {
-	case TT_EVENT_BULK_CHANGE_APPLIED:
-		space->capacity.reserved = (struct tt_growth){0};
-		break;
 	case TT_EVENT_ROLLED_BACK:
 		tt_capacity_release_reserve(space);
 		break;
-	case TT_EVENT_WALKED:
-		if (!space->history->store.replaying) {
-			tt_walk_charge(space, event->count);
-		}
-		break;
-	case TT_EVENT_EXPIRED:
+	case TT_EVENT_RELEASED:
 		tt_capacity_restore_reserve(space);
 		break;
 	case TT_EVENT_PURGED:

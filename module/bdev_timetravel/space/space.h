@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Who may use the store's space and memory, and what is given up when they run short: the settings,
+ * Who may use the store's space, and what is given up when it runs short: the settings,
  * what operators have protected, the limits, and expiry.
  */
 
@@ -15,7 +15,7 @@
 #include "space/policy.h"
 #include "space/protection.h"
 #include "space/retention.h"
-#include "space/walk_pace.h"
+#include "space/scheduler.h"
 
 /* What the layers above can do about room just now. */
 struct tt_offer {
@@ -31,6 +31,7 @@ struct tt_offer {
 struct tt_space {
 	struct tt_history *history;
 	struct tt_records *records;
+	struct tt_editor *editor;
 	struct tt_offer (*collect_offers)(const struct tt_space *space);
 
 	/* Only records change these three. */
@@ -40,7 +41,7 @@ struct tt_space {
 
 	struct tt_capacity capacity;
 	struct tt_retention retention;
-	struct tt_walk_pace walk_pace;
+	struct tt_scheduler scheduler;
 };
 
 bool tt_space_poll(struct tt_space *space);

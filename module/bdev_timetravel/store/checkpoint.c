@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "store/content_image.h"
 #include "store/segment_image.h"
 #include "store/store.h"
 
 #define MAGIC "TTPIECE\n"
-/* Below these a replay is quick, however small the tables are. */
+/*
+ * One is due once a replay would take about as long as loading a checkpoint does, but not before
+ * the first of each pair, and always by the second, which keeps a load to about a second.
+ */
 #define MIN_JOURNAL_BYTES (32 * TT_MIB)
+#define MAX_JOURNAL_BYTES (256 * TT_MIB)
 #define MIN_WORK (UINT64_C(1) << 20)
-/* Random memory accesses in saving one record. */
-#define RECORD_WORK 256U
+#define MAX_WORK (UINT64_C(6) << 20)
+/* So many bytes are saved in the time of one random memory access. */
+#define SAVING_SPEED 32U
 
 int
 tt_checkpoint_init(struct tt_store *store)
@@ -17,6 +21,7 @@ tt_checkpoint_init(struct tt_store *store)
 	struct tt_checkpoint *checkpoint = &store->checkpoint;
 
 	TAILQ_INIT(&checkpoint->chain.segments);
+	checkpoint->records = tt_must_alloc(TT_MAX_CHECKPOINT_RECORD + TT_MAX_PIECE_SIZE);
 	for (int slot = 0; slot < TT_CHECKPOINT_SLOTS; slot++) {
 		TAILQ_INIT(&checkpoint->chains[slot].segments);
 	}
@@ -32,6 +37,7 @@ tt_checkpoint_init(struct tt_store *store)
 void
 tt_checkpoint_fini(struct tt_store *store)
 {
+	free(store->checkpoint.records);
 	for (uint32_t i = 0; i < TT_PIECE_BUFFERS; i++) {
 		store->env->free_buffer(store->env, store->checkpoint.buffers[i]);
 	}
@@ -90,11 +96,14 @@ move_chain(struct tt_chain *to, struct tt_chain *from)
 uint32_t
 tt_checkpoint_segments(const struct tt_store *store, uint64_t client_bytes)
 {
-	uint64_t bytes = client_bytes + (uint64_t)store->contents.highest * TT_SAVED_CONTENT_BYTES +
+	const struct tt_contents *contents = &store->contents;
+	uint64_t bytes = client_bytes + contents->run_bytes -
+			 contents->runs * (sizeof(struct tt_run) - TT_SAVED_RUN_HEADER) +
+			 contents->extents.bytes / 64 +
 			 (uint64_t)store->segments.end * TT_SAVED_SEGMENT_BYTES;
 
-	/* An eighth more covers record headers, piece headers and the unused end of each piece. */
-	return (bytes + bytes / 8) / store->super.geometry.segment_size + 1;
+	/* A little more covers the headers of records and of pieces. */
+	return (bytes + bytes / 32) / store->super.geometry.segment_size + 1;
 }
 
 uint32_t
@@ -103,7 +112,8 @@ tt_checkpoint_segments_owed(const struct tt_store *store)
 	const struct tt_checkpoint *checkpoint = &store->checkpoint;
 	uint32_t planned = checkpoint->planned_segments;
 	uint32_t held = checkpoint->chains[TT_NEWER].count + checkpoint->chains[TT_OLDER].count;
-	uint64_t owed = tt_sub_or_zero((uint64_t)TT_CHECKPOINTS_HELD * planned, held);
+	uint64_t owed = tt_sub_or_zero(
+		(uint64_t)(TT_CHECKPOINTS_HELD - checkpoint->keeps_one) * planned, held);
 
 	return tt_sub_or_zero(spdk_max(owed, planned), checkpoint->chain.count);
 }
@@ -125,30 +135,40 @@ is_due(const struct tt_store *store)
 	if (tt_segments_possible_end(store) > store->super.geometry.end_segment) {
 		return true;
 	}
-	/* The last two grow with the tables, which keeps the cost per write constant. */
-	return store->super.checkpoints[TT_OLDER].id == 0 || blocks >= ring / 4 ||
-	       committed - checkpoint->oldest_position >= ring * 5 / 8 ||
-	       blocks * TT_BLOCK_SIZE >= spdk_max(MIN_JOURNAL_BYTES, 4 * size) ||
-	       checkpoint->work >= spdk_max(MIN_WORK, size / 16);
+	/* One from an upgrade may hold far more than the next will, and its seals need that room.
+	 */
+	if (checkpoint->chains[TT_OLDER].count > checkpoint->planned_segments &&
+	    tt_segments_spare(store) <= 0) {
+		return true;
+	}
+	return (store->super.checkpoints[TT_OLDER].id == 0 && !checkpoint->keeps_one) ||
+	       blocks >= ring / 4 || committed - checkpoint->oldest_position >= ring * 5 / 8 ||
+	       blocks * TT_BLOCK_SIZE >=
+		       spdk_max(spdk_min(spdk_max(MIN_JOURNAL_BYTES, 4 * size), MAX_JOURNAL_BYTES),
+				size) ||
+	       checkpoint->work >=
+		       spdk_max(spdk_min(spdk_max(MIN_WORK, size / 8), MAX_WORK), size / 128);
+}
+
+static bool
+is_ready(const struct tt_store *store)
+{
+	return is_due(store) && store->segments.free_count >= store->checkpoint.planned_segments;
 }
 
 void
 tt_checkpoint_update_pauses(struct tt_store *store)
 {
-	const struct tt_checkpoint *checkpoint = &store->checkpoint;
-
-	tt_pause_while(&store->pauses, TT_PAUSE_CHECKPOINT_DUE, is_due(store));
-	tt_pause_while(&store->pauses, TT_PAUSE_SAVING_CONTENTS,
-		       checkpoint->next_content < checkpoint->end_content);
-	tt_pause_while(&store->pauses, TT_PAUSE_SAVING_VERSIONS,
-		       checkpoint->stage == TT_CHECKPOINT_SAVING);
+	tt_pause_while(&store->pauses, TT_PAUSE_CHECKPOINT,
+		       is_ready(store) ||
+			       (store->checkpoint.stage == TT_CHECKPOINT_SAVING && !store->failed));
 }
 
 bool
 tt_checkpoint_may_start(const struct tt_store *store)
 {
-	return store->pauses.counts[TT_PAUSE_CHECKPOINT_DUE] > 0 &&
-	       !tt_is_paused(&store->pauses, TT_WORK_CHECKPOINT);
+	return store->pauses.counts[TT_PAUSE_CHECKPOINT] > 0 &&
+	       !tt_is_paused(&store->pauses, TT_WORK_CHECKPOINT) && is_ready(store);
 }
 
 void
@@ -163,10 +183,15 @@ tt_checkpoint_start(struct tt_store *store)
 		.position = store->journal.committed,
 		.layout = TT_CHECKPOINT_LAYOUT,
 	};
+	while (checkpoint->chain.count < checkpoint->planned_segments &&
+	       store->segments.free_count > 0) {
+		tt_chain_add(&checkpoint->chain, tt_segments_take(store));
+	}
+	checkpoint->segment = TAILQ_FIRST(&checkpoint->chain.segments);
 	checkpoint->next_listed = TAILQ_FIRST(&checkpoint->chains[TT_NEWER].segments);
 	checkpoint->next_segment = store->super.geometry.first_segment;
-	checkpoint->next_content = 1;
-	checkpoint->end_content = (uint64_t)store->contents.highest + 1;
+	checkpoint->runs = (struct tt_contents_saver){.end = store->contents.next_extent};
+	store->contents.epoch++;
 	checkpoint->complete = false;
 	checkpoint->work = 0;
 	tt_checkpoint_update_pauses(store);
@@ -178,7 +203,8 @@ save_older_segments(struct tt_checkpoint *checkpoint, struct tt_encoder *out)
 {
 	uint8_t *header = tt_record_begin(out);
 
-	while (checkpoint->next_listed != NULL && tt_encoder_room(out) >= 4) {
+	while (checkpoint->next_listed != NULL &&
+	       tt_encoder_room(out) > TT_MAX_CHECKPOINT_RECORD / 2) {
 		tt_put(out, checkpoint->next_listed->index, 4);
 		checkpoint->next_listed = TAILQ_NEXT(checkpoint->next_listed, link);
 	}
@@ -189,44 +215,46 @@ static void
 save_record(struct tt_store *store)
 {
 	struct tt_checkpoint *checkpoint = &store->checkpoint;
-	struct tt_encoder out = tt_encoder(checkpoint->out.next, TT_MAX_CHECKPOINT_RECORD);
+	struct tt_encoder out = tt_encoder(checkpoint->records, TT_MAX_CHECKPOINT_RECORD);
 
 	if (checkpoint->next_listed != NULL) {
 		save_older_segments(checkpoint, &out);
-	} else if (checkpoint->next_content < checkpoint->end_content) {
-		tt_contents_save(&store->contents, &checkpoint->next_content,
-				 checkpoint->end_content, &out);
+	} else if (checkpoint->runs.extent < checkpoint->runs.end) {
+		tt_contents_save(&store->contents, &checkpoint->runs, &out);
 	} else if (checkpoint->next_segment < store->segments.end) {
 		tt_segments_save(store, &checkpoint->next_segment, &out);
 	} else {
 		checkpoint->complete = store->client->save(store, &out);
 	}
-	checkpoint->out.next = out.next;
+	checkpoint->unsaved = tt_decoder(checkpoint->records, out.next - checkpoint->records);
 }
 
 static bool
-extend_chain(struct tt_store *store)
+is_all_in_pieces(const struct tt_checkpoint *checkpoint)
 {
-	struct tt_segment *segment = tt_segments_take(store);
+	return checkpoint->complete && tt_decoder_left(&checkpoint->unsaved) == 0;
+}
 
-	if (segment != NULL) {
-		tt_chain_add(&store->checkpoint.chain, segment);
+static void
+give_back_unused(struct tt_store *store)
+{
+	struct tt_checkpoint *checkpoint = &store->checkpoint;
+	struct tt_segment *segment;
+
+	while ((segment = TAILQ_NEXT(checkpoint->segment, link)) != NULL) {
+		TAILQ_REMOVE(&checkpoint->chain.segments, segment, link);
+		checkpoint->chain.count--;
+		segment->erases--;
+		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
 	}
-	return segment != NULL;
 }
 
-static uint32_t
-last_segment(const struct tt_chain *chain)
-{
-	return TAILQ_LAST(&chain->segments, tt_segment_list)->index;
-}
-
-/* False if it must wait for the cleaner to free a segment. */
-static bool
+static void
 write_piece(struct tt_store *store, uint32_t slot)
 {
 	struct tt_checkpoint *checkpoint = &store->checkpoint;
 	const struct tt_geometry *geometry = &store->super.geometry;
+	const struct tt_segment *segment = checkpoint->segment;
 	uint8_t *buffer = checkpoint->buffers[slot];
 	struct tt_piece_header header = {
 		.size = checkpoint->out.next - buffer,
@@ -237,15 +265,17 @@ write_piece(struct tt_store *store, uint32_t slot)
 	uint32_t padded = tt_piece_size(geometry);
 	uint64_t offset;
 
-	if (checkpoint->chain.count == 0 && !extend_chain(store)) {
-		return false;
+	if (segment != NULL && !is_all_in_pieces(checkpoint) &&
+	    tt_piece_offset(geometry, 0, header.index + 1) == 0) {
+		checkpoint->segment = TAILQ_NEXT(segment, link);
 	}
-	offset = tt_piece_offset(geometry, last_segment(&checkpoint->chain), header.index);
-	if (!checkpoint->complete && tt_piece_offset(geometry, 0, header.index + 1) == 0 &&
-	    !extend_chain(store)) {
-		return false;
+	/* Only an upgrade starts with fewer segments than it may need. */
+	if (checkpoint->segment == NULL) {
+		tt_store_fail(store, "there is no room for a checkpoint");
+		return;
 	}
-	header.next_segment = last_segment(&checkpoint->chain);
+	offset = tt_piece_offset(geometry, segment->index, header.index);
+	header.next_segment = checkpoint->segment->index;
 	memset(checkpoint->out.next, 0, padded - header.size);
 	seal_piece(buffer, &store->super, &header);
 	tt_pages_occupy(store, offset / geometry->page_size, padded / geometry->page_size);
@@ -253,10 +283,10 @@ write_piece(struct tt_store *store, uint32_t slot)
 			  buffer, padded);
 	checkpoint->ref.pieces++;
 	checkpoint->out.next = NULL;
-	if (checkpoint->complete) {
+	if (is_all_in_pieces(checkpoint)) {
+		give_back_unused(store);
 		checkpoint->stage = TT_CHECKPOINT_DRAINING;
 	}
-	return true;
 }
 
 static bool
@@ -285,12 +315,20 @@ save(struct tt_store *store)
 					     tt_piece_size(&store->super.geometry));
 		checkpoint->out.next += TT_PIECE_HEADER_SIZE;
 	}
-	for (; work < store->env->slice; work += RECORD_WORK) {
-		if (checkpoint->complete ||
-		    tt_encoder_room(&checkpoint->out) < TT_MAX_CHECKPOINT_RECORD) {
-			return write_piece(store, slot) || work > 0;
+	while (work < store->env->slice) {
+		size_t size = spdk_min(tt_decoder_left(&checkpoint->unsaved),
+				       tt_encoder_room(&checkpoint->out));
+
+		if (size > 0) {
+			tt_get_bytes(&checkpoint->unsaved, checkpoint->out.next, size);
+			checkpoint->out.next += size;
+		}
+		if (is_all_in_pieces(checkpoint) || tt_decoder_left(&checkpoint->unsaved) > 0) {
+			write_piece(store, slot);
+			break;
 		}
 		save_record(store);
+		work += 1 + tt_decoder_left(&checkpoint->unsaved) / SAVING_SPEED;
 	}
 	return true;
 }
@@ -307,7 +345,11 @@ publish(struct tt_store *store)
 		}
 	}
 	checkpoint->ref.first_segment = TAILQ_FIRST(&checkpoint->chain.segments)->index;
-	refs[TT_OLDER] = refs[TT_NEWER];
+	/* One of an older format is no use beside it, since the journal goes on in the new. */
+	refs[TT_OLDER] = store->super.version == TT_FORMAT_VERSION && !checkpoint->keeps_one ?
+				 refs[TT_NEWER] :
+				 (struct tt_checkpoint_ref){0};
+	store->super.version = TT_FORMAT_VERSION;
 	refs[TT_NEWER] = checkpoint->ref;
 	store->super.flushed = store->journal.committed;
 	store->super.geometry.end_segment = tt_segments_possible_end(store);
@@ -316,13 +358,27 @@ publish(struct tt_store *store)
 	return true;
 }
 
+static void
+free_chain(struct tt_store *store, struct tt_chain *chain)
+{
+	struct tt_segment *segment;
+
+	while ((segment = TAILQ_FIRST(&chain->segments)) != NULL) {
+		TAILQ_REMOVE(&chain->segments, segment, link);
+		tt_pages_set_needed(store, tt_segment_start(&store->segments, segment),
+				    store->segments.pages_each, false);
+		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+	}
+	chain->count = 0;
+}
+
 static bool
 retire_oldest(struct tt_store *store)
 {
 	struct tt_checkpoint *checkpoint = &store->checkpoint;
 	struct tt_chain *oldest = &checkpoint->chains[TT_OLDER];
+	bool has_older = store->super.checkpoints[TT_OLDER].id != 0;
 	int rc = tt_superblock_poll(&store->super_writer, &store->media);
-	struct tt_segment *segment;
 
 	if (rc == -EINPROGRESS) {
 		return false;
@@ -331,15 +387,14 @@ retire_oldest(struct tt_store *store)
 		tt_store_fail(store, "the superblock could not be written");
 		return true;
 	}
-	while ((segment = TAILQ_FIRST(&oldest->segments)) != NULL) {
-		TAILQ_REMOVE(&oldest->segments, segment, link);
-		tt_pages_set_needed(store, tt_segment_start(&store->segments, segment),
-				    store->segments.pages_each, false);
-		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
+	free_chain(store, oldest);
+	if (!has_older) {
+		free_chain(store, &checkpoint->chains[TT_NEWER]);
 	}
 	move_chain(oldest, &checkpoint->chains[TT_NEWER]);
 	move_chain(&checkpoint->chains[TT_NEWER], &checkpoint->chain);
-	checkpoint->oldest_position = store->super.checkpoints[TT_OLDER].position;
+	checkpoint->oldest_position =
+		store->super.checkpoints[has_older ? TT_OLDER : TT_NEWER].position;
 	checkpoint->stage = TT_CHECKPOINT_IDLE;
 	checkpoint->written++;
 	return true;

@@ -1,16 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A checkpoint is the tables as a stream of records, cut into pieces that fill a chain of segments.
- * It is written beside I/O and needs no copy of the tables: versions never change, so while expiry
- * waits, leaving out whatever is newer than the cut gives the state at the cut. A location may be
- * newer than the cut, which is harmless, as replay ends by moving the content there again.
+ * A checkpoint is what the store keeps in RAM, as a stream of records, cut into pieces that fill a
+ * chain of segments. It is written beside I/O and needs no copy. Records that would change what is
+ * already there wait until it is saved, and whatever is added after its *cut* is left out.
+ *
+ * Moves are among those that wait, so it takes its segments at the cut and never needs the cleaner.
  */
 
 #ifndef TT_STORE_CHECKPOINT_H
 #define TT_STORE_CHECKPOINT_H
 
 #include "store/record.h"
+#include "store/contents.h"
 #include "store/segments.h"
 #include "store/superblock.h"
 
@@ -18,7 +20,7 @@
 #define TT_MAX_PIECE_SIZE 65536U
 #define TT_PIECE_BUFFERS 4U
 /* With its header. */
-#define TT_MAX_CHECKPOINT_RECORD 2048U
+#define TT_MAX_CHECKPOINT_RECORD 65536U
 
 struct tt_piece_header {
 	/* With the header, without the padding. */
@@ -50,6 +52,8 @@ struct tt_checkpoint {
 	uint64_t work;
 	/* How many segments the next checkpoint may need. */
 	uint32_t planned_segments;
+	/* There is no room to keep an older one, so the next replaces both. */
+	bool keeps_one;
 	uint64_t written;
 
 	/* The one being written. */
@@ -57,9 +61,13 @@ struct tt_checkpoint {
 	struct tt_chain chain;
 	struct tt_segment *next_listed;
 	uint32_t next_segment;
-	uint64_t next_content;
-	uint64_t end_content;
+	struct tt_contents_saver runs;
 	bool complete;
+	/* The segment for the next piece. */
+	struct tt_segment *segment;
+	/* Records on their way into pieces, or in a load out of them; and what is left of them. */
+	uint8_t *records;
+	struct tt_decoder unsaved;
 	/* Over the piece being filled; next is NULL between pieces. */
 	struct tt_encoder out;
 	uint8_t *buffers[TT_PIECE_BUFFERS];
@@ -71,7 +79,7 @@ void tt_checkpoint_fini(struct tt_store *store);
 
 /* Pauses other work as far as the next checkpoint needs it. Called after each change of state. */
 void tt_checkpoint_update_pauses(struct tt_store *store);
-/* Whether one is due, and nothing is half applied. */
+/* Whether one is due, has its segments, and no record that it must wait for is in flight. */
 bool tt_checkpoint_may_start(const struct tt_store *store);
 /* Cuts now. The client's save() is then called until it is done. */
 void tt_checkpoint_start(struct tt_store *store);

@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * Makes free segments by moving the contents out of the emptiest closed ones. No table maps a
- * location back to its content. Each round takes a fixed share of the segments and finds their
- * contents in one pass over the content table, which costs a constant per page and no memory.
- */
+/* Makes free segments by moving the contents out of the emptiest closed ones. */
 
 #ifndef TT_STORE_CLEANER_H
 #define TT_STORE_CLEANER_H
 
-#include "store/contents.h"
-#include "store/journal.h"
+#include "store/stretch.h"
 
-#define TT_CLEANER_BATCHES 8U
+#define TT_CLEANER_BATCHES 12U
 
 enum tt_batch_stage {
 	TT_BATCH_READING,
@@ -25,42 +20,25 @@ struct tt_batch_commit {
 	bool pending;
 };
 
-/* Adjacent pages of a victim, read in one request. */
-struct tt_batch {
+/* A stretch of a victim. */
+struct tt_cleaner_batch {
 	enum tt_batch_stage stage;
-	uint8_t *buffer;
-	struct tt_transfer transfer;
+	struct tt_stretch stretch;
 	struct tt_segment *segment;
-	uint32_t location;
-	uint32_t page_count;
-	/* Each page's content, or 0 once it is dealt with. */
-	uint32_t *contents;
-	/* For the pages of the present, and for the rest. */
-	struct tt_batch_commit commits[TT_PAST + 1];
+	/* It is the victim's last, and has no pages. */
+	bool ends_victim;
+	/* For the pages of the past, and for the live ones. */
+	struct tt_batch_commit commits[2];
 	uint64_t read_time;
 };
 
-enum tt_cleaner_stage {
-	TT_CLEANER_IDLE,
-	TT_CLEANER_SCANNING,
-	TT_CLEANER_MOVING,
-};
-
 struct tt_cleaner {
-	enum tt_cleaner_stage stage;
-	struct tt_segment **victims;
-	uint32_t victim_count;
-	/* So many of them are done with. */
-	uint32_t finished;
-	uint32_t max_victims;
-	/* A bit for each segment, which stays in the cache during the scan. */
-	uint8_t *victim_bits;
-	/* The content of each page of each victim. */
-	uint32_t *contents;
-	/* The next content id to scan; then the next page of the victims to move. */
-	uint64_t cursor;
-
-	struct tt_batch batches[TT_CLEANER_BATCHES];
+	/* The one that batches are being taken from, or NULL; and where the next starts. */
+	struct tt_segment *victim;
+	uint64_t next_location;
+	/* How many victims it has taken since the last that was for wear levelling. */
+	uint32_t since_leveling;
+	struct tt_cleaner_batch batches[TT_CLEANER_BATCHES];
 	uint32_t first_batch;
 	uint32_t batch_count;
 

@@ -1,184 +1,269 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "store/contents.h"
+
 #include "store/segment_image.h"
 #include "store/store.h"
 
-#define CAPACITY (UINT64_C(1) << 32)
-/* Ids are handed out in order, so a record's can be ahead only by what was in flight. */
-#define MAX_ID_LEAP 65536U
-
-/* What one more holder adds to the packed counts, and the value at which its field is full. */
-static const union tt_refcounts g_one[TT_HOLDERS] = {
-	{.present = 1}, {.past = 1}, {.dependants = 1}};
-static const union tt_refcounts g_full[TT_HOLDERS] = {
-	{.present = 15}, {.past = 15}, {.dependants = 3}};
+#define MAX_EXTENTS (UINT64_C(1) << 44)
+/* A record of a checkpoint ends after this many bytes, or after looking at this many extents. */
+#define SAVED_TOGETHER 4096U
 
 void
-tt_contents_init(struct tt_contents *contents)
+tt_contents_init(struct tt_store *store)
 {
-	*contents = (struct tt_contents){0};
-	tt_table_init(&contents->entries, sizeof(struct tt_content), CAPACITY);
-	tt_table_init(&contents->refcounts, sizeof(union tt_refcounts), CAPACITY);
-	tt_table_init(&contents->large_counts, TT_HOLDERS * sizeof(uint32_t), CAPACITY);
+	struct tt_contents *contents = &store->contents;
+
+	/* No content has id 0. */
+	*contents = (struct tt_contents){.next_extent = 1};
+	contents->shape.extent_shift = spdk_min(store->segments.page_shift, TT_MAX_EXTENT_SHIFT);
+	contents->shape.sum_shift = spdk_u32log2(TT_MAX_IO_SIZE / store->super.geometry.page_size);
+	tt_sparse_init(&contents->extents, sizeof(struct tt_run *), MAX_EXTENTS);
+}
+
+static uint64_t
+extent_of(const struct tt_contents *contents, uint64_t id)
+{
+	return id >> contents->shape.extent_shift;
+}
+
+static struct tt_run *
+first_run(const struct tt_contents *contents, uint64_t extent)
+{
+	struct tt_run **first =
+		extent < MAX_EXTENTS ? tt_sparse_find(&contents->extents, extent) : NULL;
+
+	return first != NULL ? *first : NULL;
+}
+
+struct tt_run *
+tt_contents_from(const struct tt_contents *contents, uint64_t *extent)
+{
+	while (*extent < contents->next_extent && first_run(contents, *extent) == NULL) {
+		*extent = tt_sparse_next(&contents->extents, *extent);
+	}
+	return first_run(contents, *extent);
+}
+
+bool
+tt_contents_shrink(struct tt_contents *contents, uint32_t *budget)
+{
+	for (; contents->runs > 0 && *budget > 0; --*budget) {
+		struct tt_run *run = first_run(contents, contents->freed_to);
+
+		if (run == NULL) {
+			contents->freed_to = tt_sparse_next(&contents->extents, contents->freed_to);
+			continue;
+		}
+		*(struct tt_run **)tt_sparse_at(&contents->extents, contents->freed_to) = run->next;
+		free(run);
+		contents->runs--;
+	}
+	return contents->runs == 0 && tt_sparse_shrink(&contents->extents, budget);
 }
 
 void
 tt_contents_fini(struct tt_contents *contents)
 {
-	tt_table_fini(&contents->entries);
-	tt_table_fini(&contents->refcounts);
-	tt_table_fini(&contents->large_counts);
-}
+	for (uint64_t extent = 0; contents->runs > 0; contents->runs--) {
+		struct tt_run *run = tt_contents_from(contents, &extent);
 
-static inline void
-tally(struct tt_contents *contents, union tt_refcounts counts, int64_t sign)
-{
-	if (!tt_is_referenced(counts)) {
-		return;
+		*(struct tt_run **)tt_sparse_at(&contents->extents, extent) = run->next;
+		free(run);
 	}
-	contents->kept += sign;
-	if (counts.form == TT_PACK) {
-		contents->packs += sign;
-		contents->holed_packs += sign * tt_is_holed_pack(counts);
-		contents->sparse_packs += sign * tt_is_sparse_pack(counts);
-		return;
-	}
-	contents->present += sign * (counts.present != 0);
-	contents->orphans += sign * tt_is_orphan(counts);
-	if (counts.form == TT_PACKED) {
-		contents->packed += sign;
-		contents->present_packed += sign * (counts.present != 0);
-	}
-}
-
-void
-tt_content_set_refcounts(struct tt_contents *contents, uint32_t id, union tt_refcounts counts)
-{
-	uint16_t *bits = tt_table_at(&contents->refcounts, id);
-
-	tally(contents, (union tt_refcounts){*bits}, -1);
-	tally(contents, counts, 1);
-	__atomic_store_n(bits, counts.bits, __ATOMIC_RELEASE);
-}
-
-void
-tt_content_raise(struct tt_contents *contents, uint32_t id, uint32_t height)
-{
-	union tt_refcounts counts = tt_refcounts(contents, id);
-
-	if (counts.height < height) {
-		counts.height = spdk_min(height, TT_MAX_CHAIN);
-		tt_content_set_refcounts(contents, id, counts);
-	}
-}
-
-uint32_t
-tt_contents_add_id(struct tt_contents *contents)
-{
-	assert(contents->highest < TT_MAX_CONTENT);
-	contents->highest++;
-	tt_table_ensure(&contents->entries, contents->highest);
-	tt_table_ensure(&contents->refcounts, contents->highest);
-	return contents->highest;
-}
-
-/* The location is 0 while the rest changes, so that a live read can notice: see io/port.h. */
-static void
-set_entry(struct tt_contents *contents, uint32_t id, union tt_refcounts counts,
-	  struct tt_content entry)
-{
-	struct tt_content *content = tt_content(contents, id);
-
-	__atomic_store_n(&content->location, 0, __ATOMIC_RELAXED);
-	__atomic_store_n(&content->crc, entry.crc, __ATOMIC_RELEASE);
-	tt_content_set_refcounts(contents, id, counts);
-	__atomic_store_n(&content->location, entry.location, __ATOMIC_RELEASE);
-}
-
-void
-tt_content_free_id(struct tt_contents *contents, uint32_t id)
-{
-	uint32_t *first = contents->watched ? &contents->first_resting : &contents->first_free;
-
-	if (contents->watched && *first == 0) {
-		contents->last_resting = id;
-	}
-	set_entry(contents, id, (union tt_refcounts){0}, (struct tt_content){.next_free = *first});
-	*first = id;
-}
-
-void
-tt_contents_watch(struct tt_contents *contents, bool watched)
-{
-	contents->watched = watched;
-	if (!watched && contents->first_resting != 0) {
-		__atomic_store_n(&tt_content(contents, contents->last_resting)->next_free,
-				 contents->first_free, __ATOMIC_RELAXED);
-		contents->first_free = contents->first_resting;
-		contents->first_resting = 0;
-	}
-}
-
-uint32_t
-tt_contents_reserve(struct tt_contents *contents)
-{
-	uint32_t id = contents->first_free;
-
-	if (id == 0) {
-		return tt_contents_add_id(contents);
-	}
-	contents->first_free = tt_content(contents, id)->next_free;
-	return id;
-}
-
-static bool
-is_full(union tt_refcounts counts, enum tt_holder holder)
-{
-	return (counts.bits & g_full[holder].bits) == g_full[holder].bits;
+	tt_sparse_fini(&contents->extents);
 }
 
 uint64_t
-tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_holder holder)
-{
-	union tt_refcounts counts = tt_refcounts(contents, id);
-	const uint32_t *large =
-		is_full(counts, holder) ? tt_table_find(&contents->large_counts, id) : NULL;
-
-	if (counts.form == TT_PACK) {
-		return 0;
-	}
-	return (uint64_t)(counts.bits & g_full[holder].bits) / g_one[holder].bits +
-	       (large == NULL ? 0 : large[holder]);
-}
-
-bool
-tt_content_exists(const struct tt_contents *contents, uint32_t id)
-{
-	return id == TT_ZERO_CONTENT ||
-	       (id <= contents->highest && tt_content(contents, id)->location != 0 &&
-		tt_refcounts(contents, id).form != TT_PACK);
-}
-
-void
-tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder)
+tt_contents_new_id(struct tt_store *store, uint64_t location)
 {
 	struct tt_contents *contents = &store->contents;
-	union tt_refcounts counts;
+	struct tt_segment *segment = tt_segment_of(&store->segments, location);
 
-	if (!tt_content_has_data(id)) {
-		return;
+	if (segment->next_id % (1U << contents->shape.extent_shift) == 0) {
+		assert(contents->next_extent < MAX_EXTENTS);
+		segment->next_id = contents->next_extent++ << contents->shape.extent_shift;
 	}
-	counts = tt_refcounts(contents, id);
-	if (is_full(counts, holder)) {
-		((uint32_t *)tt_table_ensure(&contents->large_counts, id))[holder]++;
-		return;
+	return segment->next_id++;
+}
+
+struct tt_run *
+tt_contents_find(const struct tt_contents *contents, uint64_t id, uint32_t *index)
+{
+	struct tt_run *run = first_run(contents, extent_of(contents, id));
+
+	while (run != NULL && !tt_run_find(run, id, index)) {
+		run = run->next;
 	}
-	counts.bits += g_one[holder].bits;
-	tt_content_set_refcounts(contents, id, counts);
+	return run;
+}
+
+static struct tt_run *
+find_held(const struct tt_contents *contents, uint64_t id, uint32_t *index)
+{
+	struct tt_run *run = tt_contents_find(contents, id, index);
+
+	return run != NULL && tt_run_count(run, TT_HOLDERS, *index) > 0 ? run : NULL;
+}
+
+uint64_t
+tt_content_location(const struct tt_contents *contents, uint64_t id)
+{
+	uint32_t index;
+	const struct tt_run *run = find_held(contents, id, &index);
+
+	return run != NULL ? run->location + index : 0;
+}
+
+uint32_t
+tt_content_count(const struct tt_contents *contents, uint64_t id, enum tt_count kind)
+{
+	uint32_t index;
+	const struct tt_run *run = tt_contents_find(contents, id, &index);
+
+	return run != NULL ? tt_run_count(run, kind, index) : 0;
+}
+
+/* What points to the run in its extent's list; or with NULL, the end of that list. */
+static struct tt_run **
+link_to(struct tt_contents *contents, uint64_t id, const struct tt_run *run)
+{
+	struct tt_run **link = tt_sparse_ensure(&contents->extents, extent_of(contents, id));
+
+	while (*link != run) {
+		link = &(*link)->next;
+	}
+	return link;
+}
+
+/* The gate must be shut for this and the next. */
+static void
+link_run(struct tt_store *store, struct tt_run **link, struct tt_run *run)
+{
+	struct tt_contents *contents = &store->contents;
+
+	run->next = *link;
+	*link = run;
+	LIST_INSERT_HEAD(&tt_segment_of(&store->segments, run->location)->runs, run, link);
+	contents->next_extent =
+		spdk_max(contents->next_extent, extent_of(contents, run->first_id) + 1);
+	contents->runs++;
+	contents->run_bytes += tt_run_size(run->shape) + TT_ALLOCATION_OVERHEAD;
+}
+
+static struct tt_run **
+unlink_run(struct tt_contents *contents, struct tt_run *run)
+{
+	struct tt_run **link = link_to(contents, run->first_id, run);
+
+	*link = run->next;
+	LIST_REMOVE(run, link);
+	contents->runs--;
+	contents->run_bytes -= tt_run_size(run->shape) + TT_ALLOCATION_OVERHEAD;
+	return link;
+}
+
+/* Returns the run as it is afterwards. */
+static struct tt_run *
+reshape(struct tt_store *store, struct tt_run *run, struct tt_run_shape shape)
+{
+	struct tt_run *copy;
+
+	if (memcmp(&shape, &run->shape, sizeof(shape)) == 0) {
+		return run;
+	}
+	copy = tt_run_reshaped(run, shape);
+	tt_gate_shut(&store->gate);
+	link_run(store, unlink_run(&store->contents, run), copy);
+	tt_gate_open(&store->gate);
+	free(run);
+	return copy;
+}
+
+static struct tt_run_shape
+shape_for(struct tt_run_shape shape, const uint32_t counts[TT_COUNTS])
+{
+	return tt_run_shape_to_count(tt_run_shape_to_count(shape, TT_HOLDERS, counts[TT_HOLDERS]),
+				     TT_LIVE_HOLDERS, counts[TT_LIVE_HOLDERS]);
 }
 
 static void
-drop_page(struct tt_store *store, uint32_t location)
+set_counts(struct tt_run *run, uint32_t index, const uint32_t counts[TT_COUNTS])
+{
+	tt_run_set_count(run, TT_HOLDERS, index, counts[TT_HOLDERS]);
+	tt_run_set_count(run, TT_LIVE_HOLDERS, index, counts[TT_LIVE_HOLDERS]);
+}
+
+/* One that has lost a page to a move still lists it, so it must not come first again. */
+static bool
+continues(const struct tt_store *store, const struct tt_run *run, struct tt_placement placement)
+{
+	return run->location + run->count == placement.location &&
+	       placement.location % store->segments.pages_each != 0 &&
+	       run->epoch == store->contents.epoch && !run->has_lost_page &&
+	       tt_run_id(run, run->count - 1) < placement.content;
+}
+
+static struct tt_run *
+new_run(const struct tt_contents *contents, struct tt_placement placement,
+	const uint32_t counts[TT_COUNTS])
+{
+	struct tt_run_shape shape = contents->shape;
+	struct tt_run *run;
+
+	for (enum tt_count kind = 0; kind < TT_COUNTS; kind++) {
+		shape.same[kind] = spdk_min(counts[kind], UINT8_MAX);
+	}
+	run = tt_must_alloc(tt_run_size(shape));
+	*run = (struct tt_run){.first_id = placement.content,
+			       .location = placement.location,
+			       .epoch = contents->epoch,
+			       .shape = shape};
+	return run;
+}
+
+static void
+append(struct tt_store *store, struct tt_placement placement, const uint32_t counts[TT_COUNTS])
+{
+	struct tt_contents *contents = &store->contents;
+	struct tt_run *first = first_run(contents, extent_of(contents, placement.content)),
+		      *run = first;
+	bool is_simple;
+
+	while (run != NULL && !continues(store, run, placement)) {
+		run = run->next;
+	}
+	/* Nearly all of guests' pages only make the count of a run grow, which readers can bear. */
+	is_simple = run != NULL && run == first && run->shape.members == TT_MEMBERS_ALL;
+	if (!is_simple) {
+		tt_gate_shut(&store->gate);
+		if (run != NULL) {
+			unlink_run(contents, run);
+		} else {
+			run = new_run(contents, placement, counts);
+		}
+		link_run(store,
+			 tt_sparse_ensure(&contents->extents,
+					  extent_of(contents, placement.content)),
+			 run);
+	}
+	run = reshape(store, run,
+		      shape_for(tt_run_shape_to_append(run, placement.content), counts));
+	if (is_simple && run->shape.members != TT_MEMBERS_ALL) {
+		is_simple = false;
+		tt_gate_shut(&store->gate);
+	}
+	set_counts(run, run->count, counts);
+	*tt_run_sum(run, run->count) += tt_content_digest(placement.content, placement.crc);
+	run->held++;
+	tt_run_append(run, placement.content);
+	if (!is_simple) {
+		tt_gate_open(&store->gate);
+	}
+}
+
+static void
+drop_page(struct tt_store *store, uint64_t location)
 {
 	if (store->replaying) {
 		tt_segments_replay(store, location, false);
@@ -187,134 +272,197 @@ drop_page(struct tt_store *store, uint32_t location)
 	}
 }
 
-/* These recurse along a chain of deltas, which is short. NOLINTBEGIN(misc-no-recursion) */
-
+/* Frees the page, and the run with its last. */
 static void
-let_go(struct tt_store *store, enum tt_form form, struct tt_content entry)
+vacate(struct tt_store *store, struct tt_run *run, uint32_t index, uint32_t digest)
 {
-	union tt_refcounts pack;
-
-	if (form != TT_PACKED) {
-		drop_page(store, entry.location);
-		return;
-	}
-	pack = tt_refcounts(&store->contents, entry.pack);
-	pack.members--;
-	tt_content_set_refcounts(&store->contents, entry.pack, pack);
-	if (pack.members == 0) {
-		tt_content_discard(store, entry.pack);
-	}
-	tt_content_release(store, entry.reference, TT_DEPENDANT);
-}
-
-void
-tt_content_discard(struct tt_store *store, uint32_t id)
-{
+	static const uint32_t none[TT_COUNTS];
 	struct tt_contents *contents = &store->contents;
-	struct tt_content entry = *tt_content(contents, id);
-	enum tt_form form = tt_refcounts(contents, id).form;
+	uint64_t location = run->location + index;
 
-	if (store->replaying) {
-		set_entry(contents, id, (union tt_refcounts){0}, (struct tt_content){0});
+	if (run->held == 1) {
+		tt_gate_shut(&store->gate);
+		unlink_run(contents, run);
+		tt_sparse_tidy(&contents->extents, extent_of(contents, run->first_id));
+		tt_gate_open(&store->gate);
+		free(run);
 	} else {
-		tt_content_free_id(contents, id);
+		run = reshape(store, run, shape_for(run->shape, none));
+		set_counts(run, index, none);
+		*tt_run_sum(run, index) -= digest;
+		run->held--;
 	}
-	let_go(store, form, entry);
+	drop_page(store, location);
 }
 
-void
-tt_content_release(struct tt_store *store, uint32_t id, enum tt_holder holder)
+bool
+tt_content_add(struct tt_store *store, struct tt_placement placement, uint32_t holders,
+	       uint32_t live_holders)
 {
 	struct tt_contents *contents = &store->contents;
-	union tt_refcounts counts;
+	uint64_t extent = extent_of(contents, placement.content);
+	uint32_t index;
 
-	if (!tt_content_has_data(id)) {
-		return;
+	if (extent == 0 || extent >= MAX_EXTENTS / 2 ||
+	    !tt_location_is_valid(store, placement.location) ||
+	    tt_contents_find(contents, placement.content, &index) != NULL) {
+		return false;
 	}
-	counts = tt_refcounts(contents, id);
-	if (is_full(counts, holder)) {
-		uint32_t *large = tt_table_find(&contents->large_counts, id);
-
-		if (large != NULL && large[holder] > 0) {
-			large[holder]--;
-			return;
-		}
-	}
-	assert((counts.bits & g_full[holder].bits) != 0);
-	counts.bits -= g_one[holder].bits;
-	/* A watcher may have raised it for a delta that is still on its way. */
-	if (counts.dependants == 0 && !contents->watched) {
-		counts.height = 0;
-	}
-	tt_content_set_refcounts(contents, id, counts);
-	if (!tt_is_referenced(counts)) {
-		tt_content_discard(store, id);
-	}
+	append(store, placement, (const uint32_t[]){holders, live_holders});
+	contents->pages++;
+	contents->live_pages += live_holders > 0;
+	contents->live_holders += live_holders;
+	return true;
 }
 
-/* NOLINTEND(misc-no-recursion) */
-
-void
-tt_content_reshape(struct tt_store *store, uint32_t id, enum tt_form form, struct tt_content entry)
+/* If the content has gone while its copy was on the way, the copy is dropped. */
+static bool
+move(struct tt_store *store, struct tt_placement placement)
 {
-	struct tt_contents *contents = &store->contents;
-	union tt_refcounts counts = tt_refcounts(contents, id);
-	struct tt_content old = *tt_content(contents, id);
-	enum tt_form old_form = counts.form;
+	uint32_t index, counts[TT_COUNTS];
+	struct tt_run *run = find_held(&store->contents, placement.content, &index);
 
-	counts.form = form;
-	set_entry(contents, id, counts, entry);
-	let_go(store, old_form, old);
-}
-
-/*
- * The content may have expired, or changed its form, while its copy was on the way; then the copy
- * is what is dropped. Its counts cannot tell: a bulk change places its edges long before a version
- * holds them.
- */
-static void
-move(struct tt_store *store, struct tt_placement placement, bool unpacks)
-{
-	enum tt_form form = tt_refcounts(&store->contents, placement.content).form;
-
-	if (tt_content(&store->contents, placement.content)->location == 0 ||
-	    (form == TT_PACKED) != unpacks) {
+	if (!tt_location_is_valid(store, placement.location)) {
+		return false;
+	}
+	if (run == NULL) {
 		drop_page(store, placement.location);
-		return;
+		return true;
 	}
-	tt_content_reshape(
-		store, placement.content, unpacks ? TT_RAW : form,
-		(struct tt_content){.location = placement.location, .crc = placement.crc});
+	for (enum tt_count kind = 0; kind < TT_COUNTS; kind++) {
+		counts[kind] = tt_run_count(run, kind, index);
+	}
+	run->has_lost_page = true;
+	vacate(store, run, index, tt_content_digest(placement.content, placement.crc));
+	append(store, placement, counts);
+	return true;
 }
 
 bool
 tt_contents_place(struct tt_store *store, const struct tt_record *record)
 {
-	struct tt_contents *contents = &store->contents;
+	bool moves = record->type == TT_RECORD_MOVE, is_sound = true;
 
-	for (uint32_t i = 0; i < record->page_count; i++) {
-		struct tt_placement placement = tt_placement_get(record->placements, i);
+	if (moves) {
+		tt_gate_shut(&store->gate);
+	}
+	for (uint32_t i = 0; is_sound && i < record->page_count; i++) {
+		struct tt_placement placement = tt_record_placement(record, i);
 
-		if (!tt_content_has_data(placement.content) ||
-		    placement.content > (uint64_t)contents->highest + MAX_ID_LEAP ||
-		    !tt_location_is_valid(store, placement.location)) {
-			return false;
-		}
-		while (contents->highest < placement.content) {
-			tt_contents_add_id(contents);
-		}
 		if (store->replaying) {
 			tt_segments_replay(store, placement.location, true);
 		}
-		if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
-			move(store, placement, record->type == TT_RECORD_UNPACK);
-		} else if (tt_is_referenced(tt_refcounts(contents, placement.content))) {
-			return false;
-		} else {
-			set_entry(contents, placement.content, (union tt_refcounts){0},
-				  (struct tt_content){.location = placement.location,
-						      .crc = placement.crc});
+		is_sound = moves ? move(store, placement) :
+				   tt_content_add(store, placement, 1,
+						  record->type != TT_RECORD_STAGE);
+	}
+	if (moves) {
+		tt_gate_open(&store->gate);
+	}
+	return is_sound;
+}
+
+void
+tt_contents_prefetch(const struct tt_contents *contents, const uint64_t *ids, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		const struct tt_run *run = first_run(contents, extent_of(contents, ids[i]));
+
+		if (run != NULL) {
+			__builtin_prefetch(run);
+			__builtin_prefetch(run->data);
 		}
 	}
+	for (uint32_t i = 0, index; i < count; i++) {
+		const struct tt_run *run = tt_contents_find(contents, ids[i], &index);
+
+		if (run != NULL) {
+			tt_run_prefetch_counts(run, index);
+		}
+	}
+}
+
+bool
+tt_content_recount(struct tt_store *store, uint64_t id, uint32_t crc, int holders, int live_holders)
+{
+	struct tt_contents *contents = &store->contents;
+	uint32_t index, was_live, counts[TT_COUNTS];
+	struct tt_run *run = find_held(contents, id, &index);
+
+	if (run == NULL) {
+		return false;
+	}
+	was_live = tt_run_count(run, TT_LIVE_HOLDERS, index);
+	counts[TT_HOLDERS] = tt_run_count(run, TT_HOLDERS, index) + holders;
+	counts[TT_LIVE_HOLDERS] = was_live + live_holders;
+	if (counts[TT_LIVE_HOLDERS] > counts[TT_HOLDERS] || counts[TT_HOLDERS] == UINT32_MAX) {
+		return false;
+	}
+	contents->live_pages += (counts[TT_LIVE_HOLDERS] > 0) - (was_live > 0);
+	contents->live_holders += live_holders;
+	if (counts[TT_HOLDERS] == 0) {
+		contents->pages--;
+		vacate(store, run, index, tt_content_digest(id, crc));
+	} else {
+		set_counts(reshape(store, run, shape_for(run->shape, counts)), index, counts);
+	}
 	return true;
+}
+
+void
+tt_contents_save(const struct tt_contents *contents, struct tt_contents_saver *saver,
+		 struct tt_encoder *out)
+{
+	uint8_t *header = tt_record_begin(out);
+
+	tt_put(out, saver->end, 6);
+	for (uint32_t looked = 0; saver->extent < saver->end && looked < SAVED_TOGETHER; looked++) {
+		uint32_t seen = 0;
+
+		for (const struct tt_run *run = first_run(contents, saver->extent); run != NULL;
+		     run = run->next) {
+			if (run->epoch == contents->epoch || seen++ < saver->runs) {
+				continue;
+			}
+			if (out->next - header >= SAVED_TOGETHER) {
+				tt_record_end(out, header, TT_RECORD_RUNS);
+				return;
+			}
+			tt_run_save(run, out);
+			saver->runs++;
+		}
+		saver->extent = tt_sparse_next(&contents->extents, saver->extent);
+		saver->runs = 0;
+	}
+	tt_record_end(out, header, TT_RECORD_RUNS);
+}
+
+bool
+tt_contents_load(struct tt_store *store, struct tt_decoder *in)
+{
+	struct tt_contents *contents = &store->contents;
+	uint64_t end = tt_get(in, 6);
+
+	if (end == 0 || end > MAX_EXTENTS / 2) {
+		return false;
+	}
+	contents->next_extent = spdk_max(contents->next_extent, end);
+	while (tt_decoder_left(in) > 0) {
+		struct tt_run *run = tt_run_load(in, contents->shape);
+
+		if (run == NULL || extent_of(contents, run->first_id) - 1 >= end - 1 ||
+		    !tt_location_is_valid(store, run->location) ||
+		    run->location % store->segments.pages_each + run->count >
+			    store->segments.pages_each) {
+			free(run);
+			return false;
+		}
+		/* The checkpoint does not say. */
+		run->has_lost_page = true;
+		link_run(store, link_to(contents, run->first_id, NULL), run);
+		contents->pages += run->held;
+		contents->live_pages += tt_run_tally(run, TT_LIVE_HOLDERS);
+		contents->live_holders += tt_run_total(run, TT_LIVE_HOLDERS);
+	}
+	return !in->overrun;
 }

@@ -1,223 +1,98 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Where each immutable content is, and what needs it. Cleaning and packing change only that entry,
- * so history never notices. Content 0 stands for a page of zeros and takes no space.
+ * Where each immutable content is, and how many holders it has. An id is never used again. The ids
+ * of one *extent* went to pages that were written side by side, and the cleaner keeps the survivors
+ * together, so a few runs (run.h) say where all of them are.
+ *
+ * The store does not keep a content's CRC. Whoever holds the id does, and gives it back with the
+ * release, so that the run's sums stay true.
+ *
+ * Other threads may locate a content while they are inside the store's gate.
  */
 
 #ifndef TT_STORE_CONTENTS_H
 #define TT_STORE_CONTENTS_H
 
 #include "store/record.h"
-#include "util/table.h"
-
-#define TT_ZERO_CONTENT 0U
-/* The ids above this take no space either, and mean what the client likes. */
-#define TT_MAX_CONTENT (UINT32_MAX - 16)
-/* The most deltas between a content and one that stands alone. */
-#define TT_MAX_CHAIN 8U
-#define TT_MAX_PACK_SLOTS 126U
+#include "store/run.h"
+#include "util/sparse.h"
 
 struct tt_store;
 
-enum tt_holder {
-	/* The newest version of a page. */
-	TT_PRESENT,
-	TT_PAST,
-	/* A delta against it. */
-	TT_DEPENDANT,
-	TT_HOLDERS,
-};
-
-/* These numbers are on the base. */
-enum tt_form {
-	TT_RAW,
-	/* Raw, and found not to be worth packing. */
-	TT_LEFT_RAW,
-	/* A slot in a pack. */
-	TT_PACKED,
-	/* A page of slots. It is a content too, so that cleaning moves it like any other. */
-	TT_PACK,
-};
-
-struct tt_content {
-	union {
-		/* 0 while the id is unused. Live reads load it on their own threads. */
-		uint32_t location;
-		uint32_t pack;
-	};
-	union {
-		uint32_t crc;
-		/* What a packed content is the XOR with. Its own CRC is in its slot. */
-		uint32_t reference;
-		uint32_t next_free;
-	};
-};
-
-/* The few counts that outgrow their bits keep the rest in a table of their own. */
-union tt_refcounts {
-	uint16_t bits;
-	struct {
-		uint16_t form : 2;
-		uint16_t present : 4;
-		uint16_t past : 4;
-		uint16_t dependants : 2;
-		/* No chain of deltas that leads to it is longer. */
-		uint16_t height : 4;
-	};
-	struct {
-		uint16_t : 2;
-		uint16_t members : 7;
-	      uint16_t slots : 7;
-	};
-};
-
 struct tt_contents {
-	struct tt_table entries;
-	struct tt_table refcounts;
-	struct tt_table large_counts;
-	uint32_t highest;
-	uint32_t first_free;
-	/* While they are watched, ids that come free rest here, so that each means what it did. */
-	bool watched;
-	uint32_t first_resting;
-	uint32_t last_resting;
+	/* The first run of each. */
+	struct tt_sparse extents;
+	uint64_t next_extent;
+	/* While it is being freed: no extent before this one has a run. */
+	uint64_t freed_to;
+	/* That of a new run. */
+	struct tt_run_shape shape;
+	/* Runs from an earlier epoch are never appended to, so a checkpoint can leave the rest out.
+	 */
+	uint32_t epoch;
 
-	/* How many contents anything needs, and how many of those a newest version does. */
-	uint64_t kept;
-	uint64_t present;
-	uint64_t packed;
-	uint64_t packs;
-	uint64_t present_packed;
-	/* Needed by deltas alone. */
-	uint64_t orphans;
-	/* Packs that have lost a member, and half of them. */
-	uint64_t holed_packs;
-	uint64_t sparse_packs;
-	/* How often a content stayed as it was, since its new reference would no longer do. */
-	uint64_t refusals;
+	/* How many contents have a holder, and how many have a live one. */
+	uint64_t pages;
+	uint64_t live_pages;
+	/* More than that if any is shared. */
+	uint64_t live_holders;
+	uint64_t runs;
+	uint64_t run_bytes;
 };
 
-#define TT_CONTENT_BYTES (sizeof(struct tt_content) + sizeof(union tt_refcounts))
-#define TT_SAVED_CONTENT_BYTES 9U
-
-void tt_contents_init(struct tt_contents *contents);
+void tt_contents_init(struct tt_store *store);
+/* Frees up to *budget runs. True once none is left. */
+bool tt_contents_shrink(struct tt_contents *contents, uint32_t *budget);
 void tt_contents_fini(struct tt_contents *contents);
 
-static inline bool
-tt_content_has_data(uint32_t id)
-{
-	return id != TT_ZERO_CONTENT && id <= TT_MAX_CONTENT;
-}
+/* For a new content that is about to be written to this location. */
+uint64_t tt_contents_new_id(struct tt_store *store, uint64_t location);
 
-static inline struct tt_content *
-tt_content(const struct tt_contents *contents, uint32_t id)
-{
-	return tt_table_at(&contents->entries, id);
-}
+/* NULL if no run lists it. One that has lost its last holder may still be listed. */
+struct tt_run *tt_contents_find(const struct tt_contents *contents, uint64_t id, uint32_t *index);
+/* The first run of the first extent from this one on that has any, or NULL. */
+struct tt_run *tt_contents_from(const struct tt_contents *contents, uint64_t *extent);
 
-/* For any thread. */
-static inline union tt_refcounts
-tt_refcounts(const struct tt_contents *contents, uint32_t id)
-{
-	const uint16_t *bits = tt_table_at(&contents->refcounts, id);
+/* Both are 0 for a content that is gone. */
+uint64_t tt_content_location(const struct tt_contents *contents, uint64_t id);
+uint32_t tt_content_count(const struct tt_contents *contents, uint64_t id, enum tt_count kind);
 
-	return (union tt_refcounts){__atomic_load_n(bits, __ATOMIC_ACQUIRE)};
-}
-
-static inline bool
-tt_is_referenced(union tt_refcounts counts)
-{
-	return counts.form == TT_PACK ?
-		       counts.members != 0 :
-		       counts.present != 0 || counts.past != 0 || counts.dependants != 0;
-}
-
-static inline bool
-tt_is_orphan(union tt_refcounts counts)
-{
-	return counts.form != TT_PACK && counts.present == 0 && counts.past == 0 &&
-	       counts.dependants != 0;
-}
-
-static inline bool
-tt_is_holed_pack(union tt_refcounts counts)
-{
-	return counts.form == TT_PACK && counts.members != 0 && counts.members < counts.slots;
-}
-
-static inline bool
-tt_is_sparse_pack(union tt_refcounts counts)
-{
-	return tt_is_holed_pack(counts) && 2 * counts.members <= counts.slots;
-}
-
-/* 0 if it is packed, or unused. */
+/* CRCs are linear, so two pages with the same damage could cancel out in a sum of them. */
 static inline uint32_t
-tt_content_location(const struct tt_contents *contents, uint32_t id)
+tt_content_digest(uint64_t id, uint32_t crc)
 {
-	return tt_refcounts(contents, id).form == TT_PACKED ? 0 :
-							      tt_content(contents, id)->location;
+	uint64_t mixed = (id << 32 ^ id ^ crc) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (mixed ^ mixed >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 32;
 }
 
-/* 0 if it stands alone. */
-static inline uint32_t
-tt_content_reference(const struct tt_contents *contents, uint32_t id)
-{
-	return tt_refcounts(contents, id).form == TT_PACKED ? tt_content(contents, id)->reference :
-							      0;
-}
+/* Those below are false if the record contradicts the tables. */
 
-/* How many pages of the base they take. */
-static inline uint64_t
-tt_contents_pages(const struct tt_contents *contents)
-{
-	return contents->kept - contents->packed;
-}
-
-/* Those of them that hold no live page. */
-static inline uint64_t
-tt_contents_past_pages(const struct tt_contents *contents)
-{
-	return tt_contents_pages(contents) - (contents->present - contents->present_packed);
-}
-
-static inline void
-tt_content_prefetch(const struct tt_contents *contents, uint32_t id)
-{
-	__builtin_prefetch(tt_table_find(&contents->entries, id));
-	__builtin_prefetch(tt_table_find(&contents->refcounts, id));
-}
-
-/* An unused id, for a page that is about to be written. */
-uint32_t tt_contents_reserve(struct tt_contents *contents);
-
-void tt_contents_watch(struct tt_contents *contents, bool watched);
-
-uint64_t tt_content_holders(const struct tt_contents *contents, uint32_t id, enum tt_holder holder);
-
-/* Whether an id from the base names zeros, or a content that a version may have. */
-bool tt_content_exists(const struct tt_contents *contents, uint32_t id);
-
-/* Both accept an id without data. A content's last release frees its page or its slot. */
-void tt_content_hold(struct tt_store *store, uint32_t id, enum tt_holder holder);
-void tt_content_release(struct tt_store *store, uint32_t id, enum tt_holder holder);
-
-/* Applies a record's placements. False if they contradict the table. */
+/* Gives a new content its first holders. */
+bool tt_content_add(struct tt_store *store, struct tt_placement placement, uint32_t holders,
+		    uint32_t live_holders);
+/* Adds a record's pages, or moves them. */
 bool tt_contents_place(struct tt_store *store, const struct tt_record *record);
 
-/* For the store's other files. */
+/* Before these are recounted, so that the CPU's cache misses overlap. They need not exist. */
+void tt_contents_prefetch(const struct tt_contents *contents, const uint64_t *ids, uint32_t count);
 
-uint32_t tt_contents_add_id(struct tt_contents *contents);
-void tt_content_set_refcounts(struct tt_contents *contents, uint32_t id, union tt_refcounts counts);
-void tt_content_raise(struct tt_contents *contents, uint32_t id, uint32_t height);
+/* Each change is -1, 0 or 1. The CRC matters only to the last holder, whose going frees the page.
+ */
+bool tt_content_recount(struct tt_store *store, uint64_t id, uint32_t crc, int holders,
+			int live_holders);
 
-/* Gives a content another form or place, and lets go of what the old one needed. */
-void tt_content_reshape(struct tt_store *store, uint32_t id, enum tt_form form,
-			struct tt_content entry);
+/* Checkpoints: a record with some of the runs from *extent on that were there at the cut. */
+struct tt_contents_saver {
+	uint64_t extent;
+	uint64_t end;
+	/* How many runs of that extent are saved. */
+	uint32_t runs;
+};
 
-/* Frees one that nothing needs. */
-void tt_content_discard(struct tt_store *store, uint32_t id);
-void tt_content_free_id(struct tt_contents *contents, uint32_t id);
+void tt_contents_save(const struct tt_contents *contents, struct tt_contents_saver *saver,
+		      struct tt_encoder *out);
+bool tt_contents_load(struct tt_store *store, struct tt_decoder *in);
 
 #endif

@@ -6,31 +6,22 @@
 #include "store/unpacker.h"
 
 bool
-tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page)
+tt_fetch_pin(struct tt_store *store, uint64_t id, uint32_t crc, struct tt_fetch_page *page)
 {
-	struct tt_content *entry = tt_content(&store->contents, content);
+	uint32_t index;
+	const struct tt_run *run = tt_contents_find(&store->contents, id, &index);
 	struct tt_segment *segment;
 
-	page->location = __atomic_load_n(&entry->location, __ATOMIC_ACQUIRE);
-	page->crc = __atomic_load_n(&entry->crc, __ATOMIC_ACQUIRE);
-	/*
-	 * If the content has just been packed, the field holds a pack's id, which may name no
-	 * segment.
-	 */
-	segment =
-		tt_table_find(&store->segments.table, page->location >> store->segments.page_shift);
-	if (page->location == 0 || segment == NULL) {
+	if (run == NULL) {
 		return false;
 	}
+	page->location = run->location + index;
+	page->crc = crc;
+	page->status = 0;
+	segment = tt_segment_of(&store->segments, page->location);
 	page->readers = &segment->readers[__atomic_load_n(&segment->reader_side, __ATOMIC_RELAXED)];
 	__atomic_fetch_add(page->readers, 1, __ATOMIC_SEQ_CST);
-	if (tt_refcounts(&store->contents, content).form != TT_PACKED &&
-	    __atomic_load_n(&entry->location, __ATOMIC_SEQ_CST) == page->location &&
-	    __atomic_load_n(&entry->crc, __ATOMIC_RELAXED) == page->crc) {
-		return true;
-	}
-	tt_fetch_unpin(page);
-	return false;
+	return true;
 }
 
 void
@@ -40,25 +31,13 @@ tt_fetch_unpin(const struct tt_fetch_page *page)
 }
 
 bool
-tt_fetch_add(struct tt_fetch *fetch, uint32_t content, void *buffer)
+tt_fetch_add(struct tt_fetch *fetch, uint64_t id, uint32_t crc, void *buffer)
 {
 	struct tt_fetch_page *page = &fetch->pages[fetch->page_count];
 
-	tt_content_prefetch(&fetch->store->contents, content);
-	if (tt_refcounts(&fetch->store->contents, content).form == TT_PACKED) {
-		if (fetch->unpacker == NULL) {
-			fetch->needs_unpacker = true;
-			return false;
-		}
-		content = tt_unpacker_add(fetch, content, buffer);
-		if (content == TT_ZERO_CONTENT) {
-			memset(buffer, 0, fetch->store->super.geometry.page_size);
-			return true;
-		}
-	}
 	assert(fetch->page_count < TT_MAX_IO_PAGES);
 	page->buffer = buffer;
-	if (!tt_fetch_pin(fetch->store, content, page)) {
+	if (!tt_fetch_pin(fetch->store, id, crc, page)) {
 		return false;
 	}
 	fetch->page_count++;
@@ -77,14 +56,14 @@ tt_fetch_cancel(struct tt_fetch *fetch)
 }
 
 void
-tt_fetch_report(struct tt_fetch *fetch, uint32_t location, uint32_t count, const char *what)
+tt_fetch_report(struct tt_fetch *fetch, uint64_t location, uint32_t count, const char *what)
 {
 	fetch->status = -EIO;
 	tt_suspects_report(fetch->store, location, count, what);
 }
 
 bool
-tt_fetch_is_stale(const struct tt_store *store, uint32_t location)
+tt_fetch_is_stale(const struct tt_store *store, uint64_t location)
 {
 	return store->salvaged && tt_segment_of(&store->segments, location)->is_reused;
 }
@@ -93,13 +72,12 @@ static void
 raw_pages_read(struct tt_fetch *fetch)
 {
 	uint32_t page_size = fetch->store->super.geometry.page_size;
-	uint32_t arrived = fetch->status == 0 ? fetch->page_count : 0;
+	for (uint32_t i = 0; i < fetch->page_count && fetch->status != -EAGAIN; i++) {
+		struct tt_fetch_page *page = &fetch->pages[i];
 
-	for (uint32_t i = 0; i < arrived; i++) {
-		const struct tt_fetch_page *page = &fetch->pages[i];
-
-		if (tt_crc(page->buffer, page_size) != page->crc ||
-		    tt_fetch_is_stale(fetch->store, page->location)) {
+		if (page->status == 0 && (tt_crc(page->buffer, page_size) != page->crc ||
+					  tt_fetch_is_stale(fetch->store, page->location))) {
+			page->status = -EILSEQ;
 			tt_fetch_report(fetch, page->location, 1, "is damaged");
 		}
 	}
@@ -137,6 +115,9 @@ read_done(struct tt_media_io *io, int status)
 	} else if (status != 0) {
 		uint32_t page_size = fetch->store->super.geometry.page_size;
 
+		for (uint64_t i = 0; i < io->length / page_size; i++) {
+			fetch->pages[io->iov - fetch->iov + i].status = -EIO;
+		}
 		tt_fetch_report(fetch, io->offset / page_size, io->length / page_size,
 				"could not be read");
 	}
@@ -161,7 +142,7 @@ tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media)
 	for (uint32_t i = 0; i < fetch->page_count; i++) {
 		uint64_t offset = (uint64_t)fetch->pages[i].location * page_size;
 
-		if (io == NULL || offset != io->offset + io->length) {
+		if (io == NULL || fetch->one_by_one || offset != io->offset + io->length) {
 			io = &fetch->ios[count++];
 			*io = (struct tt_media_io){
 				.op = TT_MEDIA_READ,

@@ -17,16 +17,18 @@ struct tt_fetch_page {
 	void *buffer;
 	/* Which of its segment's two counts of readers it was added to. */
 	uint32_t *readers;
-	uint32_t location;
+	uint64_t location;
 	uint32_t crc;
+	/* Afterwards: 0, -EIO if it could not be read, or -EILSEQ if it is damaged. */
+	int status;
 };
 
 struct tt_fetch {
 	struct tt_store *store;
 	void (*done)(struct tt_fetch *fetch, int status);
 	struct tt_unpacker *unpacker;
-	/* Set when a content could not be added because there is no unpacker. */
-	bool needs_unpacker;
+	/* Read neighbours apart too, to find out exactly which pages fail. */
+	bool one_by_one;
 	bool metered;
 	struct tt_media *media;
 	uint32_t page_count;
@@ -38,11 +40,10 @@ struct tt_fetch {
 };
 
 /*
- * Off the owner thread this fails if the content has just moved or expired. There the id may even
- * have been reused, so the caller must check afterwards that it is still the one it wants.
+ * False if the store does not know the content. Another thread must be inside the gate, and check
+ * afterwards that the content is still the one it wants.
  */
-bool tt_fetch_add(struct tt_fetch *fetch, uint32_t content, void *buffer);
-
+bool tt_fetch_add(struct tt_fetch *fetch, uint64_t id, uint32_t crc, void *buffer);
 void tt_fetch_cancel(struct tt_fetch *fetch);
 
 /* Calls done() with 0, -EIO or the media's -EAGAIN; at once if there is no page to read. */
@@ -50,10 +51,9 @@ void tt_fetch_start(struct tt_fetch *fetch, struct tt_media *media);
 
 /* For unpacker.c. */
 
-/* Counts a reader of a content that has a page of its own. False if that has just changed. */
-bool tt_fetch_pin(struct tt_store *store, uint32_t content, struct tt_fetch_page *page);
+bool tt_fetch_pin(struct tt_store *store, uint64_t id, uint32_t crc, struct tt_fetch_page *page);
 void tt_fetch_unpin(const struct tt_fetch_page *page);
-bool tt_fetch_is_stale(const struct tt_store *store, uint32_t location);
-void tt_fetch_report(struct tt_fetch *fetch, uint32_t location, uint32_t count, const char *what);
+bool tt_fetch_is_stale(const struct tt_store *store, uint64_t location);
+void tt_fetch_report(struct tt_fetch *fetch, uint64_t location, uint32_t count, const char *what);
 
 #endif

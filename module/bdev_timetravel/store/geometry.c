@@ -5,16 +5,17 @@
 #include "store/frame.h"
 
 #define MIN_SEGMENT_SIZE (256 * TT_KIB)
-#define MAX_SEGMENT_SIZE (16 * TT_MIB)
+#define LARGE_SEGMENT_SIZE (16 * TT_MIB)
+/* Segments grow past that only to keep their number, and so their memory, down. */
+#define MANY_SEGMENTS (UINT64_C(1) << 22)
+#define MAX_SEGMENT_SIZE (256 * TT_MIB)
+#define MAX_BASE_SIZE (UINT64_C(1) << 52)
 #define MIN_SEGMENT_PAGES 16U
 #define WANTED_SEGMENTS 8192U
 /* Open segments cannot be cleaned, so they must stay a small share of all. */
 #define SEGMENTS_PER_CHANNEL 16U
 
-/*
- * A checkpoint takes up to 1% of the base, and a lone write takes a whole journal block. At this
- * share the checkpoints that free the journal cost such a write less than one more block.
- */
+/* A lone write takes a whole block of it, and each quarter that is written costs a checkpoint. */
 #define JOURNAL_SHARE 32U
 #define MAX_JOURNAL_SIZE (16384 * TT_MIB)
 #define MIN_JOURNAL_BLOCKS (16 * TT_FRAME_BLOCKS)
@@ -42,15 +43,16 @@ tt_geometry_plan(struct tt_geometry *geometry, uint64_t base_size, uint32_t page
 			       "or more",
 			       base_size / TT_MIB);
 	}
-	if (base_size / page_size > UINT32_MAX) {
-		return tt_fail(error, -EINVAL,
-			       "it is too large: with page_size %u a store takes less than %u TiB. "
-			       "Choose a larger page_size, or a part of the device",
-			       page_size, page_size / 256);
+	if (base_size > MAX_BASE_SIZE) {
+		return tt_fail(
+			error, -EINVAL,
+			"it is too large: a store takes at most 4 PiB. Choose a part of the device");
 	}
 
 	segment_size = spdk_align64pow2(base_size / WANTED_SEGMENTS);
-	segment_size = spdk_min(spdk_max(segment_size, MIN_SEGMENT_SIZE), MAX_SEGMENT_SIZE);
+	segment_size = spdk_min(spdk_max(segment_size, MIN_SEGMENT_SIZE), LARGE_SEGMENT_SIZE);
+	segment_size = spdk_max(segment_size, spdk_min(spdk_align64pow2(base_size / MANY_SEGMENTS),
+						       MAX_SEGMENT_SIZE));
 	segment_size = spdk_max(segment_size, (uint64_t)MIN_SEGMENT_PAGES * page_size);
 	journal_size = spdk_min(base_size / JOURNAL_SHARE, MAX_JOURNAL_SIZE);
 
@@ -84,7 +86,8 @@ tt_geometry_is_valid(const struct tt_geometry *geometry)
 	       geometry->segment_size <= MAX_SEGMENT_SIZE && geometry->channels >= 1 &&
 	       geometry->channels <= TT_MAX_CHANNELS &&
 	       geometry->first_segment < geometry->end_segment &&
-	       tt_geometry_size(geometry) / geometry->page_size <= UINT32_MAX &&
+	       tt_geometry_size(geometry) / geometry->page_size <=
+		       tt_geometry_max_pages(geometry) &&
 	       geometry->journal_blocks >= MIN_JOURNAL_BLOCKS &&
 	       geometry->journal_offset >= TT_LABEL_SIZE &&
 	       geometry->journal_offset % TT_BLOCK_SIZE == 0 &&

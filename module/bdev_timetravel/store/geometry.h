@@ -20,11 +20,8 @@
 #define TT_MAX_IO_SIZE 131072U
 #define TT_MAX_IO_PAGES (TT_MAX_IO_SIZE / TT_MIN_PAGE_SIZE + 1)
 
-/* A bit for as many pages as a base could ever grow to. Only what is touched takes memory. */
-#define TT_LOCATION_BITMAP_SIZE ((UINT64_C(1) << 32) / 8)
-
 /*
- * A location is a page's index from the start of the base, in 32 bits; 0 is none. Segments are
+ * A location is a page's index from the start of the base; 0 is none. Segments are
  * numbered from the start of the base too, so the first few numbers are unused.
  */
 struct tt_geometry {
@@ -41,6 +38,20 @@ int tt_geometry_plan(struct tt_geometry *geometry, uint64_t base_size, uint32_t 
 		     uint32_t channels, struct tt_error *error);
 
 bool tt_geometry_is_valid(const struct tt_geometry *geometry);
+
+/* As many pages as the base can ever grow to, with segments of this size. */
+static inline uint64_t
+tt_geometry_max_pages(const struct tt_geometry *geometry)
+{
+	return spdk_max((uint64_t)geometry->segment_size / geometry->page_size << 24, UINT32_MAX);
+}
+
+/* Of a bitmap with a bit for each of those. Only what is touched takes memory. */
+static inline size_t
+tt_geometry_bitmap_size(const struct tt_geometry *geometry)
+{
+	return tt_geometry_max_pages(geometry) / 8 + sizeof(uint64_t);
+}
 
 static inline uint64_t
 tt_geometry_size(const struct tt_geometry *geometry)

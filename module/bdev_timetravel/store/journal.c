@@ -69,11 +69,14 @@ bool
 tt_journal_has_room(struct tt_store *store, const struct tt_commit *commit)
 {
 	/* Guests stop first, so that cleaning can still make room for the checkpoint they await. */
-	uint32_t reserve = commit->stream == TT_STREAM_GUEST ?
+	uint32_t reserve = commit->stream == TT_STREAM_GUEST || commit->spares_reserves ?
 				   tt_ring_blocks(&store->super.geometry) / 8 :
 				   TT_FRAME_BLOCKS;
 
-	if (store->failed) {
+	if (store->failed ||
+	    (commit->recounts && tt_is_paused(&store->pauses, TT_WORK_RECOUNTING)) ||
+	    (commit->spares_reserves && commit->page_count > 0 &&
+	     !tt_segments_can_spare(store, commit->stream, commit->page_count))) {
 		return false;
 	}
 	if (commit->page_count > 0 &&
@@ -157,12 +160,16 @@ tt_journal_append(struct tt_store *store, struct tt_commit *commit)
 	tt_segments_rotate(store);
 	for (uint32_t i = 0; i < commit->page_count; i++) {
 		struct tt_placement placement = {
-			.content = commit->contents != NULL ? commit->contents[i] :
-							      tt_contents_reserve(&store->contents),
 			.location = tt_segments_allocate(store, commit->stream, commit->channel),
 			.crc = commit->crcs[i],
 		};
 
+		placement.content = commit->type == TT_RECORD_MOVE ?
+					    commit->ids[i] :
+					    tt_contents_new_id(store, placement.location);
+		if (commit->ids != NULL) {
+			commit->ids[i] = placement.content;
+		}
 		tt_payload_add(store, frame, commit->pages[i], placement.location, out.next);
 		tt_placement_put(&out, placement);
 	}
@@ -173,6 +180,9 @@ tt_journal_append(struct tt_store *store, struct tt_commit *commit)
 	frame->header.size += record_size(commit);
 	frame->work += commit->work;
 	frame->page_count += commit->page_count;
+	if (commit->recounts) {
+		tt_pause(&store->pauses, TT_PAUSE_RECOUNT_IN_FLIGHT);
+	}
 	STAILQ_INSERT_TAIL(&frame->commits, commit, link);
 }
 
@@ -185,7 +195,8 @@ apply_frame(struct tt_store *store, struct tt_frame *frame)
 
 	assert(frame->header.position == journal->committed);
 	while (tt_decoder_left(&in) > 0) {
-		if (!tt_record_get(&in, &record) || !tt_store_apply(store, &record)) {
+		if (!tt_record_get(&in, &record, TT_FORMAT_VERSION) ||
+		    !tt_store_apply(store, &record)) {
 			tt_store_fail(store, "a new record of type %u contradicts the index",
 				      record.type);
 			return;
@@ -233,6 +244,9 @@ tt_journal_poll(struct tt_store *store)
 		}
 		while ((commit = STAILQ_FIRST(&frame->commits)) != NULL) {
 			STAILQ_REMOVE_HEAD(&frame->commits, link);
+			if (commit->recounts) {
+				tt_resume(&store->pauses, TT_PAUSE_RECOUNT_IN_FLIGHT);
+			}
 			commit->done(commit, store->failed ? -EIO : 0);
 		}
 		work += 1 + frame->work;

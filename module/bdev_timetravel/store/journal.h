@@ -48,7 +48,7 @@
 #include "store/segments.h"
 
 #define TT_FRAMES 16U
-#define TT_MAX_RECORD_BODY 12288U
+#define TT_MAX_RECORD_BODY 15600U
 
 /* A record on its way to the base. The body and the arrays are read only by tt_journal_append(). */
 struct tt_commit {
@@ -59,8 +59,14 @@ struct tt_commit {
 	/* The buffers that these point to must stay unchanged until done(). */
 	void *const *pages;
 	const uint32_t *crcs;
-	/* For a move; otherwise each page becomes a new content. */
-	const uint32_t *contents;
+	/* For a move, the contents. Otherwise each page becomes a new one, and its id is put here.
+	 */
+	uint64_t *ids;
+	/* It moves existing contents or changes their counts, so it must not meet a checkpoint. */
+	bool recounts;
+	/* Like a guest's, it stays out of the journal and the segments that are kept for cleaning.
+	 */
+	bool spares_reserves;
 	/* Where its pages go. TT_STREAM_GUEST also keeps it out of the journal's reserve. */
 	enum tt_stream stream;
 	/* For TT_STREAM_GUEST: the channel to write to, plus one; or 0 for any. */

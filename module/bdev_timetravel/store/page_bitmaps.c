@@ -3,21 +3,21 @@
 #include "store/store.h"
 
 void
-tt_page_bitmaps_init(struct tt_page_bitmaps *bitmaps)
+tt_page_bitmaps_init(struct tt_page_bitmaps *bitmaps, size_t size)
 {
-	*bitmaps = (struct tt_page_bitmaps){.needed = tt_must_map(TT_LOCATION_BITMAP_SIZE),
-					    .unsafe = tt_must_map(TT_LOCATION_BITMAP_SIZE)};
+	*bitmaps = (struct tt_page_bitmaps){
+		.needed = tt_must_map(size), .unsafe = tt_must_map(size), .size = size};
 }
 
 void
 tt_page_bitmaps_fini(struct tt_page_bitmaps *bitmaps)
 {
-	munmap(bitmaps->needed, TT_LOCATION_BITMAP_SIZE);
-	munmap(bitmaps->unsafe, TT_LOCATION_BITMAP_SIZE);
+	munmap(bitmaps->needed, bitmaps->size);
+	munmap(bitmaps->unsafe, bitmaps->size);
 }
 
 void
-tt_pages_occupy(struct tt_store *store, uint32_t location, uint32_t count)
+tt_pages_occupy(struct tt_store *store, uint64_t location, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
 		tt_bit_set(store->bitmaps.needed, location + i, true);
@@ -29,7 +29,7 @@ tt_pages_occupy(struct tt_store *store, uint32_t location, uint32_t count)
 }
 
 void
-tt_pages_set_needed(struct tt_store *store, uint32_t location, uint32_t count, bool needed)
+tt_pages_set_needed(struct tt_store *store, uint64_t location, uint32_t count, bool needed)
 {
 	for (uint64_t at = location, end = at + count; at < end;) {
 		if (at % 64 == 0 && end - at >= 64) {
@@ -42,7 +42,7 @@ tt_pages_set_needed(struct tt_store *store, uint32_t location, uint32_t count, b
 }
 
 void
-tt_page_set_unsafe(struct tt_store *store, uint32_t location, uint64_t since)
+tt_page_set_unsafe(struct tt_store *store, uint64_t location, uint64_t since)
 {
 	struct tt_segment *segment = tt_segment_of(&store->segments, location);
 	struct tt_channel *channel = tt_channel_of(store, segment);
@@ -71,7 +71,7 @@ tt_page_set_unsafe(struct tt_store *store, uint32_t location, uint64_t since)
 }
 
 uint64_t
-tt_page_clear_unsafe(struct tt_store *store, uint32_t location)
+tt_page_clear_unsafe(struct tt_store *store, uint64_t location)
 {
 	struct tt_segment *segment = tt_segment_of(&store->segments, location);
 	struct tt_channel *channel = tt_channel_of(store, segment);

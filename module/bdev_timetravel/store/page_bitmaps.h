@@ -17,24 +17,25 @@ struct tt_page_bitmaps {
 	/* A bit for each location. */
 	uint64_t *needed;
 	uint64_t *unsafe;
+	size_t size;
 	uint64_t unsafe_pages;
 	uint32_t doubted_segments;
 };
 
-void tt_page_bitmaps_init(struct tt_page_bitmaps *bitmaps);
+void tt_page_bitmaps_init(struct tt_page_bitmaps *bitmaps, size_t size);
 void tt_page_bitmaps_fini(struct tt_page_bitmaps *bitmaps);
 
 /* These pages are about to be written. */
-void tt_pages_occupy(struct tt_store *store, uint32_t location, uint32_t count);
+void tt_pages_occupy(struct tt_store *store, uint64_t location, uint32_t count);
 
 /* For a checkpoint's pages. They hold no guest data, so freeing them does not make them unsafe. */
-void tt_pages_set_needed(struct tt_store *store, uint32_t location, uint32_t count, bool needed);
+void tt_pages_set_needed(struct tt_store *store, uint64_t location, uint32_t count, bool needed);
 
 /* Makes the page unsafe since a monotonic time. That is now, unless a scrub of it has failed. */
-void tt_page_set_unsafe(struct tt_store *store, uint32_t location, uint64_t since);
+void tt_page_set_unsafe(struct tt_store *store, uint64_t location, uint64_t since);
 
 /* Clears a page's unsafe bit. Returns the mean time at which its segment's pages became unsafe. */
-uint64_t tt_page_clear_unsafe(struct tt_store *store, uint32_t location);
+uint64_t tt_page_clear_unsafe(struct tt_store *store, uint64_t location);
 
 void tt_segment_set_doubt(struct tt_store *store, struct tt_segment *segment, enum tt_doubt doubt);
 

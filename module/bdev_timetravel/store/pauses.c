@@ -7,7 +7,7 @@ static const struct {
 	uint32_t pauses;
 } g_reasons[TT_PAUSE_REASONS] = {
 	[TT_PAUSE_LOADING] = {"loading", TT_WORK_BACKGROUND},
-	[TT_PAUSE_CLOSING] = {"closing", TT_WORK_BACKGROUND},
+	[TT_PAUSE_CLOSING] = {"closing", TT_WORK_BACKGROUND | TT_WORK_UPKEEP},
 
 	/* The task may be a rollback to the snapshot that would be given up. */
 	[TT_PAUSE_TASK_QUEUED] = {"task_queued", TT_WORK_YIELDING},
@@ -19,15 +19,15 @@ static const struct {
 	[TT_PAUSE_EXPIRY_IN_FLIGHT] = {"expiry_in_flight", TT_WORK_TASK},
 	[TT_PAUSE_CLOCK_IN_FLIGHT] = {"clock_in_flight", TT_WORK_TASK},
 
-	/* So that the three reasons below end, and the checkpoint can start. */
-	[TT_PAUSE_CHECKPOINT_DUE] = {"checkpoint_due", TT_WORK_EXPIRY | TT_WORK_YIELDING |
-							       TT_WORK_FREEING | TT_WORK_PACKING},
 	/* A checkpoint can leave out what is added after its cut, but not what changes in place. */
-	[TT_PAUSE_BULK_CHANGE] = {"bulk_change", TT_WORK_CHECKPOINT},
-	[TT_PAUSE_FREEING_IN_FLIGHT] = {"freeing_in_flight", TT_WORK_CHECKPOINT},
-	[TT_PAUSE_PACKS_IN_FLIGHT] = {"packs_in_flight", TT_WORK_CHECKPOINT},
-	[TT_PAUSE_SAVING_CONTENTS] = {"saving_contents", TT_WORK_PACKING},
-	[TT_PAUSE_SAVING_VERSIONS] = {"saving_versions", TT_WORK_FREEING},
+	[TT_PAUSE_CHECKPOINT] = {"checkpoint", TT_WORK_RECOUNTING},
+	[TT_PAUSE_RECOUNT_IN_FLIGHT] = {"recount_in_flight", TT_WORK_CHECKPOINT},
+	/* It may release the very content that would be named, or a zero that a task relies on. */
+	[TT_PAUSE_EDIT_IN_FLIGHT] = {"edit_in_flight", TT_WORK_SHARING | TT_WORK_TASK},
+	/* A pass over the layers must meet every row, and a merge moves rows behind it. */
+	[TT_PAUSE_REPACKING] = {"repacking", TT_WORK_MERGING},
+	/* The same; and it knows contents by their forms. */
+	[TT_PAUSE_PURGE] = {"purge", TT_WORK_MERGING | TT_WORK_PACKING},
 };
 
 void

@@ -14,10 +14,10 @@
 enum tt_work {
 	/* Moving the start of the window, or of the guard. */
 	TT_WORK_EXPIRY = 1,
-	/* Dropping versions or their contents. */
-	TT_WORK_FREEING = 2,
-	/* Changing the form of contents. */
-	TT_WORK_PACKING = 4,
+	/* Logging a record that moves existing contents, or changes their counts. */
+	TT_WORK_RECOUNTING = 2,
+	/* Logging one that names existing contents, to give them more holders. */
+	TT_WORK_SHARING = 4,
 	TT_WORK_CHECKPOINT = 8,
 	/* Starting an operator's task. */
 	TT_WORK_TASK = 16,
@@ -26,6 +26,10 @@ enum tt_work {
 	/* Giving up an alert's snapshot; and letting a write wait for that. */
 	TT_WORK_YIELDING = 64,
 	TT_WORK_WAITING_FOR_YIELD = 128,
+	TT_WORK_MERGING = 256,
+	TT_WORK_PACKING = 512,
+	/* Edits of the index that no task is waiting for. */
+	TT_WORK_UPKEEP = 1024,
 };
 
 enum tt_pause_reason {
@@ -36,12 +40,11 @@ enum tt_pause_reason {
 	TT_PAUSE_TASK,
 	TT_PAUSE_EXPIRY_IN_FLIGHT,
 	TT_PAUSE_CLOCK_IN_FLIGHT,
-	TT_PAUSE_CHECKPOINT_DUE,
-	TT_PAUSE_BULK_CHANGE,
-	TT_PAUSE_FREEING_IN_FLIGHT,
-	TT_PAUSE_PACKS_IN_FLIGHT,
-	TT_PAUSE_SAVING_CONTENTS,
-	TT_PAUSE_SAVING_VERSIONS,
+	TT_PAUSE_CHECKPOINT,
+	TT_PAUSE_RECOUNT_IN_FLIGHT,
+	TT_PAUSE_EDIT_IN_FLIGHT,
+	TT_PAUSE_REPACKING,
+	TT_PAUSE_PURGE,
 	TT_PAUSE_REASONS,
 };
 

@@ -33,7 +33,7 @@ submit(struct tt_store *store, struct tt_page_write *write)
 static bool
 retry_elsewhere(struct tt_store *store, struct tt_page_write *write)
 {
-	uint32_t location = tt_segments_allocate_retry(store, write->location, write->page_count);
+	uint64_t location = tt_segments_allocate_retry(store, write->location, write->page_count);
 
 	if (location == 0) {
 		return false;
@@ -42,7 +42,8 @@ retry_elsewhere(struct tt_store *store, struct tt_page_write *write)
 			 "a write at byte %" PRIu64 " of the base failed, and is retried elsewhere",
 			 write->io.offset);
 	for (uint32_t i = 0; i < write->page_count; i++) {
-		struct tt_placement placement = tt_placement_get(write->placements[i], 0);
+		struct tt_placement placement =
+			tt_placement_get(write->placements[i], TT_PLACEMENT_SIZE);
 		struct tt_encoder out = tt_encoder(write->placements[i], TT_PLACEMENT_SIZE);
 
 		tt_segments_release(store, placement.location);
@@ -104,7 +105,7 @@ tt_payload_send(struct tt_store *store)
 }
 
 static struct tt_page_write *
-open_write(struct tt_store *store, struct tt_frame *frame, uint32_t location)
+open_write(struct tt_store *store, struct tt_frame *frame, uint64_t location)
 {
 	struct tt_payload *payload = &store->journal.payload;
 	struct tt_page_write *write = SLIST_FIRST(&payload->free);
@@ -127,7 +128,7 @@ open_write(struct tt_store *store, struct tt_frame *frame, uint32_t location)
 }
 
 void
-tt_payload_add(struct tt_store *store, struct tt_frame *frame, void *page, uint32_t location,
+tt_payload_add(struct tt_store *store, struct tt_frame *frame, void *page, uint64_t location,
 	       uint8_t *placement)
 {
 	struct tt_page_write *write = store->journal.payload.open;

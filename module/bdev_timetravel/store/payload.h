@@ -19,7 +19,7 @@ struct tt_store;
 struct tt_page_write {
 	struct tt_media_io io;
 	struct tt_frame *frame;
-	uint32_t location;
+	uint64_t location;
 	uint32_t page_count;
 	bool retried;
 	uint64_t sent_time;
@@ -41,7 +41,7 @@ struct tt_payload {
 void tt_payload_init(struct tt_payload *payload);
 
 /* Needs at most one free write. */
-void tt_payload_add(struct tt_store *store, struct tt_frame *frame, void *page, uint32_t location,
+void tt_payload_add(struct tt_store *store, struct tt_frame *frame, void *page, uint64_t location,
 		    uint8_t *placement);
 
 void tt_payload_send(struct tt_store *store);

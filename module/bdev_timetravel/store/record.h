@@ -11,31 +11,31 @@
 #include "util/codec.h"
 
 #define TT_RECORD_HEADER_SIZE 8U
-#define TT_PLACEMENT_SIZE 12U
+#define TT_PLACEMENT_SIZE 18U
+#define TT_FORMAT1_PLACEMENT_SIZE 12U
 
 enum tt_store_record {
 	/* Placements of contents that already exist. */
 	TT_RECORD_MOVE = 1,
 	/* In checkpoints only. */
-	TT_RECORD_CONTENTS = 2,
 	TT_RECORD_OLDER_SEGMENTS = 3,
 	TT_RECORD_SEGMENTS = 4,
-	/* Placements of new packs, and a list of their members. */
-	TT_RECORD_PACK = 8,
-	/* Placements of contents that were packed. */
-	TT_RECORD_UNPACK = 9,
-	TT_RECORD_FIRST_CLIENT = 16,
+	TT_RECORD_RUNS = 5,
+	/* The client's types start here. Only this one's pages are not live data. */
+	TT_RECORD_STAGE = 15,
+	TT_RECORD_FIRST_CHANGE = 16,
 };
 
 struct tt_placement {
-	uint32_t content;
-	uint32_t location;
+	uint64_t content;
+	uint64_t location;
 	uint32_t crc;
 };
 
 struct tt_record {
 	uint16_t type;
 	uint16_t page_count;
+	uint32_t placement_size;
 	const uint8_t *placements;
 	struct tt_decoder body;
 };
@@ -69,34 +69,41 @@ tt_record_end(struct tt_encoder *out, uint8_t *header, uint16_t type)
 static inline void
 tt_placement_put(struct tt_encoder *out, struct tt_placement placement)
 {
-	tt_put(out, placement.content, 4);
-	tt_put(out, placement.location, 4);
+	tt_put(out, placement.content, 8);
+	tt_put(out, placement.location, 6);
 	tt_put(out, placement.crc, 4);
 }
 
 static inline struct tt_placement
-tt_placement_get(const uint8_t *placements, size_t index)
+tt_placement_get(const uint8_t *bytes, uint32_t size)
 {
-	struct tt_decoder in =
-		tt_decoder(placements + index * TT_PLACEMENT_SIZE, TT_PLACEMENT_SIZE);
+	struct tt_decoder in = tt_decoder(bytes, size);
 	struct tt_placement placement;
 
-	placement.content = tt_get(&in, 4);
-	placement.location = tt_get(&in, 4);
+	placement.content = size == TT_PLACEMENT_SIZE ? tt_get(&in, 8) : tt_get(&in, 4);
+	placement.location = size == TT_PLACEMENT_SIZE ? tt_get(&in, 6) : tt_get(&in, 4);
 	placement.crc = tt_get(&in, 4);
 	return placement;
 }
 
-/* False if what follows is not a whole record. */
+static inline struct tt_placement
+tt_record_placement(const struct tt_record *record, size_t index)
+{
+	return tt_placement_get(record->placements + index * record->placement_size,
+				record->placement_size);
+}
+
+/* False if what follows is not a whole record of that format. */
 static inline bool
-tt_record_get(struct tt_decoder *in, struct tt_record *record)
+tt_record_get(struct tt_decoder *in, struct tt_record *record, uint32_t format)
 {
 	size_t placements_size, body_size;
 
+	record->placement_size = format == 1 ? TT_FORMAT1_PLACEMENT_SIZE : TT_PLACEMENT_SIZE;
 	record->type = tt_get(in, 2);
 	record->page_count = tt_get(in, 2);
 	body_size = tt_get(in, 4);
-	placements_size = (size_t)record->page_count * TT_PLACEMENT_SIZE;
+	placements_size = (size_t)record->page_count * record->placement_size;
 	if (in->overrun || placements_size + body_size > tt_decoder_left(in)) {
 		return false;
 	}

@@ -2,11 +2,12 @@
 
 #include "store/recovery.h"
 
-#include "store/content_image.h"
 #include "store/segment_image.h"
 
 /* Entries visited in order in the time of one random memory access. */
 #define SEQUENTIAL_SPEED 8U
+/* And bytes of a checkpoint that are loaded. */
+#define LOADING_SPEED 32U
 
 static const struct tt_checkpoint_ref *
 chosen(const struct tt_recovery *recovery)
@@ -38,7 +39,7 @@ make_segments(void *arg)
 	for (uint64_t end = slice_end(recovery, count); recovery->steps.progress < end;
 	     recovery->steps.progress++) {
 		struct tt_segment *segment =
-			tt_table_ensure(&store->segments.table, recovery->steps.progress);
+			tt_sparse_ensure(&store->segments.table, recovery->steps.progress);
 
 		segment->index = recovery->steps.progress;
 	}
@@ -79,103 +80,163 @@ load_older_segments(struct tt_recovery *recovery, struct tt_decoder *in)
 	return true;
 }
 
+/* False if the record is malformed. */
 static bool
-load_record(struct tt_recovery *recovery)
+load_record(struct tt_recovery *recovery, struct tt_record record)
 {
-	struct tt_record record;
-
-	if (!tt_record_get(&recovery->records, &record) || record.page_count != 0) {
+	if (record.page_count != 0) {
 		return false;
 	}
 	switch (record.type) {
-	case TT_RECORD_CONTENTS:
-		return tt_contents_load(&recovery->store->contents, &record.body);
+	case TT_RECORD_RUNS:
+		return recovery->store->super.version == TT_FORMAT_VERSION &&
+		       tt_contents_load(recovery->store, &record.body);
 	case TT_RECORD_SEGMENTS:
 		return tt_segments_load(recovery->store, &record.body);
 	case TT_RECORD_OLDER_SEGMENTS:
 		return load_older_segments(recovery, &record.body);
 	default:
-		return recovery->store->client->is_saved(record.type) &&
+		return recovery->store->client->is_saved(recovery->store, record.type) &&
 		       tt_store_apply(recovery->store, &record);
 	}
 }
 
-/* The progress is twice the number of pieces taken, plus one while the next is being read. */
-static int
-read_pieces(struct tt_recovery *recovery)
+/* Starts reading the piece with this index. Pieces take turns with the checkpoint's buffers. */
+static bool
+read_piece(struct tt_recovery *recovery, uint32_t index)
 {
 	struct tt_store *store = recovery->store;
 	const struct tt_geometry *geometry = &store->super.geometry;
-	uint8_t *buffer = store->checkpoint.buffers[0];
-	uint32_t index = recovery->steps.progress / 2;
+
+	if (tt_piece_offset(geometry, 0, index) == 0 &&
+	    !claim_segment(store, TT_NEWER, recovery->next_segment)) {
+		return false;
+	}
+	tt_transfer_start(&store->checkpoint.transfers[index % TT_PIECE_BUFFERS], &store->media,
+			  TT_MEDIA_READ, tt_piece_offset(geometry, recovery->next_segment, index),
+			  store->checkpoint.buffers[index % TT_PIECE_BUFFERS],
+			  tt_piece_size(geometry));
+	return true;
+}
+
+/* Only the last piece of a segment says where the next is. */
+static bool
+read_ahead(struct tt_recovery *recovery)
+{
+	uint64_t taken = recovery->steps.progress;
+
+	for (; recovery->pieces_asked <
+		       spdk_min(taken + TT_PIECE_BUFFERS, chosen(recovery)->pieces) &&
+	       (recovery->pieces_asked == taken ||
+		tt_piece_offset(&recovery->store->super.geometry, 0, recovery->pieces_asked) != 0);
+	     recovery->pieces_asked++) {
+		if (!read_piece(recovery, recovery->pieces_asked)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Puts the next piece behind what is left of the last, since a record may span them. */
+static int
+take_piece(struct tt_recovery *recovery)
+{
+	struct tt_checkpoint *checkpoint = &recovery->store->checkpoint;
+	const struct tt_superblock *super = &recovery->store->super;
+	uint32_t index = recovery->steps.progress, slot = index % TT_PIECE_BUFFERS;
+	size_t left = tt_decoder_left(&recovery->records);
 	struct tt_piece_header header;
 
-	for (uint32_t work = 0; tt_decoder_left(&recovery->records) > 0; work += 128) {
-		if (work >= 2 * store->env->slice) {
-			return -EINPROGRESS;
-		}
-		if (!load_record(recovery)) {
-			return -EILSEQ;
-		}
-	}
-	if (index == chosen(recovery)->pieces) {
-		return 0;
-	}
-	if (recovery->steps.progress++ % 2 == 0) {
-		if (tt_piece_offset(geometry, 0, index) == 0 &&
-		    !claim_segment(store, TT_NEWER, recovery->next_segment)) {
-			return -EILSEQ;
-		}
-		tt_transfer_start(&recovery->transfer, &store->media, TT_MEDIA_READ,
-				  tt_piece_offset(geometry, recovery->next_segment, index), buffer,
-				  tt_piece_size(geometry));
+	if (checkpoint->transfers[slot].busy) {
 		return -EINPROGRESS;
 	}
-	if (recovery->transfer.status != 0 ||
-	    !tt_piece_parse(buffer, &store->super, chosen(recovery)->id, index, &header)) {
+	recovery->piece_offset = checkpoint->transfers[slot].io.offset;
+	if (left > TT_MAX_CHECKPOINT_RECORD || checkpoint->transfers[slot].status != 0 ||
+	    !tt_piece_parse(checkpoint->buffers[slot], super, chosen(recovery)->id, index,
+			    &header)) {
 		return -EILSEQ;
 	}
-	if (tt_piece_offset(geometry, 0, index + 1) == 0) {
+	if (tt_piece_offset(&super->geometry, 0, index + 1) == 0) {
 		recovery->next_segment = header.next_segment;
 	}
+	if (left > 0) {
+		memmove(checkpoint->records, recovery->records.next, left);
+	}
+	memcpy(checkpoint->records + left, checkpoint->buffers[slot] + TT_PIECE_HEADER_SIZE,
+	       header.size - TT_PIECE_HEADER_SIZE);
 	recovery->records =
-		tt_decoder(buffer + TT_PIECE_HEADER_SIZE, header.size - TT_PIECE_HEADER_SIZE);
+		tt_decoder(checkpoint->records, left + header.size - TT_PIECE_HEADER_SIZE);
+	recovery->steps.progress++;
 	return -EINPROGRESS;
+}
+
+/* The progress is the number of pieces taken. */
+static int
+read_pieces(struct tt_recovery *recovery)
+{
+	struct tt_decoder rest = recovery->records;
+	struct tt_record record;
+
+	if (!read_ahead(recovery)) {
+		return -EILSEQ;
+	}
+	for (uint64_t work = 0; tt_record_get(&rest, &record, recovery->store->super.version);
+	     recovery->records = rest) {
+		if (work >= recovery->store->env->slice) {
+			return -EINPROGRESS;
+		}
+		work += 1 + tt_decoder_left(&record.body) / LOADING_SPEED;
+		if (!load_record(recovery, record)) {
+			return -EILSEQ;
+		}
+	}
+	if (recovery->steps.progress < chosen(recovery)->pieces) {
+		return take_piece(recovery);
+	}
+	return tt_decoder_left(&recovery->records) == 0 ? 0 : -EILSEQ;
+}
+
+static bool
+is_reading(const struct tt_recovery *recovery)
+{
+	bool busy = false;
+
+	for (uint32_t slot = 0; slot < TT_PIECE_BUFFERS; slot++) {
+		busy |= recovery->store->checkpoint.transfers[slot].busy;
+	}
+	return busy;
 }
 
 static int
 load_checkpoint(void *arg)
 {
 	struct tt_recovery *recovery = arg;
-	int rc = recovery->transfer.busy ? -EINPROGRESS : read_pieces(recovery);
+	int rc = recovery->checkpoint_is_damaged ? -EILSEQ : read_pieces(recovery);
 
-	if (rc == -EILSEQ) {
-		recovery->checkpoint_is_damaged = true;
-		return tt_fail(recovery->error, rc,
+	recovery->store->checkpoint.work = 0;
+	if (rc != -EILSEQ) {
+		return rc;
+	}
+	recovery->checkpoint_is_damaged = true;
+	return is_reading(recovery) ?
+		       -EINPROGRESS :
+		       tt_fail(recovery->error, rc,
 			       "its store has no sound checkpoint: the one near byte %" PRIu64
 			       " is damaged or unreadable",
-			       recovery->transfer.io.offset);
-	}
-	recovery->store->checkpoint.work = 0;
-	return rc;
+			       recovery->piece_offset);
 }
 
 static int
-link_contents(void *arg)
+check_checkpoint(void *arg)
 {
 	struct tt_recovery *recovery = arg;
-	uint32_t count = recovery->store->contents.highest;
+	int rc = recovery->store->client->after_checkpoint(recovery->store);
 
-	for (uint64_t end = spdk_min(count, recovery->steps.progress + recovery->store->env->slice);
-	     recovery->steps.progress < end; recovery->steps.progress++) {
-		if (!tt_content_link(recovery->store, recovery->steps.progress + 1)) {
-			recovery->checkpoint_is_damaged = true;
-			return tt_fail(
-				recovery->error, -EILSEQ,
-				"its store's index has a delta without its pack or its reference");
-		}
+	if (rc == -EILSEQ) {
+		recovery->checkpoint_is_damaged = true;
+		return tt_fail(recovery->error, rc, "its store's checkpoint contradicts itself");
 	}
-	return recovery->steps.progress < count ? -EINPROGRESS : 0;
+	return rc;
 }
 
 static int
@@ -204,11 +265,11 @@ replay(void *arg)
 	int rc = 0;
 
 	while (rc == 0) {
-		if (store->checkpoint.work >= end_work || store->client->catch_up(store)) {
+		if (store->checkpoint.work >= end_work) {
 			return -EINPROGRESS;
 		}
 		if (tt_decoder_left(&recovery->records) > 0) {
-			if (!tt_record_get(&recovery->records, &record) ||
+			if (!tt_record_get(&recovery->records, &record, store->super.version) ||
 			    !tt_store_apply(store, &record)) {
 				rc = -EILSEQ;
 			}
@@ -220,7 +281,6 @@ replay(void *arg)
 					   &recovery->records);
 			if (rc == 0) {
 				recovery->position += tt_frame_blocks(&header);
-				store->client->prefetch(store, recovery->records);
 			}
 			end_work--;
 		}
@@ -253,48 +313,65 @@ survey_rest(void *arg)
 	return rc;
 }
 
-/*
- * If anything else has taken a content's page, its whole segment was reused, perhaps by frames that
- * are lost, and reads of it must fail. The checkpoint can reveal that too, since its locations may
- * be newer than its cut.
- */
-static bool
-settle_salvaged(struct tt_recovery *recovery, uint32_t id)
-{
-	struct tt_store *store = recovery->store;
-	uint32_t location = tt_content_location(&store->contents, id);
-	struct tt_segment *segment;
-
-	if (!tt_is_referenced(tt_refcounts(&store->contents, id)) ||
-	    !tt_location_is_valid(store, location)) {
-		return tt_content_settle(store, id);
-	}
-	segment = tt_segment_of(&store->segments, location);
-	segment->is_reused |= segment->state == TT_SEGMENT_CHECKPOINT ||
-			      tt_bit(store->bitmaps.needed, location) ||
-			      tt_survey_saw(&recovery->survey, location);
-	return segment->is_reused || tt_content_settle(store, id);
-}
-
-/* From the top down, so that the lowest free ids are used first. */
 static int
-settle_contents(void *arg)
+finish_replay(void *arg)
 {
 	struct tt_recovery *recovery = arg;
-	uint32_t count = recovery->store->contents.highest;
+	int rc = recovery->store->client->after_replay(recovery->store);
 
-	for (uint64_t end = slice_end(recovery, count); recovery->steps.progress < end;
-	     recovery->steps.progress++) {
-		uint32_t id = count - recovery->steps.progress;
+	if (rc == -EILSEQ) {
+		recovery->checkpoint_is_damaged = recovery->mode == TT_LOAD_SALVAGE;
+		return tt_fail(recovery->error, rc, "its store's index contradicts itself");
+	}
+	return rc;
+}
 
-		if (!(recovery->store->salvaged ? settle_salvaged(recovery, id) :
-						  tt_content_settle(recovery->store, id))) {
-			recovery->checkpoint_is_damaged = recovery->mode == TT_LOAD_SALVAGE;
-			return tt_fail(recovery->error, -EILSEQ,
-				       "its store's index puts a page where none can be");
+/*
+ * In a salvaged store, once a page has been taken by anything else, its whole segment was used
+ * again, perhaps by frames that are lost.
+ */
+static bool
+charge_run(struct tt_recovery *recovery, const struct tt_run *run)
+{
+	struct tt_store *store = recovery->store;
+	struct tt_segment *segment = tt_segment_of(&store->segments, run->location);
+	bool is_free = true;
+
+	for (uint32_t index = 0; index < run->count; index += 64) {
+		uint64_t held = tt_run_held(run, index);
+
+		is_free &= tt_segments_charge(store, run->location + index, held);
+		for (; store->salvaged && held != 0; held &= held - 1) {
+			is_free &= !tt_survey_saw(&recovery->survey,
+						  run->location + index + __builtin_ctzll(held));
 		}
 	}
-	return recovery->steps.progress < count ? -EINPROGRESS : 0;
+	segment->is_reused |= !is_free;
+	return is_free || store->salvaged;
+}
+
+static int
+charge_contents(void *arg)
+{
+	struct tt_recovery *recovery = arg;
+	const struct tt_run *run;
+
+	for (uint32_t work = 0; (run = tt_contents_from(&recovery->store->contents,
+							&recovery->steps.progress)) != NULL;
+	     recovery->steps.progress++) {
+		if (work >= recovery->store->env->slice) {
+			return -EINPROGRESS;
+		}
+		for (; run != NULL; run = run->next) {
+			work += 1 + run->count / 256;
+			if (!charge_run(recovery, run)) {
+				recovery->checkpoint_is_damaged = recovery->mode == TT_LOAD_SALVAGE;
+				return tt_fail(recovery->error, -EILSEQ,
+					       "its store's index puts a page where none can be");
+			}
+		}
+	}
+	return 0;
 }
 
 static int
@@ -405,11 +482,12 @@ static const struct tt_step g_steps[] = {
 	TT_STEP_WITH_CLEAN_UP(allocate, free_buffers),
 	TT_STEP(make_segments),
 	TT_STEP(load_checkpoint),
-	TT_STEP(link_contents),
+	TT_STEP(check_checkpoint),
 	TT_STEP(find_end),
 	TT_STEP(replay),
 	TT_STEP(survey_rest),
-	TT_STEP(settle_contents),
+	TT_STEP(finish_replay),
+	TT_STEP(charge_contents),
 	TT_STEP(sort_segments),
 	TT_STEP(begin_load),
 	{0},

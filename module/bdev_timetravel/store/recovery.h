@@ -31,7 +31,9 @@ struct tt_recovery {
 	/* The failure was in that checkpoint, so the other is worth a try. */
 	bool checkpoint_is_damaged;
 
-	struct tt_transfer transfer;
+	/* How many pieces have been asked for, and where the last that was taken is. */
+	uint32_t pieces_asked;
+	uint64_t piece_offset;
 	uint32_t next_segment;
 	/* What is left to apply of the current piece or frame. */
 	struct tt_decoder records;

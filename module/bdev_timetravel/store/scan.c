@@ -4,9 +4,9 @@
 
 #include "store/store.h"
 
-#define WINDOW_BLOCKS 64U
+#define WINDOW_BLOCKS 256U
 #define PAGES_SIZE (256 * TT_KIB)
-#define MAX_PLACEMENTS (TT_FRAME_SIZE / TT_PLACEMENT_SIZE)
+#define MAX_PLACEMENTS (TT_FRAME_SIZE / TT_FORMAT1_PLACEMENT_SIZE)
 
 int
 tt_scan_init(struct tt_scan *scan, struct tt_store *store, uint64_t start)
@@ -132,11 +132,11 @@ collect_placements(struct tt_scan *scan)
 	}
 	scan->placement_count = scan->checked = 0;
 	while (tt_decoder_left(&records) > 0) {
-		if (!tt_record_get(&records, &record)) {
+		if (!tt_record_get(&records, &record, scan->store->super.version)) {
 			return -EILSEQ;
 		}
 		for (uint32_t i = 0; i < record.page_count; i++) {
-			struct tt_placement placement = tt_placement_get(record.placements, i);
+			struct tt_placement placement = tt_record_placement(&record, i);
 
 			if (!tt_location_is_valid(scan->store, placement.location)) {
 				return -EILSEQ;

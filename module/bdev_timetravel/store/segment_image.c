@@ -10,8 +10,7 @@ tt_segments_save(const struct tt_store *store, uint32_t *next, struct tt_encoder
 	uint8_t *header = tt_record_begin(out);
 
 	tt_put(out, *next, 4);
-	for (; *next < store->segments.end && tt_encoder_room(out) >= TT_SAVED_SEGMENT_BYTES;
-	     ++*next) {
+	for (; *next < store->segments.end && out->next - header < TT_BLOCK_SIZE; ++*next) {
 		const struct tt_segment *segment = tt_segment(&store->segments, *next);
 
 		tt_put(out, segment->erases, 4);
@@ -43,7 +42,7 @@ tt_segments_load(struct tt_store *store, struct tt_decoder *in)
 }
 
 void
-tt_segments_replay(struct tt_store *store, uint32_t location, bool places)
+tt_segments_replay(struct tt_store *store, uint64_t location, bool places)
 {
 	if (!tt_location_is_valid(store, location)) {
 		return;

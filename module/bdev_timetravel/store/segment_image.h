@@ -14,6 +14,6 @@ void tt_segments_save(const struct tt_store *store, uint32_t *next, struct tt_en
 bool tt_segments_load(struct tt_store *store, struct tt_decoder *in);
 
 /* For each page that a replayed record places, and each that it frees. */
-void tt_segments_replay(struct tt_store *store, uint32_t location, bool places);
+void tt_segments_replay(struct tt_store *store, uint64_t location, bool places);
 
 #endif

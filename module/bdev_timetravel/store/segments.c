@@ -25,7 +25,7 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 		(struct tt_segments){.pages_each = geometry->segment_size / geometry->page_size};
 	segments->page_shift = spdk_u32log2(segments->pages_each);
 	segments->end = geometry->end_segment;
-	tt_table_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
+	tt_sparse_init(&segments->table, sizeof(struct tt_segment), UINT32_MAX);
 
 	for (uint32_t i = 0; i < TT_MAX_CHANNELS; i++) {
 		TAILQ_INIT(&segments->channels[i].unsafe);
@@ -35,20 +35,21 @@ tt_segments_init(struct tt_segments *segments, const struct tt_geometry *geometr
 	}
 	TAILQ_INIT(&segments->partly_free);
 	TAILQ_INIT(&segments->dying);
-	segments->stranded = tt_must_map(TT_LOCATION_BITMAP_SIZE);
+	segments->bitmap_size = tt_geometry_bitmap_size(geometry);
+	segments->stranded = tt_must_map(segments->bitmap_size);
 }
 
 void
 tt_segments_fini(struct tt_segments *segments)
 {
-	tt_table_fini(&segments->table);
-	munmap(segments->stranded, TT_LOCATION_BITMAP_SIZE);
+	tt_sparse_fini(&segments->table);
+	munmap(segments->stranded, segments->bitmap_size);
 }
 
 bool
-tt_location_is_valid(const struct tt_store *store, uint32_t location)
+tt_location_is_valid(const struct tt_store *store, uint64_t location)
 {
-	uint32_t index = location >> store->segments.page_shift;
+	uint64_t index = location >> store->segments.page_shift;
 
 	return index >= store->super.geometry.first_segment && index < store->segments.end;
 }
@@ -93,7 +94,7 @@ room_in(const struct tt_segments *segments, const struct tt_segment *segment)
 static void
 advance_to(struct tt_segments *segments, struct tt_segment *segment, uint32_t page)
 {
-	uint32_t start = tt_segment_start(segments, segment);
+	uint64_t start = tt_segment_start(segments, segment);
 
 	for (; segment->stranded > 0; segment->written++) {
 		if (tt_bit(segments->stranded, start + segment->written)) {
@@ -136,6 +137,7 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 	} else if (state == TT_SEGMENT_FREE) {
 		assert(segment->used <= segment->stranded);
 		segment->written = 0;
+		segment->next_id = 0;
 		if (segment->is_scrubbed) {
 			state = TT_SEGMENT_DYING;
 			segment->emptied_at = 0;
@@ -146,6 +148,8 @@ tt_segment_set_state(struct tt_store *store, struct tt_segment *segment,
 			segment->has_bad_page = false;
 		}
 	}
+	segments->ever_used += state != TT_SEGMENT_FREE && (segment->state == TT_SEGMENT_FREE ||
+							    segment->state == TT_SEGMENT_UNSORTED);
 	segment->state = state;
 	segments->free_count += state == TT_SEGMENT_FREE;
 	segments->dying_count += state == TT_SEGMENT_DYING;
@@ -249,6 +253,14 @@ tt_segments_room(const struct tt_store *store, enum tt_stream stream)
 	return room + spdk_max(whole, 0) * segments->pages_each;
 }
 
+bool
+tt_segments_can_spare(const struct tt_store *store, enum tt_stream stream, uint32_t pages)
+{
+	return room_in(&store->segments, store->segments.open[stream]) +
+		       spdk_max(spare_pages(store), 0) >=
+	       pages;
+}
+
 /* These are used first, so that the whole ones are left for checkpoints. NULL if there is none. */
 static struct tt_segment *
 open_partly_free(struct tt_store *store)
@@ -306,11 +318,11 @@ close_point(struct tt_store *store, struct tt_segment **point)
 	*point = NULL;
 }
 
-static uint32_t
+static uint64_t
 append(struct tt_store *store, struct tt_segment **point, uint32_t count, enum tt_stream stream)
 {
 	struct tt_segment *segment = *point;
-	uint32_t location = tt_segment_start(&store->segments, segment) + segment->written;
+	uint64_t location = tt_segment_start(&store->segments, segment) + segment->written;
 
 	assert(count <= room_in(&store->segments, segment) &&
 	       (count == 1 || segment->stranded == 0));
@@ -342,7 +354,7 @@ tt_segments_rotate(struct tt_store *store)
 	}
 }
 
-static uint32_t
+static uint64_t
 allocate_for_guest(struct tt_store *store, uint32_t wanted)
 {
 	struct tt_segments *segments = &store->segments;
@@ -374,7 +386,7 @@ allocate_for_guest(struct tt_store *store, uint32_t wanted)
 	return append(store, &channel->open, 1, TT_STREAM_GUEST);
 }
 
-uint32_t
+uint64_t
 tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t channel)
 {
 	struct tt_segment **open = store->segments.open;
@@ -396,8 +408,8 @@ tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t cha
 	return append(store, &open[stream], 1, stream);
 }
 
-uint32_t
-tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t count)
+uint64_t
+tt_segments_allocate_retry(struct tt_store *store, uint64_t failed, uint32_t count)
 {
 	struct tt_segments *segments = &store->segments;
 	struct tt_segment **point = &segments->open[TT_STREAM_RETRY];
@@ -454,7 +466,7 @@ tt_segments_next_free(struct tt_store *store, uint32_t channel, struct tt_segmen
 }
 
 void
-tt_segments_release(struct tt_store *store, uint32_t location)
+tt_segments_release(struct tt_store *store, uint64_t location)
 {
 	struct tt_segments *segments = &store->segments;
 	struct tt_segment *segment = tt_segment_of(segments, location);
@@ -478,7 +490,8 @@ tt_segments_possible_end(const struct tt_store *store)
 {
 	uint64_t whole = store->env->media->size / store->super.geometry.segment_size;
 
-	return spdk_max(spdk_min(whole, UINT32_MAX >> store->segments.page_shift),
+	return spdk_max(spdk_min(whole, tt_geometry_max_pages(&store->super.geometry) >>
+						store->segments.page_shift),
 			store->super.geometry.end_segment);
 }
 
@@ -495,7 +508,7 @@ add_grown(struct tt_store *store)
 	}
 
 	for (; segments->end < end; segments->end++) {
-		struct tt_segment *segment = tt_table_ensure(&segments->table, segments->end);
+		struct tt_segment *segment = tt_sparse_ensure(&segments->table, segments->end);
 
 		segment->index = segments->end;
 		tt_segment_set_state(store, segment, TT_SEGMENT_FREE);
@@ -524,18 +537,25 @@ tt_segments_poll(struct tt_store *store)
 }
 
 bool
-tt_segments_charge(struct tt_store *store, uint32_t location)
+tt_segments_charge(struct tt_store *store, uint64_t location, uint64_t pages)
 {
-	struct tt_segment *segment;
+	struct tt_segment *segment = tt_segment_of(&store->segments, location);
+	uint64_t *word = &store->bitmaps.needed[location / 64], shift = location % 64;
+	uint64_t low = pages << shift, high = shift == 0 ? 0 : pages >> (64 - shift);
 
-	if (!tt_location_is_valid(store, location)) {
+	if (pages == 0) {
+		return true;
+	}
+	if (segment->state != TT_SEGMENT_UNSORTED || (word[0] & low) != 0 ||
+	    (word[1] & high) != 0) {
 		return false;
 	}
-	segment = tt_segment_of(&store->segments, location);
-	segment->used++;
-	tt_bit_set(store->bitmaps.needed, location, true);
-	segment->written = spdk_max(segment->written, location % store->segments.pages_each + 1);
-	return segment->state == TT_SEGMENT_UNSORTED && segment->used <= segment->written;
+	word[0] |= low;
+	word[1] |= high;
+	segment->used += __builtin_popcountll(pages);
+	segment->written = spdk_max(segment->written, location % store->segments.pages_each + 64 -
+							      __builtin_clzll(pages));
+	return true;
 }
 
 /*

@@ -39,7 +39,7 @@
 #define TT_STORE_SEGMENTS_H
 
 #include "store/geometry.h"
-#include "util/table.h"
+#include "util/sparse.h"
 
 #include "spdk/tree.h"
 
@@ -70,6 +70,8 @@ enum tt_stream {
 	TT_STREAM_PAST,
 	/* Packs, in the order in which they expire. */
 	TT_STREAM_PACKED,
+	/* Blocks of the index, most of which are soon replaced. */
+	TT_STREAM_INDEX,
 	/* What wear levelling moves. It goes to the most worn segments. */
 	TT_STREAM_COLD,
 	TT_STREAM_RETRY,
@@ -105,9 +107,11 @@ struct tt_segment {
 	uint32_t reader_side;
 	/* When dying: how many of those counts have been seen empty. */
 	uint32_t drained;
-	/* The cleaner's batches that have read from it, and are not in the journal yet. */
+	/* Not 0 while the cleaner has any batch from it. */
 	uint32_t batches;
-	uint32_t victim_slot;
+	/* The id for the next new content that is appended to it; and the runs that lie in it. */
+	uint64_t next_id;
+	LIST_HEAD(, tt_run) runs;
 	uint32_t erases;
 	enum tt_segment_state state;
 	/* What was last appended to it. */
@@ -163,7 +167,7 @@ struct tt_channel {
 };
 
 struct tt_segments {
-	struct tt_table table;
+	struct tt_sparse table;
 	uint32_t page_shift;
 	uint32_t pages_each;
 
@@ -185,9 +189,13 @@ struct tt_segments {
 	/* The pages that can be written in those, and a bit for each location that is stranded. */
 	uint64_t partly_free_room;
 	uint64_t *stranded;
+	size_t bitmap_size;
 	struct tt_segment_list dying;
 	uint32_t free_count;
 	uint32_t dying_count;
+	/* How many have held anything at the load, or have been opened since. It may count one
+	 * twice. */
+	uint64_t ever_used;
 	/* Segments from here to the geometry's end are new, and not in use yet. */
 	uint32_t end;
 };
@@ -198,20 +206,20 @@ void tt_segments_fini(struct tt_segments *segments);
 static inline struct tt_segment *
 tt_segment(const struct tt_segments *segments, uint32_t index)
 {
-	return tt_table_at(&segments->table, index);
+	return tt_sparse_at(&segments->table, index);
 }
 
 static inline struct tt_segment *
-tt_segment_of(const struct tt_segments *segments, uint32_t location)
+tt_segment_of(const struct tt_segments *segments, uint64_t location)
 {
 	return tt_segment(segments, location >> segments->page_shift);
 }
 
 /* Its first location. */
-static inline uint32_t
+static inline uint64_t
 tt_segment_start(const struct tt_segments *segments, const struct tt_segment *segment)
 {
-	return segment->index << segments->page_shift;
+	return (uint64_t)segment->index << segments->page_shift;
 }
 
 /* Polled, with *drained starting at 0, until the reads that were under way then have ended. */
@@ -219,7 +227,7 @@ bool tt_segment_has_drained(struct tt_segment *segment, uint32_t *drained);
 
 struct tt_channel *tt_channel_of(struct tt_store *store, const struct tt_segment *segment);
 
-bool tt_location_is_valid(const struct tt_store *store, uint32_t location);
+bool tt_location_is_valid(const struct tt_store *store, uint64_t location);
 
 /* The pages that contents and checkpoints may share, with write points and cleaning set aside. */
 uint64_t tt_segments_capacity(const struct tt_store *store);
@@ -231,12 +239,14 @@ bool tt_segments_are_short_of_whole(const struct tt_store *store);
 
 /* How many pages tt_segments_allocate() can give this stream now. */
 uint64_t tt_segments_room(const struct tt_store *store, enum tt_stream stream);
+/* For a stream other than the guests': whether it can have so many without touching the reserve. */
+bool tt_segments_can_spare(const struct tt_store *store, enum tt_stream stream, uint32_t pages);
 
 /* Between guest requests: passes to the next channel if this one has had its share. */
 void tt_segments_rotate(struct tt_store *store);
 
 /* For the guests' stream, a channel can be asked for: its number plus one, or else 0. */
-uint32_t tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t channel);
+uint64_t tt_segments_allocate(struct tt_store *store, enum tt_stream stream, uint32_t channel);
 
 /* Leaves an open segment's pages before this one unwritten, unless cleaning needs them. */
 void tt_segments_skip(struct tt_store *store, struct tt_segment *segment, uint32_t end);
@@ -246,9 +256,9 @@ struct tt_segment *tt_segments_next_free(struct tt_store *store, uint32_t channe
 					 struct tt_segment *segment);
 
 /* Adjacent pages away from a location that failed, or 0. */
-uint32_t tt_segments_allocate_retry(struct tt_store *store, uint32_t failed, uint32_t count);
+uint64_t tt_segments_allocate_retry(struct tt_store *store, uint64_t failed, uint32_t count);
 
-void tt_segments_release(struct tt_store *store, uint32_t location);
+void tt_segments_release(struct tt_store *store, uint64_t location);
 
 /* A whole segment for a checkpoint, or NULL. */
 struct tt_segment *tt_segments_take(struct tt_store *store);
@@ -268,8 +278,11 @@ uint32_t tt_segments_possible_end(const struct tt_store *store);
 /* Frees the dying segments that are safe to reuse, and adds those of a base that has grown. */
 bool tt_segments_poll(struct tt_store *store);
 
-/* Loading: charge each content's page, then sort each segment. */
-bool tt_segments_charge(struct tt_store *store, uint32_t location);
+/*
+ * Loading: charge the pages that hold contents, and then sort each segment. `pages` has a bit for
+ * each of the 64 locations from this one on. False if any is already taken.
+ */
+bool tt_segments_charge(struct tt_store *store, uint64_t location, uint64_t pages);
 void tt_segments_sort(struct tt_store *store, struct tt_segment *segment);
 
 #endif

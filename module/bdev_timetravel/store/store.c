@@ -2,8 +2,6 @@
 
 #include "store/store.h"
 
-#include "store/pack.h"
-
 static void
 submit_counted(struct tt_media *media, struct tt_media_io *io)
 {
@@ -26,10 +24,10 @@ tt_store_init(struct tt_store *store, struct tt_env *env, const struct tt_store_
 	store->super = *super;
 	store->replaying = true;
 	store->now = env->monotonic_clock(env);
-	tt_contents_init(&store->contents);
-	tt_page_bitmaps_init(&store->bitmaps);
-	tt_suspects_init(&store->suspects);
+	tt_page_bitmaps_init(&store->bitmaps, tt_geometry_bitmap_size(&super->geometry));
+	tt_suspects_init(&store->suspects, tt_geometry_bitmap_size(&super->geometry));
 	tt_segments_init(&store->segments, &super->geometry);
+	tt_contents_init(store);
 
 	store->super_writer.block = env->alloc_buffer(env, TT_BLOCK_SIZE);
 	if (store->super_writer.block == NULL || tt_journal_init(store) != 0 ||
@@ -74,17 +72,19 @@ bool
 tt_store_apply(struct tt_store *store, struct tt_record *record)
 {
 	store->checkpoint.work += 1 + record->page_count;
-	if (record->page_count > TT_MAX_IO_PAGES || !tt_contents_place(store, record)) {
+	if (record->page_count > TT_MAX_IO_PAGES) {
 		return false;
 	}
-
-	if (record->type == TT_RECORD_MOVE || record->type == TT_RECORD_UNPACK) {
+	if (store->super.version < TT_FORMAT_VERSION) {
+		return store->client->apply(store, record);
+	}
+	if (!tt_contents_place(store, record)) {
+		return false;
+	}
+	if (record->type == TT_RECORD_MOVE) {
 		return tt_decoder_done(&record->body);
 	}
-	if (record->type == TT_RECORD_PACK) {
-		return tt_packs_apply(store, record);
-	}
-	return record->type >= TT_RECORD_FIRST_CLIENT && store->client->apply(store, record);
+	return record->type >= TT_RECORD_STAGE && store->client->apply(store, record);
 }
 
 bool
@@ -149,7 +149,7 @@ is_quiet(const struct tt_store *store)
 	bool busy = store->journal.in_flight > 0 || store->journal.flush.busy;
 
 	for (uint32_t i = 0; i < TT_CLEANER_BATCHES; i++) {
-		busy |= store->cleaner.batches[i].transfer.busy;
+		busy |= store->cleaner.batches[i].stretch.transfer.busy;
 	}
 	for (uint32_t i = 0; i < TT_PIECE_BUFFERS; i++) {
 		busy |= store->checkpoint.transfers[i].busy;

@@ -17,18 +17,19 @@
 #include "store/pauses.h"
 #include "store/suspects.h"
 #include "store/wear.h"
+#include "util/gate.h"
 
-/* The layer above. */
+/* The layer above. For a store of an older format, it applies the store's own records too. */
 struct tt_store_client {
 	/* False if the record is malformed or contradicts the tables. */
 	bool (*apply)(struct tt_store *store, struct tt_record *record);
-	/* In a replay: these records come next, so their cache misses can overlap. */
-	void (*prefetch)(struct tt_store *store, struct tt_decoder records);
-	/* In a replay: does a slice of what the last record left to do. False if there was none. */
-	bool (*catch_up)(struct tt_store *store);
-	/* Whether a checkpoint may hold this type. Half loaded tables cannot take any other. */
-	bool (*is_saved)(uint16_t type);
-	/* Adds at most one record to a checkpoint. True after the last. */
+	/* Whether a checkpoint may hold this type. */
+	bool (*is_saved)(const struct tt_store *store, uint16_t type);
+	/* Polled in a load. Each returns -EINPROGRESS, 0, or -EILSEQ if the tables make no sense.
+	 */
+	int (*after_checkpoint)(struct tt_store *store);
+	int (*after_replay)(struct tt_store *store);
+	/* Adds a few records to a checkpoint. True after the last. */
 	bool (*save)(struct tt_store *store, struct tt_encoder *out);
 };
 
@@ -43,6 +44,8 @@ struct tt_store {
 	bool super_changed;
 	bool super_writing;
 
+	/* Other threads pass it to look at runs, and at the live maps. */
+	struct tt_gate gate;
 	struct tt_contents contents;
 	struct tt_segments segments;
 	struct tt_journal journal;

@@ -15,7 +15,7 @@ tt_superblock_encode(const struct tt_superblock *super, void *block)
 
 	memset(block, 0, TT_BLOCK_SIZE);
 	out.next += TT_SEAL_SIZE;
-	tt_put(&out, TT_FORMAT_VERSION, 4);
+	tt_put(&out, super->version, 4);
 	tt_put(&out, super->features, 8);
 	tt_put_bytes(&out, &super->uuid, sizeof(super->uuid));
 	tt_put(&out, super->generation, 8);
@@ -67,7 +67,7 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 		return -EILSEQ;
 	}
 	in.next += TT_SEAL_SIZE;
-	version = tt_get(&in, 4);
+	version = super->version = tt_get(&in, 4);
 	super->features = tt_get(&in, 8);
 	if (version > TT_FORMAT_VERSION ||
 	    (super->features & ~(uint64_t)TT_FEATURE_DAMAGE_ALERTS) != 0) {
@@ -107,7 +107,7 @@ decode(struct tt_superblock *super, const void *block, struct tt_error *error)
 			       "release reads version %u. Upgrade bdev_timetravel",
 			       layout, TT_CHECKPOINT_LAYOUT);
 	}
-	if (in.overrun || version == 0 || !tt_geometry_is_valid(geometry) ||
+	if (in.overrun || version == 0 || layout != version || !tt_geometry_is_valid(geometry) ||
 	    !positions_are_ordered(super)) {
 		return -EILSEQ;
 	}

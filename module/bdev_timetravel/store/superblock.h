@@ -13,8 +13,9 @@
 
 #include "spdk/uuid.h"
 
-#define TT_FORMAT_VERSION 1U
-#define TT_CHECKPOINT_LAYOUT 1U
+/* A checkpoint's layout has the number of the format that brought it. */
+#define TT_FORMAT_VERSION 2U
+#define TT_CHECKPOINT_LAYOUT 2U
 /*
  * Set before the first damage alert is saved, so that an older release refuses the store as too
  * new, and not as damaged.
@@ -48,6 +49,7 @@ struct tt_checkpoint_ref {
 
 struct tt_superblock {
 	struct spdk_uuid uuid;
+	uint32_t version;
 	uint64_t generation;
 	uint64_t features;
 	struct tt_geometry geometry;

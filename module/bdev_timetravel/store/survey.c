@@ -10,13 +10,13 @@ void
 tt_survey_init(struct tt_survey *survey)
 {
 	*survey = (struct tt_survey){0};
-	tt_table_init(&survey->rewritten, sizeof(uint64_t), (UINT64_C(1) << 32) / WORD_BITS);
+	tt_sparse_init(&survey->rewritten, sizeof(uint64_t), (UINT64_C(1) << 41) / WORD_BITS);
 }
 
 void
 tt_survey_fini(struct tt_survey *survey)
 {
-	tt_table_fini(&survey->rewritten);
+	tt_sparse_fini(&survey->rewritten);
 }
 
 void
@@ -31,13 +31,13 @@ note_placements(struct tt_survey *survey, const struct tt_store *store, struct t
 {
 	struct tt_record record;
 
-	while (tt_record_get(records, &record)) {
+	while (tt_record_get(records, &record, store->super.version)) {
 		for (uint32_t i = 0; i < record.page_count; i++) {
-			uint32_t location = tt_placement_get(record.placements, i).location;
+			uint64_t location = tt_record_placement(&record, i).location;
 
 			if (tt_location_is_valid(store, location)) {
 				tt_bit_set(
-					tt_table_ensure(&survey->rewritten, location / WORD_BITS),
+					tt_sparse_ensure(&survey->rewritten, location / WORD_BITS),
 					location % WORD_BITS, true);
 			}
 		}
@@ -67,9 +67,9 @@ tt_survey_poll(struct tt_survey *survey, struct tt_scan *scan)
 }
 
 bool
-tt_survey_saw(const struct tt_survey *survey, uint32_t location)
+tt_survey_saw(const struct tt_survey *survey, uint64_t location)
 {
-	const uint64_t *word = tt_table_find(&survey->rewritten, location / WORD_BITS);
+	const uint64_t *word = tt_sparse_find(&survey->rewritten, location / WORD_BITS);
 
 	return word != NULL && tt_bit(word, location % WORD_BITS);
 }

@@ -10,7 +10,7 @@
 #define TT_STORE_SURVEY_H
 
 #include "store/scan.h"
-#include "util/table.h"
+#include "util/sparse.h"
 
 struct tt_survey {
 	uint64_t position;
@@ -18,7 +18,7 @@ struct tt_survey {
 	/* The highest mark in any frame. */
 	uint64_t mark;
 	/* A bit for each location. */
-	struct tt_table rewritten;
+	struct tt_sparse rewritten;
 };
 
 void tt_survey_init(struct tt_survey *survey);
@@ -30,6 +30,6 @@ void tt_survey_start(struct tt_survey *survey, const struct tt_geometry *geometr
 /* -EINPROGRESS until it is done. What is damaged or unreadable is passed over. */
 int tt_survey_poll(struct tt_survey *survey, struct tt_scan *scan);
 
-bool tt_survey_saw(const struct tt_survey *survey, uint32_t location);
+bool tt_survey_saw(const struct tt_survey *survey, uint64_t location);
 
 #endif

@@ -17,23 +17,24 @@ struct tt_store;
 struct tt_suspects {
 	/* A bit for each location. */
 	uint64_t *bits;
+	/* Likewise, for those that failed by themselves, and not only with their neighbours. */
+	uint64_t *singled_out;
+	size_t size;
 	uint64_t read_errors;
-	/* A page has been reported that was not a suspect before. */
+	/* A page has been reported that was not a suspect, or not singled out, before. */
 	bool has_news;
 	struct tt_log_limit log_limit;
 };
 
-void tt_suspects_init(struct tt_suspects *suspects);
+void tt_suspects_init(struct tt_suspects *suspects, size_t size);
 void tt_suspects_fini(struct tt_suspects *suspects);
 
 /* `what` completes "the page at byte N of the base ...". */
-void tt_suspects_report(struct tt_store *store, uint32_t location, uint32_t count,
+void tt_suspects_report(struct tt_store *store, uint64_t location, uint32_t count,
 			const char *what);
 /* The page has been read well, or is being written again. */
-void tt_suspects_acquit(struct tt_suspects *suspects, uint32_t location);
+void tt_suspects_acquit(struct tt_suspects *suspects, uint64_t location);
 
-/* On the owner thread. For a delta, these cover its pack and its whole chain of references. */
-bool tt_content_is_suspect(const struct tt_store *store, uint32_t id);
-void tt_content_acquit(struct tt_store *store, uint32_t id);
+bool tt_is_suspect(const struct tt_suspects *suspects, uint64_t location);
 
 #endif

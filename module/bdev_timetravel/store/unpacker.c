@@ -28,30 +28,28 @@ tt_unpacker_fini(struct tt_unpacker *unpacker, struct tt_store *store)
 	store->env->free_buffer(store->env, unpacker->buffer);
 }
 
-uint32_t
-tt_unpacker_add(struct tt_fetch *fetch, uint32_t content, void *buffer)
+bool
+tt_fetch_add_recipe(struct tt_fetch *fetch, const struct tt_recipe *recipe, void *buffer)
 {
-	const struct tt_contents *contents = &fetch->store->contents;
 	struct tt_unpacker *unpacker = fetch->unpacker;
 
-	/* A chain that a damaged journal made too long is cut short here, and fails its CRC. */
-	for (uint32_t i = 0; i <= TT_MAX_CHAIN && content != TT_ZERO_CONTENT; i++) {
-		const struct tt_content *entry = tt_content(contents, content);
+	for (uint32_t i = 0; i < recipe->slot_count; i++) {
 		struct tt_unpack_step *step = &unpacker->steps[unpacker->step_count];
 
-		if (tt_refcounts(contents, content).form != TT_PACKED) {
-			return content;
-		}
 		assert(unpacker->step_count < unpacker->max_steps);
+		*step = (struct tt_unpack_step){
+			.pack.buffer = buffer, .slot = recipe->slots[i], .is_first = i == 0};
+		if (!tt_fetch_pin(fetch->store, step->slot.pack, step->slot.pack_crc,
+				  &step->pack)) {
+			return false;
+		}
 		unpacker->step_count++;
-		*step = (struct tt_unpack_step){.pack.buffer = buffer,
-						.content = content,
-						.reference = entry->reference,
-						.is_first = i == 0};
-		tt_fetch_pin(fetch->store, entry->pack, &step->pack);
-		content = entry->reference;
 	}
-	return TT_ZERO_CONTENT;
+	if (recipe->raw == 0) {
+		memset(buffer, 0, fetch->store->super.geometry.page_size);
+		return true;
+	}
+	return tt_fetch_add(fetch, recipe->raw, recipe->raw_crc, buffer);
 }
 
 void
@@ -66,23 +64,19 @@ static bool
 decode(const struct tt_unpacker *unpacker, struct tt_unpack_step *step, const void *pack,
        uint32_t page_size)
 {
-	struct tt_decoder in = tt_decoder(pack, page_size);
 	struct tt_slot slot;
 
-	while (tt_slot_get(&in, &slot)) {
-		if (slot.content == step->content && slot.reference == step->reference) {
-			step->crc = slot.crc;
-			return tt_slot_decode(&slot, step->pack.buffer,
-					      unpacker->buffer +
-						      (size_t)unpacker->wave_pages * page_size,
-					      page_size);
-		}
+	if (!tt_slot_find(pack, page_size, &step->slot, &slot)) {
+		return false;
 	}
-	return false;
+	step->crc = slot.crc;
+	return tt_slot_decode(&slot, step->pack.buffer,
+			      unpacker->buffer + (size_t)unpacker->wave_pages * page_size,
+			      page_size);
 }
 
 static void
-apply_pack(struct tt_fetch *fetch, uint32_t location, const void *pack)
+apply_pack(struct tt_fetch *fetch, uint64_t location, const void *pack)
 {
 	const struct tt_unpacker *unpacker = fetch->unpacker;
 	uint32_t page_size = fetch->store->super.geometry.page_size, crc = tt_crc(pack, page_size);
@@ -102,7 +96,7 @@ static void
 pack_read(struct tt_media_io *io, int status)
 {
 	struct tt_fetch *fetch = io->ctx;
-	uint32_t location = io->offset / io->length;
+	uint64_t location = io->offset / io->length;
 
 	if (status != 0) {
 		tt_fetch_report(fetch, location, 1, "could not be read");
@@ -145,7 +139,7 @@ tt_unpacker_run(struct tt_fetch *fetch)
 
 	for (uint32_t i = 0;
 	     i < unpacker->step_count && count < unpacker->wave_pages && fetch->status == 0; i++) {
-		uint32_t location = unpacker->steps[i].pack.location;
+		uint64_t location = unpacker->steps[i].pack.location;
 
 		if (unpacker->steps[i].is_done) {
 			continue;

@@ -9,14 +9,13 @@
 #ifndef TT_STORE_UNPACKER_H
 #define TT_STORE_UNPACKER_H
 
-#include "store/contents.h"
 #include "store/fetch.h"
+#include "store/pack.h"
 
 struct tt_unpack_step {
 	/* The pack, and the page to XOR the slot into. */
 	struct tt_fetch_page pack;
-	uint32_t content;
-	uint32_t reference;
+	struct tt_slot_ref slot;
 	/* The first step of a page learns the CRC that it must end with. */
 	bool is_first;
 	bool is_done;
@@ -37,8 +36,8 @@ struct tt_unpacker {
 int tt_unpacker_init(struct tt_unpacker *unpacker, struct tt_store *store, uint32_t pages);
 void tt_unpacker_fini(struct tt_unpacker *unpacker, struct tt_store *store);
 
-/* Notes the deltas of a packed content. Returns the raw content that ends the chain, or 0. */
-uint32_t tt_unpacker_add(struct tt_fetch *fetch, uint32_t content, void *buffer);
+/* Like tt_fetch_add(). Only a recipe with slots needs the fetch to have an unpacker. */
+bool tt_fetch_add_recipe(struct tt_fetch *fetch, const struct tt_recipe *recipe, void *buffer);
 void tt_unpacker_cancel(struct tt_unpacker *unpacker);
 
 /* Once the raw pages are in their buffers: applies the deltas, and ends the fetch. */

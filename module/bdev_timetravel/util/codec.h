@@ -94,6 +94,63 @@ tt_get(struct tt_decoder *in, size_t size)
 	return le64toh(little);
 }
 
+#define TT_MAX_VARINT 10U
+
+/* Seven bits to a byte, from the low ones. The top bit says that more follow. */
+static inline void
+tt_put_varint(struct tt_encoder *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7) {
+		tt_put(out, (value & 0x7f) | 0x80, 1);
+	}
+	tt_put(out, value, 1);
+}
+
+static inline uint64_t
+tt_get_varint(struct tt_decoder *in)
+{
+	uint64_t value = 0;
+
+	for (uint32_t shift = 0; shift < 64 && in->next < in->end; shift += 7) {
+		value |= (uint64_t)(*in->next & 0x7f) << shift;
+		if (*in->next++ < 0x80) {
+			return value;
+		}
+	}
+	in->next = in->end;
+	in->overrun = true;
+	return 0;
+}
+
+static inline uint32_t
+tt_varint_size(uint64_t value)
+{
+	return (70 - __builtin_clzll(value | 1)) / 7;
+}
+
+/* A difference, with its sign in the lowest bit, so that a small one makes a short varint. */
+static inline uint64_t
+tt_step_from(uint64_t from, uint64_t to)
+{
+	return (to - from) << 1 ^ (uint64_t)((int64_t)(to - from) >> 63);
+}
+
+/* Each of these leaves the value in *last, for the next. */
+static inline void
+tt_put_step(struct tt_encoder *out, uint64_t *last, uint64_t value)
+{
+	tt_put_varint(out, tt_step_from(*last, value));
+	*last = value;
+}
+
+static inline uint64_t
+tt_get_step(struct tt_decoder *in, uint64_t *last)
+{
+	uint64_t step = tt_get_varint(in);
+
+	return *last += step >> 1 ^ -(step & 1);
+}
+
 /* Up to 255 bytes, after their count. */
 static inline void
 tt_put_string(struct tt_encoder *out, const char *text)

@@ -98,8 +98,6 @@ struct tt_env {
 	/* Tells whoever listens of an alert. It may be NULL. */
 	void (*notify)(struct tt_env *env, const char *text);
 
-	/* For tests: true makes a cursor answer "not yet" about this page. It may be NULL. */
-	bool (*delays_index)(struct tt_env *env, uint32_t volume, uint64_t page);
 	char host[TT_HOST_SIZE];
 	uint64_t host_memory;
 	/*
@@ -107,6 +105,14 @@ struct tt_env {
 	 * counted, not timed, so that a simulation repeats exactly.
 	 */
 	uint32_t slice;
+	/* For tests. Unless 0, these make the index's blocks, batches and cache tiny. */
+	struct tt_index_limits {
+		uint32_t block_rows;
+		uint32_t group_blocks;
+		uint32_t batch_rows;
+		uint32_t listed_pages;
+		uint64_t cache_bytes;
+	} limits;
 	/* Unknown to guests, so that they cannot steer the index into its worst case. */
 	uint64_t salt;
 };
@@ -139,6 +145,9 @@ void tt_log_sparingly(struct tt_env *env, struct tt_log_limit *limit, const char
  * the base cannot be refused any more, so running out ends the process; the next load replays it.
  */
 void *tt_must_alloc(size_t size);
+
+/* About what the C library adds to each allocation. */
+#define TT_ALLOCATION_OVERHEAD 16U
 
 /* The same for a large array that stays mostly untouched. Free it with munmap(). */
 void *tt_must_map(size_t size);

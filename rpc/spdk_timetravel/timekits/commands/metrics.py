@@ -27,8 +27,10 @@ _HELP = {
     "space_history_bytes": "Space taken by the past.",
     "space_free_bytes": "Space not taken. History fills it by design.",
     "space_protected_bytes": "At most this much space cannot be given up.",
-    "index_used_bytes": "Memory that the store's index takes.",
+    "index_used_bytes": "Memory that the store's index takes. Its cache fills the limit by design.",
     "index_limit_bytes": "Memory that it may take.",
+    "index_fixed_bytes": "The part of that memory that the store cannot do without.",
+    "index_stored_bytes": "Space that the index takes on the base.",
     "time_until_full_seconds": "Until writes fail for lack of space, at the earliest.",
     "full": "1 if a write was refused, and none has found room since.",
     "read_only": "1 if the store has failed, or was loaded read-only.",
@@ -107,6 +109,9 @@ def _samples(store: Json, volume: Json) -> Iterator[Json]:
         yield sample(f"space_{part}_bytes", store["space"][f"{part}_bytes"])
     yield sample("index_used_bytes", store["memory_used_bytes"])
     yield sample("index_limit_bytes", store["memory_limit_bytes"])
+    # An old target keeps running after an install, and has all of its index in memory.
+    yield sample("index_fixed_bytes", store.get("memory_fixed_bytes", store["memory_used_bytes"]))
+    yield sample("index_stored_bytes", store.get("index_bytes", 0))
     yield sample("time_until_full_seconds", store["forecast"]["seconds_until_full"])
     yield sample("full", store["forecast"]["state"] == "full")
     yield sample("read_only", store["read_only"])

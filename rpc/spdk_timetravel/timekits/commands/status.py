@@ -61,7 +61,7 @@ def _describe(store: Json) -> list[str]:
         "Space": f"{size(space['total_bytes'])}: {size(space['live_bytes'])} live, "
         f"{size(space['history_bytes'])} history, {size(space['free_bytes'])} free",
         "Protected": "at most " + _share(space["protected_bytes"], space["total_bytes"]),
-        "Index": _share(store["memory_used_bytes"], store["memory_limit_bytes"]),
+        **_index(store),
         "Full": _OUTLOOKS[outlook["state"]].format(
             rate=size(outlook["write_bytes_per_sec"] or 0),
             time=duration(outlook["seconds_until_full"] or 0),
@@ -71,7 +71,7 @@ def _describe(store: Json) -> list[str]:
         facts["Retention"] = "none: history is turned off"
     facts |= _safeguards(store)
     if store["background_work"]:
-        facts["Busy"] = "filling in a clone, or taking back space"
+        facts["Busy"] = "writing a clone, rollback or upgrade to the index, or taking back space"
     if store["read_only"]:
         facts["READ-ONLY"] = store["read_only_reason"]
     if store["power_safe"] == "no":
@@ -80,6 +80,17 @@ def _describe(store: Json) -> list[str]:
     header = ["VOLUME", "SIZE", "BLOCK", "OLDEST", "SNAPSHOTS", "VIEWS", "EXPORTED"]
     rows = [header, *map(_volume_row, store["volumes"])]
     return [*display.table(facts.items()), "", *display.table(rows), *_alert_lines(store)]
+
+
+def _index(store: Json) -> dict[str, str]:
+    memory = _share(store["memory_used_bytes"], store["memory_limit_bytes"])
+    # An old target keeps running after an install, and has all of its index in memory.
+    if "index_bytes" not in store:
+        return {"Index": memory}
+    return {
+        "Index": f"{size(store['index_bytes'])} on the base",
+        "Memory": f"{memory}, of which {size(store['memory_fixed_bytes'])} is fixed",
+    }
 
 
 def _safeguards(store: Json) -> dict[str, str]:

@@ -37,7 +37,7 @@ def check(path: Path) -> None:
 
 def draw(report: Json, path: Path) -> None:
     figure = new_figure(10, 6.5)
-    (window, memory), (writes, latency) = figure.subplots(2, 2)
+    (window, index), (writes, latency) = figure.subplots(2, 2)
     runs = report["runs"]
     longest = max(run["simulated_sec"] for run in runs.values())
     unit, seconds = next(
@@ -49,7 +49,7 @@ def draw(report: Json, path: Path) -> None:
         times = [sample["time_sec"] / seconds for sample in samples]
         if run["policy"]["history"]:
             window.plot(times, [sample["window_sec"] / seconds for sample in samples], **style)
-        memory.plot(times, [sample["memory_used_bytes"] / 2**20 for sample in samples], **style)
+        index.plot(times, [sample["index_bytes"] / 2**20 for sample in samples], **style)
         # At first it is a ratio of tiny numbers, which would set the scale.
         start = len(samples) // 20
         writes.plot(times[start:], list(map(_amplification, samples[start:])), **style)
@@ -59,13 +59,13 @@ def draw(report: Json, path: Path) -> None:
             heights = [run["latency"]["mean_ms"], run["latency"]["p99_ms"]]
             latency.bar_label(latency.bar(places, heights, width, **style), fmt="%.2f")
 
-    titles = (f"Window ({unit})", "Index in use (MiB)", "Write amplification so far")
-    for axes, title in zip((window, memory, writes), titles, strict=True):
+    titles = (f"Window ({unit})", "Index on the base (MiB)", "Write amplification so far")
+    for axes, title in zip((window, index, writes), titles, strict=True):
         axes.set(title=title, xlabel=f"simulated time ({unit})", ylim=(0, None))
         axes.grid(alpha=0.3)
     latency.set(title="Simulated latency (ms)", xticks=[0, 1], xticklabels=["mean", "p99"])
     latency.margins(y=0.1)
-    memory.legend()
+    index.legend()
     trace = printable(Path(report["files"][-1]).name)
     figure.suptitle(
         f"{trace} on {size(report['base_bytes'])} at {report['use']:.0%} use", parse_math=False

@@ -37,13 +37,11 @@ def lines(report: Json) -> list[str]:
 def warnings(report: Json) -> Iterator[str]:
     for name, run in report["runs"].items():
         if refused := run["refused"]:
-            resource = "index memory" if refused["out_of"] == "memory" else "space"
-            cure = "raise max_memory_mib" if refused["out_of"] == "memory" else "raise --base"
             floor = "min_retention_sec" if run["policy"]["min_retention_sec"] else "--use"
             yield (
                 f"{RUN_LABELS[name]}: the store was full, and refused {refused['writes']:,} "
-                f"writes. It first ran out of {resource} after {span(refused['first_sec'])}. "
-                f"Lower {floor}, or {cure}"
+                f"writes. It first ran out of space after {span(refused['first_sec'])}. "
+                f"Lower {floor}, or raise --base"
             )
     if (report["runs"]["no_history"]["latency"] or {}).get("mean_ms", 0) > _OVERLOAD_MS:
         yield (
@@ -89,8 +87,9 @@ def _notes(report: Json) -> Iterator[str]:
             f"{span(outlook['projected_window_sec'])}; a larger --until-written measures that."
         )
     yield (
-        f"A day of history takes {size(outlook['space_bytes_per_day'])} of space and "
-        f"{size(outlook['memory_bytes_per_day'])} of index memory."
+        f"A day of history takes {size(outlook['space_bytes_per_day'])} of space, "
+        f"{size(outlook['index_bytes_per_day'])} more for its index, and "
+        f"{size(outlook['memory_bytes_per_day'])} of fixed memory."
     )
 
 
@@ -120,8 +119,8 @@ def _window_range(run: Json, _: Json) -> str:
     return f"{span(steady['least_sec'])}; {span(run['window']['final_sec'])}"
 
 
-def _journal_share(run: Json, _: Json) -> str:
-    return f"{run['journal_bytes'] / run['base_bytes']:.0%}" if run["base_bytes"] else "-"
+def _share_of_writes(figure: str) -> Callable[[Json, Json], str]:
+    return lambda run, _: f"{run[figure] / run['base_bytes']:.0%}" if run["base_bytes"] else "-"
 
 
 def _packed(run: Json, _: Json) -> str:
@@ -143,9 +142,13 @@ _ROWS: dict[str, Callable[[Json, Json], str]] = {
     "Window, mean": lambda run, _: window(run),
     "  least; at the end": _window_range,
     "Packed pages": _packed,
+    "Index on the base": lambda run, _: size(run["index_bytes"]),
+    "  read back": lambda run, _: size(run["index_read_bytes"]),
     "Index memory": lambda run, _: size(run["memory_bytes"]),
+    "  fixed part": lambda run, _: size(run["memory_fixed_bytes"]),
     "Write amplification": _amplification("write_amplification"),
-    "  journal's share": _journal_share,
+    "  journal's share": _share_of_writes("journal_bytes"),
+    "  index's share": _share_of_writes("index_written_bytes"),
     "  in data pages alone": _amplification("data_write_amplification"),
     "Latency, mean": _latency("mean_ms"),
     "Latency, p99": _latency("p99_ms"),
