@@ -2,6 +2,7 @@
 """Runs the benchmark, and prints the hardware and a Markdown table of medians."""
 
 import argparse
+import re
 import shutil
 import sys
 import time
@@ -17,6 +18,7 @@ from bench import (
     growth,
     hot_page,
     journaling,
+    large_store,
     memory,
     moves,
     policies,
@@ -31,7 +33,7 @@ from harness.lab import ROOT, Lab
 from spdk_timetravel.timekits.display import printable
 from spdk_timetravel.timekits.errors import Failure
 
-PARTS = {
+PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     "file": throughput.measure_file,
     "steady": throughput.measure_steady,
     "guard": throughput.measure_guard,
@@ -42,6 +44,7 @@ PARTS = {
     "growth": growth.measure,
     "hot_page": hot_page.measure,
     "memory": memory.measure,
+    "large": large_store.measure,
     "scale": scale.measure,
     "creation": creation.measure,
     "depth": depth.measure,
@@ -73,6 +76,13 @@ def program_folder(text: str) -> Path:
     return folder
 
 
+def large_size(text: str) -> large_store.Size:
+    match = re.fullmatch(r"([1-9][0-9]*):([1-9][0-9]*)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two numbers, such as 256:256")
+    return large_store.Size(int(match[1]), int(match[2]))
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
@@ -92,6 +102,14 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="compare the throughput with that of the build whose programs are in it, and run "
         "only the parts that are named",
+    )
+    parser.add_argument(
+        "--large",
+        type=large_size,
+        action="append",
+        metavar="GIB:MIB",
+        help="for the part large: the size of the volume, from 4 to 2048, and max_memory_mib. "
+        "It may be repeated",
     )
     for name, (_, how) in REPLAYS.items():
         parser.add_argument(
@@ -132,6 +150,8 @@ def main() -> None:
             print(REPLAYS[name][0](folder, args.folder / f"bench-{name}"), flush=True)
         except Failure as failure:
             sys.exit(printable(str(failure)))
+    if args.large:
+        PARTS["large"] = partial(large_store.measure, sizes=args.large)
     parts = [(part, PARTS[part]) for part in args.parts]
     if args.against:
         parts.insert(0, ("against", partial(side_by_side.measure_builds, other=args.against)))

@@ -35,7 +35,7 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     flat = preallocated_base(lab, "flat", BASE_MIB)
     deep = preallocated_base(lab, "deep", BASE_MIB)
     create_filled(lab, flat, "plain", VOLUME_MIB)
-    create_filled(lab, deep, "clone0", VOLUME_MIB, max_memory_mib=1024)
+    create_filled(lab, deep, "clone0", VOLUME_MIB)
     descend(lab, deep)
 
     for _ in range(rounds):

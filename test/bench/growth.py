@@ -104,9 +104,7 @@ def _load(reader: Target, store: Store, held: int) -> Sample:
     taken = time.perf_counter() - started
     # The build stops within 1% of its goal.
     assert stats(reader)["versions"] == held >= 0.99 * store.versions
-    return Sample(
-        f"Load after kill -9, {store.title}", taken, "s", f"{1 + store.versions / 3e6:.1f}"
-    )
+    return Sample(f"Load after kill -9, {store.title}", taken, "s", "3 or less")
 
 
 def _compare(title: str, small: Target, large: Target, turns: int) -> Iterator[Sample]:

@@ -78,14 +78,6 @@ def overwrite(lab: Lab, base: FileBase, volume: str, pages: int) -> None:
         write_pages(bdevperf, volume, pages)
 
 
-def null_store(target: Target, base_mib: int, size_mib: int) -> None:
-    """For figures of the index, which is the same on any base. This one cannot be read back."""
-    target.call("bdev_null_create", name="null", block_size=PAGE, num_blocks=base_mib * MIB // PAGE)
-    target.call(
-        "bdev_tt_create", name=VOLUME, base_bdev_name="null", size_mib=size_mib, delta=False
-    )
-
-
 def add_versions(bdevperf: Target, versions: int) -> Any:
     """Runs a writing job, a second at a time, for at least that many. Returns the statistics."""
     goal = stats(bdevperf)["versions"] + versions
