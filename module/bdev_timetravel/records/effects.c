@@ -142,6 +142,28 @@ take_groups(struct tt_staged *staged, struct tt_decoder *in, const struct tt_gro
 	return true;
 }
 
+/*
+ * Before a splice. The record does not say whether it leaves holes, so a replay assumes that it
+ * does. An unfinished merge leaves the rows of a pack in two neighbouring layers.
+ */
+static void
+note_holes(struct tt_volume *volume, uint32_t number)
+{
+	struct tt_table *table = tt_volume_table(volume, number);
+
+	if (number < TT_FIRST_LAYER || table->tallies[TT_PACKED_ROWS] == 0) {
+		return;
+	}
+	table->has_holed_packs |= volume->history->store.replaying;
+	for (uint32_t i = spdk_max(number - 1, TT_FIRST_LAYER);
+	     i <= number + 1 && i < tt_volume_table_count(volume); i++) {
+		struct tt_table *layer = tt_volume_table(volume, i);
+
+		layer->has_holed_packs |=
+			table->has_holed_packs && layer->tallies[TT_PACKED_ROWS] > 0;
+	}
+}
+
 /* If a pin or a loan has gone since the edit began, the new groups may have kept rows for it. */
 static bool
 apply_splice(struct tt_records *records, struct tt_volume *volume, struct tt_decoder *in,
@@ -172,10 +194,8 @@ apply_splice(struct tt_records *records, struct tt_volume *volume, struct tt_dec
 			volume->is_sweeping = true;
 		}
 	}
+	note_holes(volume, number);
 	tt_volume_splice(volume, table, first, removed, added, count);
-	/* The record does not say. */
-	table->has_holed_packs |=
-		volume->history->store.replaying && table->tallies[TT_PACKED_ROWS] > 0;
 	return is_sound;
 }
 
