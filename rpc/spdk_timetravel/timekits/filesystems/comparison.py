@@ -8,6 +8,7 @@ from itertools import chain
 from ..extents import Extent, Extents
 from .base import FileSystem
 from .entry import Entry, Kind
+from .mapped import MappedFileSystem
 from .runs import Layout, pieces
 
 
@@ -16,31 +17,31 @@ class Comparison:
         """`changed` has the extents of the disk that may differ."""
         self.old = old
         self.new = new
-        start = new.region.start
-        if old.region.start != start or old.name != new.name:
-            self._changed = Extents([(0, max(old.region.size, new.region.size))])
+        self._maps: tuple[MappedFileSystem, MappedFileSystem] | None = None
+        if not (isinstance(old, MappedFileSystem) and isinstance(new, MappedFileSystem)):
             return
+        if old.name != new.name or not old.region.lines_up_with(new.region):
+            return
+        self._maps = old, new
         # A block that comes from a journal can change although its home does not.
         journalled = sorted(
             (address, region.substitute_size)
             for region in (old.region, new.region)
             for address in region.substitutes
         )
-        in_place = (
-            (offset - start, length) for offset, length in changed.within(start, new.region.size)
-        )
-        self._changed = Extents(merge(in_place, journalled))
+        self._changed = Extents(merge(new.region.addresses_of(changed), journalled))
 
     def is_untouched(self, entry: Entry) -> bool:
         """For an entry that is equal at both points: were its record and blocks left alone?"""
-        record = self.new.record(entry)
-        if record != self.old.record(entry):
+        if self._maps is None:
             return False
-        if self._changed.overlaps(*record) and (
-            self.old.region.read(*record) != self.new.region.read(*record)
-        ):
+        old, new = self._maps
+        record = new.record(entry)
+        if record != old.record(entry):
             return False
-        return not self._touches(self.new.layout(entry))
+        if self._changed.overlaps(*record) and old.region.read(*record) != new.region.read(*record):
+            return False
+        return not self._touches(new.layout(entry))
 
     def same_content(self, old: Entry, new: Entry) -> bool:
         if old.kind != new.kind:
@@ -51,14 +52,18 @@ class Comparison:
             return True
         if old.size != new.size:
             return False
+        token = self.old.content_token(old)
+        if token is not None and token == self.new.content_token(new):
+            return True
         before, after = self.old.layout(old), self.new.layout(new)
-        if before == after and not after.compressed:
+        in_place = self._maps is not None and before == after
+        if in_place and not after.compressed:
             suspect = Extents(
                 (run.offset + address - run.address, length)
                 for run in after.runs
                 for address, length in self._changed.within(run.address, run.length)
             )
-        elif before == after and not self._touches(after):
+        elif in_place and not self._touches(after):
             return True
         else:
             suspect = Extents(sorted(chain(before.data, after.data)))

@@ -7,6 +7,9 @@ from enum import StrEnum
 
 from ..client import Json
 
+# The seconds that can be written with a year of four digits, in every time zone.
+_EARLIEST, _LATEST = -30610137600, 253402128000
+
 
 class Kind(StrEnum):
     FILE = "file"
@@ -32,6 +35,10 @@ class Entry:
     links: int = 1
     mtime_ns: int = 0
     atime_ns: int = 0
+    # When its record last changed. 0 if the file system does not say.
+    ctime_ns: int = 0
+    # Of a device: "b" or "c", then its major and minor numbers.
+    device: tuple[str, int, int] | None = None
     # What the image calls it, if that could not be its name.
     stored_name: str | None = None
     # Why its kind is UNREADABLE.
@@ -39,7 +46,8 @@ class Entry:
 
     @property
     def mtime(self) -> str:
-        moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self.mtime_ns // 1000)
+        microseconds = min(max(self.mtime_ns // 1000, _EARLIEST * 10**6), _LATEST * 10**6)
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
         return f"{moment:%Y-%m-%dT%H:%M:%S.%fZ}"
 
     def as_json(self) -> Json:

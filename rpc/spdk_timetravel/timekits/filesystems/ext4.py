@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from .. import display
 from ..extents import Extent
-from .base import FileSystem, Journal
+from .base import Journal
 from .entry import Entry, Kind
 from .ext4_extents import extent_runs
 from .ext4_journal import Ext4Journal
-from .problems import Unreadable
+from .problems import Declined, Unreadable
 from .region import Region
 from .runs import Layout, pieces
+from .sleuthkit_base import SleuthKitFileSystem
 
 _HAS_JOURNAL = 0x4
 _NEEDS_RECOVERY, _META_BG, _64_BIT = 0x4, 0x10, 0x80
@@ -22,7 +23,7 @@ _INODE_ENCRYPTED, _INODE_EXTENTS, _INODE_INLINE = 0x800, 0x80000, 0x10000000
 _LONGEST_LINK_IN_INODE = 59
 
 
-class Ext4(FileSystem):
+class Ext4(SleuthKitFileSystem):
     name = "ext4"
     library_type = "TSK_FS_TYPE_EXT_DETECT"
     from_windows = False
@@ -57,11 +58,11 @@ class Ext4(FileSystem):
         if not (sizes_are_sound and blocks_per_group and self._inodes_per_group):
             raise Unreadable("its superblock is damaged")
         if ro_compat & _BIGALLOC:
-            raise Unreadable("The Sleuth Kit does not know its feature bigalloc")
+            raise Declined("The Sleuth Kit does not know its feature bigalloc")
         # The library takes the descriptors to lie in a row, and would read other data as inodes.
         descriptor_bytes = -(-(blocks - first_block) // blocks_per_group) * self._descriptor_size
         if self._incompat & _META_BG and descriptor_bytes > max(1, first_meta_group) << 10 + shift:
-            raise Unreadable("The Sleuth Kit does not know its feature meta_bg")
+            raise Declined("The Sleuth Kit does not know its feature meta_bg")
         self._descriptors: int = first_block + 1 << 10 + shift
         self._inode_tables: dict[int, int] = {}
         super()._open(region)

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..extents import Extent
-from .base import FileSystem, Journal
+from .base import Journal
 from .entry import Entry, Kind
 from .problems import Unreadable
 from .region import Region
 from .runs import Layout
+from .sleuthkit_base import SleuthKitFileSystem
 
 # The library numbers the 32-byte slots from the end of the tables, as if all were entries.
 _ROOT, _FIRST_SLOT, _SLOT_SIZE = 2, 3, 32
@@ -21,7 +22,7 @@ _LOWER_CASE_STEM, _LOWER_CASE_EXTENSION = 0x08, 0x10
 _CODE_PAGE = "cp850"
 
 
-class Fat(FileSystem):
+class Fat(SleuthKitFileSystem):
     name = "FAT"
     library_type = "TSK_FS_TYPE_FAT_DETECT"
     from_windows = True

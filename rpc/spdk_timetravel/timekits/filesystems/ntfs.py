@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..extents import Extent, Extents
-from .base import FileSystem, Journal
+from .base import Journal
 from .entry import Entry, Kind
 from .ntfs_records import Attribute, Records
 from .problems import Unreadable
 from .region import Region
 from .runs import Layout, Run, address_of, pieces
+from .sleuthkit_base import SleuthKitFileSystem
 
 _MFT, _LOG_FILE, _VOLUME, _FIRST_USER_RECORD = 0, 2, 3, 16
 # Attributes, by type and name.
@@ -25,7 +26,7 @@ _VOLUME_DIRTY = 0x1
 _LOG_CLOSED, _LOG_CLEAN = 0xFFFF, 0x2
 
 
-class Ntfs(FileSystem):
+class Ntfs(SleuthKitFileSystem):
     name = "NTFS"
     library_type = "TSK_FS_TYPE_NTFS"
     from_windows = True

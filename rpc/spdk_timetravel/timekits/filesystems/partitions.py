@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from uuid import UUID
 
+from ..extents import Extent
 from ..image_format import BLOCK_SIZES, MBR_PROTECTIVE, mbr_slots
 from .disk import Disk
 from .problems import Missing
@@ -43,6 +44,14 @@ class Partition:
     size: int
     name: str = ""
     auxiliary: str = ""
+    # Only for a logical volume: GROUP/VOLUME, and the extents of the disk that make it up, in
+    # order. Its number and its start are then those of its first piece.
+    volume: str = ""
+    pieces: tuple[Extent, ...] = ()
+
+    @property
+    def extents(self) -> tuple[Extent, ...]:
+        return self.pieces or ((self.start, self.size),)
 
 
 def tables(disk: Disk) -> Iterator[list[Partition]]:

@@ -20,6 +20,10 @@ class Missing(Unreadable):
         super().__init__(message)
 
 
+class Declined(Unreadable):
+    """It may well be sound, but needs a feature that only a real kernel reads."""
+
+
 class Problem(NamedTuple):
     path: str
     message: str

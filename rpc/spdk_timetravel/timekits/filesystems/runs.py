@@ -54,8 +54,10 @@ class Layout:
         """As it is stored. Holes read as zeroes."""
         if self.inline is not None:
             return self.inline[offset : offset + length]
-        data = bytearray(length)
         index = max(0, bisect_right(self.runs, offset, key=lambda run: run.offset) - 1)
+        if self.runs and 0 <= offset - (run := self.runs[index]).offset <= run.length - length:
+            return region.read(run.address + offset - run.offset, length)
+        data = bytearray(length)
         while index < len(self.runs) and (run := self.runs[index]).offset < offset + length:
             first, end = max(offset, run.offset), min(offset + length, run.offset + run.length)
             if first < end:

@@ -147,10 +147,9 @@ class FileHistory:
         for entry in visited:
             # What cannot be read has been noted above. Its record or its directory is then enough.
             with suppress(Unreadable):
-                sighting.metadata += fs.region.origins(*fs.record(entry))
+                sighting.metadata += fs.record_origins(entry)
                 extents = sighting.data if entry.kind == Kind.FILE else sighting.metadata
-                for run in fs.layout(entry).runs:
-                    extents += fs.region.origins(run.address, run.length)
+                extents += fs.content_origins(entry)
         return sighting
 
     def _note(self, unread: list[Unread]) -> None:
