@@ -89,3 +89,9 @@ tt_space_saved_bytes(const struct tt_space *space)
 {
 	return (uint64_t)space->protection.hold_count * HOLD_SIZE;
 }
+
+uint64_t
+tt_longest_floor(const struct tt_space *space)
+{
+	return space->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
+}

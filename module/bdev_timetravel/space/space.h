@@ -52,6 +52,9 @@ bool tt_space_apply(struct tt_space *space, struct tt_record *record);
 void tt_space_save(const struct tt_space *space, struct tt_encoder *out);
 uint64_t tt_space_saved_bytes(const struct tt_space *space);
 
+/* Of any volume, in store time. */
+uint64_t tt_longest_floor(const struct tt_space *space);
+
 /* Whether expired data must leave the base: by the policy, or for a purge. */
 static inline bool
 tt_space_erases(const struct tt_space *space)
