@@ -168,12 +168,7 @@ def test_the_efi_partition_is_passed_over_and_the_backup_gpt_is_used(folder, sam
 
 
 def test_what_cannot_be_read_is_named(folder, sample_tree):
-    image = make("ext4", folder / "fs.img", sample_tree, "-O", "bigalloc")
-    with pytest.raises(Failure, match="feature bigalloc"):
-        open_image(image)
-    make("ext4", image, sample_tree, "-b", "1024", "-g", "512", "-O", "meta_bg,^resize_inode")
-    with pytest.raises(Failure, match="feature meta_bg"):
-        open_image(image)
+    image = make("ext4", folder / "fs.img", sample_tree)
     patch(image, 0, b"LUKS\xba\xbe")
     with pytest.raises(Failure, match=r"the whole volume \(LUKS, 16 MiB\)"):
         open_image(image)

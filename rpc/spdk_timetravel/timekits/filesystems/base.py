@@ -23,6 +23,8 @@ class Journal:
     # What a user should know, to follow "the file system".
     warning: str = ""
     transactions: int = 0
+    # Whether a real kernel would replay what was left out here.
+    needs_kernel: bool = False
 
 
 class FileSystem(ABC):

@@ -9,14 +9,11 @@ from ..errors import Failure
 from . import partitions
 from .base import FileSystem
 from .disk import Disk
-from .ext4 import Ext4
-from .fat import Fat
-from .ntfs import Ntfs
 from .partitions import Partition
 from .problems import Missing, Unreadable
+from .readers import READERS
 from .region import Region
 
-_READERS: dict[str, type[FileSystem]] = {reader.name: reader for reader in (Ext4, Ntfs, Fat)}
 # What is found at which offset. The others are known only so that an error can name them.
 _SIGNATURES = (
     (3, b"NTFS    ", "NTFS"),
@@ -50,7 +47,7 @@ class Candidate:
 
     @property
     def is_readable(self) -> bool:
-        return self.content in _READERS
+        return self.content in READERS
 
     @property
     def is_swap(self) -> bool:
@@ -89,8 +86,7 @@ def open_file_system(disk: Disk, number: int | None = None) -> FileSystem:
         raise Missing("the page with the partition table or the superblock has expired") from None
     part = chosen.partition
     try:
-        region = Region(disk, part.start, min(part.size, disk.size - part.start))
-        return _READERS[chosen.content](region, part)
+        return READERS[chosen.content](Region.of(disk, part), part)
     except Unreadable as error:
         raise Unreadable(f"cannot read the file system on {chosen}: {error}") from None
 

@@ -3,7 +3,7 @@
 
 from collections.abc import Iterator
 from heapq import merge
-from itertools import chain
+from itertools import chain, starmap
 
 from ..extents import Extent, Extents
 from .base import FileSystem
@@ -41,7 +41,8 @@ class Comparison:
             return False
         if self._changed.overlaps(*record) and old.region.read(*record) != new.region.read(*record):
             return False
-        return not self._touches(new.layout(entry))
+        layout = new.layout(entry)
+        return not (self._touches(layout) or any(starmap(self._changed.overlaps, layout.index)))
 
     def same_content(self, old: Entry, new: Entry) -> bool:
         if old.kind != new.kind:

@@ -39,6 +39,8 @@ class Entry:
     ctime_ns: int = 0
     # Of a device: "b" or "c", then its major and minor numbers.
     device: tuple[str, int, int] | None = None
+    # Given only where nothing else tells a new file from a renamed one.
+    created_ns: int = 0
     # What the image calls it, if that could not be its name.
     stored_name: str | None = None
     # Why its kind is UNREADABLE.

@@ -19,13 +19,14 @@ _64_BIT, _CHECKSUM_V2, _CHECKSUM_V3, _FAST_COMMIT = 0x02, 0x08, 0x10, 0x20
 _KNOWN_FEATURES = 0x3F
 _ESCAPED, _SAME_UUID, _LAST_TAG = 1, 2, 8
 _DEFAULT_FAST_COMMIT_BLOCKS = 256
+_FAST_HEAD = 9
 
 
 @dataclass(frozen=True)
 class Replay:
     transactions: int
     substitutes: dict[int, Substitute]
-    # These may hold later changes, and are not replayed.
+    # These hold later changes, and are not replayed.
     has_fast_commits: bool
 
 
@@ -73,8 +74,14 @@ class Ext4Journal:
                 transactions += 1
             else:
                 break
-        fast = self._start != 0 and self._features & _FAST_COMMIT != 0
-        return Replay(transactions, substitutes, fast)
+        return Replay(transactions, substitutes, self._has_fast_commits(transactions))
+
+    def _has_fast_commits(self, transactions: int) -> bool:
+        """They follow the ring, and count only if they belong to the transaction after its last."""
+        if not (self._start and self._features & _FAST_COMMIT):
+            return False
+        tag, sequence = struct.unpack_from("<H6xI", self._read(self._end + 1))
+        return bool(tag == _FAST_HEAD and sequence == (self._sequence + transactions) % (1 << 32))
 
     def _positions(self) -> Iterator[int]:
         """Once round the ring. A start of 0 means that it is empty."""

@@ -2,13 +2,16 @@
 """A file system that is read in this process, and so can tell where each file's bytes lie."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from ..extents import Extent
 from .base import FileSystem
 from .entry import Entry, Kind
-from .problems import Unreadable
+from .problems import Damaged, Unreadable
 from .runs import Layout
+
+# A directory is listed in memory, whole.
+LARGEST_DIRECTORY = 1 << 30
 
 
 class MappedFileSystem(FileSystem):
@@ -19,16 +22,18 @@ class MappedFileSystem(FileSystem):
             return Layout()
         layout = self._layout(entry)
         if any(not 0 <= run.address <= self.region.size - run.length for run in layout.runs):
-            raise Unreadable("it is damaged (it has blocks beyond the end of the file system)")
+            raise Damaged("it has blocks beyond the end of the file system")
         if sum(run.length for run in layout.runs) > self.region.size:
-            raise Unreadable("it is damaged (it has more blocks than the file system)")
+            raise Damaged("it has more blocks than the file system")
         return layout
 
     def read(self, entry: Entry, layout: Layout, offset: int, length: int) -> bytes:
         return layout.read(self.region, offset, length)
 
-    def record_origins(self, entry: Entry) -> Iterable[Extent]:
-        return self.region.origins(*self.record(entry))
+    def record_origins(self, entry: Entry) -> Iterator[Extent]:
+        yield from self.region.origins(*self.record(entry))
+        for extent in self.layout(entry).index:
+            yield from self.region.origins(*extent)
 
     def content_origins(self, entry: Entry) -> Iterator[Extent]:
         for run in self.layout(entry).runs:
@@ -40,3 +45,22 @@ class MappedFileSystem(FileSystem):
 
     @abstractmethod
     def _layout(self, entry: Entry) -> Layout: ...
+
+
+def windows_mode(kind: Kind) -> int:
+    """For a file system that has no modes."""
+    return {Kind.DIRECTORY: 0o755, Kind.SYMLINK: 0o777}.get(kind, 0o644)
+
+
+def entry_or_error(read: Callable[[str, int], Entry], name: str, number: int) -> Entry:
+    """One bad record does not spoil its directory."""
+    try:
+        return read(name, number)
+    except Unreadable as error:
+        return Entry(name, number, Kind.UNREADABLE, error=str(error))
+
+
+def checked_root(root: Entry) -> Entry:
+    if root.kind != Kind.DIRECTORY:
+        raise Unreadable(f"its root directory cannot be read: {root.error or 'it is damaged'}")
+    return root

@@ -3,69 +3,129 @@
 
 import struct
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from ..extents import Extent, Extents
 from .base import Journal
 from .entry import Entry, Kind
-from .ntfs_records import Attribute, Records
-from .problems import Unreadable
+from .libfsntfs import Expander
+from .mapped import LARGEST_DIRECTORY, MappedFileSystem, checked_root, entry_or_error, windows_mode
+from .names import from_utf16, made_safe, without_half_pairs
+from .ntfs_records import DATA, INDEX_BLOCKS, Record, Records, split_reference
+from .partitions import Partition
+from .problems import Damaged, Declined, Unreadable
 from .region import Region
-from .runs import Layout, Run, address_of, pieces
-from .sleuthkit_base import SleuthKitFileSystem
+from .runs import Layout, Run
 
-_MFT, _LOG_FILE, _VOLUME, _FIRST_USER_RECORD = 0, 2, 3, 16
+_LOG_FILE, _VOLUME, _ROOT, _FIRST_USER_RECORD = 2, 3, 5, 16
+_LARGEST_CLUSTER = 2 << 20
 # Attributes, by type and name.
-_VOLUME_INFORMATION, _DATA, _REPARSE_POINT = (0x70, ""), (0x80, ""), (0xC0, "")
-_INDEX_ROOT, _INDEX_BLOCKS, _INDEX_BITMAP = (0x90, "$I30"), (0xA0, "$I30"), (0xB0, "$I30")
+_STANDARD, _VOLUME_NAME, _VOLUME_INFORMATION = (0x10, ""), (0x60, ""), (0x70, "")
+_REPARSE_POINT, _EXTENDED = (0xC0, ""), (0xE0, "")
 _CLUSTERS_COMPRESSED_TOGETHER = 16
-_JUNCTION, _SYMLINK, _LINUX_SYMLINK = 0xA0000003, 0xA000000C, 0xA000001D
+_JUNCTION, _SYMLINK, _LINUX_SYMLINK, _COMPACT_OS = 0xA0000003, 0xA000000C, 0xA000001D, 0x80000017
+_LINUX_SPECIALS = {
+    0x80000023: Kind.SOCKET,
+    0x80000024: Kind.FIFO,
+    0x80000025: Kind.DEVICE,
+    0x80000026: Kind.DEVICE,
+}
+_LINUX_BLOCK_DEVICE = 0x80000026
 _LARGEST_REPARSE_POINT = 16384
+# ntfs-3g makes a symbolic link as a system file that starts so.
+_SYSTEM_FILE, _INTERIX_LINK = 0x4, b"IntxLNK\1"
+_LARGEST_XATTR = 65536
+_LINUX_NAMESPACES = ("user.", "trusted.", "security.", "system.")
 _VOLUME_DIRTY = 0x1
 _LOG_CLOSED, _LOG_CLEAN = 0xFFFF, 0x2
+# Times count tenths of microseconds from 1601.
+_UNIX_EPOCH = 116444736000000000
 
 
-class Ntfs(SleuthKitFileSystem):
+class Ntfs(MappedFileSystem):
     name = "NTFS"
-    library_type = "TSK_FS_TYPE_NTFS"
     from_windows = True
 
+    def __init__(self, region: Region, partition: Partition) -> None:
+        super().__init__(region, partition)
+        boot = region.read(0, 512)
+        sector, sectors, table, clusters, serial = struct.unpack_from("<11xHB34xQ8xb7xQ", boot)
+        # In both, a value that would not fit is stored as its negative logarithm.
+        self._cluster_size: int = sector * (sectors if sectors <= 128 else 1 << 256 - sectors)
+        size = clusters * self._cluster_size if clusters > 0 else 1 << -clusters
+        if not (
+            self._cluster_size.bit_count() == size.bit_count() == 1
+            and 256 <= self._cluster_size <= _LARGEST_CLUSTER
+            and 512 <= size <= 65536
+        ):
+            raise Unreadable("its boot sector is damaged")
+        self._records = Records(region, table * self._cluster_size, size, self._cluster_size)
+        self._expander = Expander(region)
+        self.journal = self._examine_journal()
+        self.root = checked_root(entry_or_error(self._entry, "", _ROOT))
+        self.uuid = f"{serial:016X}"
+        # The journal's warning has told of it.
+        with suppress(Unreadable):
+            label = self._records.start_of(
+                self._records.get(_VOLUME).attributes.get(_VOLUME_NAME), 256
+            )
+            self.label = label.decode("utf-16-le", "replace")
+
+    def entries(self, directory: Entry) -> list[Entry]:
+        blocks = self.layout(directory)
+        if blocks.data_bytes > LARGEST_DIRECTORY:
+            raise Damaged(f"a directory of {blocks.data_bytes} bytes")
+        names = self._records.names(self._records.get(directory.inode), blocks)
+        found = []
+        # In the order of the records, which makes few reads of them.
+        for (number, times_reused), name in sorted((split_reference(r), n) for n, r in names):
+            if number >= _FIRST_USER_RECORD:
+                entry = entry_or_error(self._entry, name, number)
+                if not entry.error and times_reused not in (
+                    0,
+                    self._records.get(number).times_reused,
+                ):
+                    error = str(Damaged("its record now belongs to another file"))
+                    entry = Entry(name, number, Kind.UNREADABLE, error=error)
+                found.append(entry)
+        return made_safe(found, is_utf16=True)
+
     def record(self, entry: Entry) -> Extent:
-        size = self._records.size
-        return address_of(self._records.mft.runs, entry.inode * size), size
+        return self._records.extent(entry.inode)
 
     def identity(self, entry: Entry) -> Hashable:
-        times_reused = self.region.read(self.record(entry)[0] + 16, 2)
-        return entry.inode, times_reused
+        return entry.inode, self._records.get(entry.inode).times_reused
 
     def read(self, entry: Entry, layout: Layout, offset: int, length: int) -> bytes:
         if not layout.compressed:
             return super().read(entry, layout, offset, length)
-        with self._library.calling():
-            file = self._file(entry.inode)
-            info = _library_data(file).info
-            data: bytes = file.read_random(offset, length, int(info.type), info.id)
-        # It stops where the initialized part does.
+        written = self._records.get(entry.inode).attributes[DATA].initialized
+        count = min(length, written - offset)
+        data = self._expander.read(entry.inode, offset, count) if count > 0 else b""
         return data.ljust(length, b"\0")
 
-    def _open(self, region: Region) -> None:
-        super()._open(region)
-        unit = self._block_size
-        clusters = int.from_bytes(region.read(64, 1), signed=True)
-        size = clusters * unit if clusters > 0 else 1 << -clusters
-        if not 512 <= size <= 65536:
-            raise Unreadable("its boot sector is damaged")
-        with self._library.calling():
-            file = self._file(_MFT)
-            mft = [Run(r.offset * unit, r.len * unit, r.addr * unit) for r in _library_data(file)]
-        self._records = Records(region, mft, size, unit)
+    def xattrs(self, entry: Entry) -> dict[str, bytes]:
+        """Those that Linux's ntfs3 stores, and named streams as ntfs-3g shows them."""
+        record = self._records.get(entry.inode)
+        found = {
+            name: value
+            for name, value in self._extended(record).items()
+            if name.startswith(_LINUX_NAMESPACES)
+        }
+        for (kind, name), stream in record.attributes.items():
+            if kind == DATA[0] and name:
+                if stream.size > _LARGEST_XATTR or stream.is_compressed:
+                    raise Unreadable(f"its stream {name} is too large for an extended attribute")
+                safe = without_half_pairs(name).replace("\0", "%00")
+                found[f"user.{safe}"] = self._records.start_of(stream, _LARGEST_XATTR)
+        return found
 
     def _examine_journal(self) -> Journal:
         records = self._records
         try:
-            volume = records.start_of(records.attributes(_VOLUME).get(_VOLUME_INFORMATION), 12)
-            restart = records.start_of(records.attributes(_LOG_FILE).get(_DATA), 512)
+            volume = records.start_of(records.get(_VOLUME).attributes.get(_VOLUME_INFORMATION), 12)
+            restart = records.start_of(records.get(_LOG_FILE).attributes.get(DATA), 512)
         except Unreadable as error:
             return Journal("dirty", f"has a journal that cannot be read: {error}")
         if int.from_bytes(volume[10:12], "little") & _VOLUME_DIRTY:
@@ -78,86 +138,110 @@ class Ntfs(SleuthKitFileSystem):
                 return Journal("dirty", "was in use, and may have an unreplayed journal")
         return Journal("clean")
 
-    def _listed(self, name: str, file: Any) -> Entry | None:
-        is_metadata = file.info.name.meta_addr < _FIRST_USER_RECORD
-        return None if is_metadata else super()._listed(name, file)
-
-    def _amend(self, entry: Entry) -> Entry:
-        attributes = self._records.attributes(entry.inode)
-        if (target := self._reparse_target(attributes.get(_REPARSE_POINT))) is not None:
-            size = len(target.encode(errors="surrogateescape"))
-            return replace(entry, kind=Kind.SYMLINK, size=size, mode=0o777)
-        if entry.kind == Kind.DIRECTORY:
-            return entry
-        if _DATA not in attributes or attributes[_DATA].size >= 1 << 63:
-            raise Unreadable("it is damaged (its record has no content)")
-        # The library may give the size of another stream.
-        return replace(entry, size=attributes[_DATA].size)
+    def _entry(self, name: str, number: int) -> Entry:
+        record = self._records.get(number)
+        standard = self._records.start_of(record.attributes.get(_STANDARD), 32)
+        if len(standard) < 32:
+            raise Damaged("its record is invalid")
+        modified, changed, accessed = struct.unpack_from("<8xqqq", standard)
+        tag = self._reparse_tag(record)
+        if (target := self._link_target(record)) is not None:
+            kind, size = Kind.SYMLINK, len(target)
+        elif record.is_directory:
+            kind, size = Kind.DIRECTORY, 0
+        elif DATA not in record.attributes or record.attributes[DATA].size >> 63:
+            raise Damaged("its record has no content")
+        else:
+            kind, size = _LINUX_SPECIALS.get(tag, Kind.FILE), record.attributes[DATA].size
+        linux = self._extended(record)
+        device = None
+        if kind == Kind.DEVICE:
+            major, minor = struct.unpack_from("<II", linux.get("$LXDEV", b"").ljust(8, b"\0"))
+            device = "b" if tag == _LINUX_BLOCK_DEVICE else "c", major, minor
+        return Entry(
+            name,
+            number,
+            kind,
+            size,
+            windows_mode(kind),
+            int.from_bytes(linux.get("$LXUID", b"")[:4], "little"),
+            int.from_bytes(linux.get("$LXGID", b"")[:4], "little"),
+            record.links,
+            (modified - _UNIX_EPOCH) * 100,
+            (accessed - _UNIX_EPOCH) * 100,
+            (changed - _UNIX_EPOCH) * 100,
+            device,
+        )
 
     def _layout(self, entry: Entry) -> Layout:
-        attributes = self._records.attributes(entry.inode)
-        if (target := self._reparse_target(attributes.get(_REPARSE_POINT))) is not None:
-            return Layout.of_bytes(target.encode(errors="surrogateescape"), entry.size)
+        record = self._records.get(entry.inode)
+        if entry.kind == Kind.SYMLINK:
+            return Layout.of_bytes(self._link_target(record) or b"", entry.size)
+        data = record.attributes.get(INDEX_BLOCKS if entry.kind == Kind.DIRECTORY else DATA)
+        if data is None:
+            return Layout(index=record.extensions)
+        layout = data.layout(record.extensions)
         if entry.kind == Kind.DIRECTORY:
-            return attributes[_INDEX_BLOCKS].layout() if _INDEX_BLOCKS in attributes else Layout()
-        data = attributes[_DATA]
-        layout = data.layout()
-        if not layout.data and _REPARSE_POINT in attributes:
-            raise Unreadable(
-                "Windows keeps its content elsewhere (CompactOS, deduplication or a cloud)"
-            )
-        if not data.is_compressed:
             return layout
-        with self._library.calling():
-            file = self._file(entry.inode)
-            if sum(run.len for run in _library_data(file)) * self._block_size < data.size:
-                raise Unreadable("it is compressed, in more fragments than The Sleuth Kit follows")
-        unit = _CLUSTERS_COMPRESSED_TOGETHER * self._block_size
-        return Layout(layout.runs, _whole_units(layout.runs, unit, data.size), compressed=True)
+        if data.is_compressed:
+            unit = _CLUSTERS_COMPRESSED_TOGETHER * self._cluster_size
+            # Compressed bytes may lie beyond the file's size.
+            runs = tuple(data.runs)
+            layout = replace(layout, runs=runs, data=_units(runs, unit, data.size), compressed=True)
+        if (tag := self._reparse_tag(record)) and layout.data_bytes < data.size:
+            if tag == _COMPACT_OS:
+                raise Declined("Windows has compressed it with CompactOS")
+            raise Unreadable("Windows keeps its content elsewhere (deduplication or a cloud)")
+        return layout
 
-    def _reparse_target(self, attribute: Attribute | None) -> str | None:
+    def _reparse_tag(self, record: Record) -> int:
+        start = self._records.start_of(record.attributes.get(_REPARSE_POINT), 4)
+        return int.from_bytes(start, "little")
+
+    def _link_target(self, record: Record) -> bytes | None:
         """With forward slashes, if the file is a symbolic link or a junction."""
-        data = self._records.start_of(attribute, _LARGEST_REPARSE_POINT)
-        tag = int.from_bytes(data[:4], "little")
-        if tag == _LINUX_SYMLINK:
-            return data[12:].decode(errors="surrogateescape")
-        if tag not in (_JUNCTION, _SYMLINK) or len(data) < 16:
+        start_of, attributes = self._records.start_of, record.attributes
+        if _REPARSE_POINT not in attributes:
+            flags = start_of(attributes.get(_STANDARD), 33)[32:]
+            data = attributes.get(DATA)
+            if not (flags and flags[0] & _SYSTEM_FILE and data and data.size <= 8200):
+                return None
+            # A system file of Windows may be encrypted, or have expired, and is still a file.
+            with suppress(Unreadable):
+                if (content := start_of(data, data.size)).startswith(_INTERIX_LINK):
+                    return _utf8(content[len(_INTERIX_LINK) :])
             return None
-        offset, length = struct.unpack_from("<HH", data, 8)
-        target = data[20 if tag == _SYMLINK else 16 :][offset : offset + length]
-        return target.decode("utf-16-le", "replace").removeprefix("\\??\\").replace("\\", "/")
+        point = start_of(attributes[_REPARSE_POINT], _LARGEST_REPARSE_POINT)
+        tag = int.from_bytes(point[:4], "little")
+        if tag == _LINUX_SYMLINK:
+            return point[12:]
+        if tag not in (_JUNCTION, _SYMLINK) or len(point) < 16:
+            return None
+        offset, length = struct.unpack_from("<HH", point, 8)
+        target = _utf8(point[20 if tag == _SYMLINK else 16 :][offset : offset + length])
+        return target.removeprefix(b"\\??\\").replace(b"\\", b"/")
 
-    def _check_directory(self, directory: Entry) -> None:
-        layout = self.layout(directory)
-        if not layout.runs:
-            return
-        attributes = self._records.attributes(directory.inode)
-        root = self._records.start_of(attributes.get(_INDEX_ROOT), 12)
-        bitmap = self._records.start_of(attributes.get(_INDEX_BITMAP), 1 << 16)
-        size = max(512, int.from_bytes(root[8:12], "little"))
-        in_use = int.from_bytes(bitmap, "little")
-        for run in layout.runs:
-            for offset, length in pieces(run.offset, run.length):
-                data = self.region.read(run.address + offset - run.offset, length)
-                for start in range(-offset % size, length, size):
-                    if (
-                        in_use >> (offset + start) // size & 1
-                        and data[start : start + 4] != b"INDX"
-                    ):
-                        raise Unreadable("it is damaged (a block of the directory is invalid)")
+    def _extended(self, record: Record) -> dict[str, bytes]:
+        """WSL and ntfs3 keep Linux's owners and extended attributes here."""
+        data = self._records.start_of(record.attributes.get(_EXTENDED), 2 * _LARGEST_XATTR)
+        found, offset = {}, 0
+        while offset + 8 <= len(data):
+            length, name_length, value_length = struct.unpack_from("<IxBH", data, offset)
+            name = data[offset + 8 :][:name_length].decode(errors="surrogateescape")
+            found[name] = data[offset + 9 + name_length :][:value_length]
+            offset += max(length, 8) if length else len(data)
+        return found
 
 
-def _library_data(file: Any) -> Any:
-    for attribute in file:
-        if (int(attribute.info.type), attribute.info.name or "") == _DATA:
-            return attribute
-    raise Unreadable("it is damaged (its record has no content)")
+def _utf8(target: bytes) -> bytes:
+    """Escaped as the name that it leads to is."""
+    return without_half_pairs(from_utf16(target[: len(target) & ~1])).encode()
 
 
-def _whole_units(runs: tuple[Run, ...], unit: int, size: int) -> tuple[Extent, ...]:
+def _units(runs: tuple[Run, ...], unit: int, size: int) -> tuple[Extent, ...]:
     """A unit of compression that has any block is data throughout."""
     units = Extents()
     for offset, length, _ in runs:
-        start = offset - offset % unit
-        units.add(start, min(size, offset + length + -(offset + length) % unit) - start)
+        if (start := offset - offset % unit) < size:
+            units.add(start, min(size, offset + length + -(offset + length) % unit) - start)
     return tuple(units)

@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Reads MBR and GPT partition tables, and numbers the partitions as Linux does.
-
-The Sleuth Kit's own reader numbers them otherwise, and takes an MBR's blocks to be of 512 bytes.
-"""
+"""Reads MBR and GPT partition tables, and numbers the partitions as Linux does."""
 
 import struct
 import zlib
@@ -44,6 +41,8 @@ class Partition:
     size: int
     name: str = ""
     auxiliary: str = ""
+    # As blkid's PARTUUID.
+    uuid: str = ""
     # Only for a logical volume: GROUP/VOLUME, and the extents of the disk that make it up, in
     # order. Its number and its start are then those of its first piece.
     volume: str = ""
@@ -88,7 +87,7 @@ def _gpt(disk: Disk, block_size: int) -> list[Partition]:
 
 def _gpt_entries(entries: bytes, entry_size: int, block_size: int) -> Iterator[Partition]:
     for number, offset in enumerate(range(0, len(entries), entry_size), 1):
-        kind, first, last, name = struct.unpack_from("<16s16xQQ8x72s", entries, offset)
+        kind, uuid, first, last, name = struct.unpack_from("<16s16sQQ8x72s", entries, offset)
         if any(kind):
             yield Partition(
                 number,
@@ -96,6 +95,7 @@ def _gpt_entries(entries: bytes, entry_size: int, block_size: int) -> Iterator[P
                 (last + 1 - first) * block_size,
                 name.decode("utf-16-le", "replace").partition("\0")[0],
                 _AUXILIARY.get(UUID(bytes_le=kind), ""),
+                str(UUID(bytes_le=uuid)),
             )
 
 
@@ -106,8 +106,15 @@ def _mbr(disk: Disk, block_size: int) -> list[Partition]:
             logical += _logical(disk, lba, block_size)
         else:
             primary.append((number, (kind, lba, count)))
+    signature = int.from_bytes(disk.read(440, 4), "little")
     return [
-        Partition(number, lba * block_size, count * block_size, "", _AUXILIARY.get(kind, ""))
+        Partition(
+            number,
+            lba * block_size,
+            count * block_size,
+            auxiliary=_AUXILIARY.get(kind, ""),
+            uuid=f"{signature:08x}-{number:02x}",
+        )
         for number, (kind, lba, count) in [*primary, *enumerate(logical, 5)]
     ]
 

@@ -20,6 +20,17 @@ class Missing(Unreadable):
         super().__init__(message)
 
 
+class Damaged(Unreadable):
+    def __init__(self, message: str) -> None:
+        # One that is raised again, with more words in front, is not wrapped twice.
+        super().__init__(message if "it is damaged (" in message else f"it is damaged ({message})")
+
+
+class Encrypted(Unreadable):
+    def __init__(self, message: str = "the file system has encrypted it") -> None:
+        super().__init__(message)
+
+
 class Declined(Unreadable):
     """It may well be sound, but needs a feature that only a real kernel reads."""
 

@@ -3,6 +3,7 @@
 
 from collections.abc import Callable
 
+from .exfat import ExFat
 from .ext4 import Ext4
 from .fat import Fat
 from .mapped import MappedFileSystem
@@ -12,5 +13,5 @@ from .region import Region
 
 # By name. Each raises Declined if it cannot read the file system exactly.
 READERS: dict[str, Callable[[Region, Partition], MappedFileSystem]] = {
-    reader.name: reader for reader in (Ext4, Ntfs, Fat)
+    reader.name: reader for reader in (Ext4, Ntfs, Fat, ExFat)
 }

@@ -3,11 +3,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from ..extents import Extent
-from .problems import Unreadable
+from .problems import Damaged
 from .region import Region
 
 _PIECE = 4 << 20
@@ -29,22 +29,23 @@ class Layout:
     # The content, if it lies in the file's record.
     inline: bytes | None = None
     compressed: bool = False
+    # Where the runs are listed, if that is not in the file's record alone.
+    index: tuple[Extent, ...] = field(default=(), compare=False)
 
     @classmethod
-    def of_runs(cls, runs: Iterable[Run], size: int) -> Self:
+    def of_runs(cls, runs: Iterable[Run], size: int, index: tuple[Extent, ...] = ()) -> Self:
         """Leaves out what lies beyond the size."""
         kept = tuple(
             Run(offset, min(length, size - offset), address)
             for offset, length, address in runs
             if offset < size
         )
-        return cls(kept, tuple((run.offset, run.length) for run in kept))
+        return cls(kept, tuple((run.offset, run.length) for run in kept), index=index)
 
     @classmethod
     def of_bytes(cls, content: bytes, size: int) -> Self:
-        if size > len(content):
-            raise Unreadable("it is damaged (its size exceeds its content)")
-        return cls(data=((0, size),), inline=content[:size])
+        """If the size is larger, the rest is a hole."""
+        return cls(data=((0, min(size, len(content))),), inline=content[:size])
 
     @property
     def data_bytes(self) -> int:
@@ -53,7 +54,7 @@ class Layout:
     def read(self, region: Region, offset: int, length: int) -> bytes:
         """As it is stored. Holes read as zeroes."""
         if self.inline is not None:
-            return self.inline[offset : offset + length]
+            return self.inline[offset : offset + length].ljust(length, b"\0")
         index = max(0, bisect_right(self.runs, offset, key=lambda run: run.offset) - 1)
         if self.runs and 0 <= offset - (run := self.runs[index]).offset <= run.length - length:
             return region.read(run.address + offset - run.offset, length)
@@ -70,7 +71,7 @@ class Layout:
 def address_of(runs: Sequence[Run], offset: int) -> int:
     index = bisect_right(runs, offset, key=lambda run: run.offset) - 1
     if index < 0 or offset >= runs[index].offset + runs[index].length:
-        raise Unreadable("it is damaged (a block is missing)")
+        raise Damaged("a block is missing")
     return runs[index].address + offset - runs[index].offset
 
 
