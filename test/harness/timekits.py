@@ -2,10 +2,12 @@
 """Runs scripts/timekits against a volume's target."""
 
 import json
+import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
-from harness.checks import bdev_names
+from harness.checks import bdev_names, wait_until
 from harness.lab import MIB, ROOT
 from harness.relay import Relay
 
@@ -51,9 +53,21 @@ class Timekits:
         """The command is waiting for a reply when the signal comes, so it cannot have ended."""
         relay = Relay(self.volume.target)
         process = self.start("-s", relay.path, *words)
-        # The target copies an image by itself. A file's data comes in the replies.
-        relay.run_until(lambda: b"tt_sparse_copy" in relay.requests or relay.reply_bytes > 4 * MIB)
+        relay.run_until(lambda: re.search(b"tt_sparse_copy|tt_nbd_start", relay.requests))
+        if b"tt_nbd_start" in relay.requests:
+            relay = self._stop_nbd_midway(relay)
         assert self.temporary_bdevs()
         process.send_signal(number)
         relay.resume()
         return process
+
+    def _stop_nbd_midway(self, rpc_relay):
+        """Puts a relay in the place of the socket that the command is about to be told of."""
+        target = self.volume.target
+        wait_until(lambda: target.call("tt_nbd_list"), "the NBD server")
+        [path] = target.socket_path.parent.glob("*.nbd")
+        relay = Relay(SimpleNamespace(socket_path=path.rename(path.with_name("moved.sock"))))
+        relay.path.rename(path)
+        rpc_relay.resume()
+        relay.run_until(lambda: len(relay.requests) + relay.reply_bytes > 4 * MIB)
+        return relay

@@ -23,6 +23,7 @@ class Client:
         from spdk.rpc.client import JSONRPCClient, JSONRPCException
 
         self._errors = (JSONRPCException, OSError, ValueError)
+        self.socket_path = socket_path
         self._lost = False
         self._arrived: dict[int, Json] = {}
         try:

@@ -7,6 +7,7 @@ Their names say which process made them, so that a later run can remove those of
 import errno
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,6 +60,13 @@ class Scratch:
         if bdevs.size_of(self._client.call("bdev_get_bdevs", name=name)[0]) != size:
             raise Failure(f"the target sees a file of another size at {path}. {hint}")
         return name
+
+    def nbd_socket(self, name: str, *, writable: bool = False) -> Path:
+        """Serves one of these views or volumes, until it is removed."""
+        # Both sides can reach that folder. Others may too, so they must not guess the name.
+        path = Path(self._client.socket_path).with_name(f"{PREFIX}{secrets.token_hex(6)}.nbd")
+        self._client.call("tt_nbd_start", name=name, socket=str(path), writable=writable)
+        return path
 
     def remove(self, name: str) -> None:
         self._names.remove(name)

@@ -20,7 +20,7 @@ from .elsewhere import changes_elsewhere
 from .entry import Entry, Kind
 from .partial_reader import PartialReader
 from .paths import NotFound, resolve
-from .point_reader import PointReader
+from .point_reader import PointReader, ViewReader
 from .problems import Missing, Problem, Unreadable
 from .unread import Unread, as_problems, other_places
 
@@ -155,10 +155,11 @@ class VolumeFiles:
                 raise
             remains = PartialReader.at(self.client, self.volume, at)
             return Point(None, remains, Disk(remains, remains.lacks))
-        reader = PointReader(self.client, self.volume, self.block_size, view.size, view.seq)
+        reader = ViewReader(self.client, self._scratch, self.volume, self.block_size, view)
         return Point(view, reader, Disk(reader))
 
     def release(self, point: Point) -> None:
+        point.reader.close()
         if point.view:
             self._scratch.remove(point.view.name)
 

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Reads from an NBD socket, with the system's libnbd.
+
+Its own Python bindings are not on PyPI, and fit only the system's Python. Its C interface is
+stable, and works from any.
+"""
+
+import ctypes
+import os
+import weakref
+from ctypes import c_char_p, c_int, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
+from functools import cache
+from pathlib import Path
+
+from .errors import Failure
+
+# The most that the target takes in one request.
+_MOST_BYTES = 32 << 20
+
+# Python's way to make bytes that C then fills in, which saves copying them.
+_new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
+
+
+class NbdError(Failure):
+    pass
+
+
+class Connection:
+    """Any thread may use it, one at a time. An error closes it."""
+
+    def __init__(self, socket: Path) -> None:
+        self._library = _library()
+        self._handle = self._library.nbd_create()
+        if not self._handle:
+            raise MemoryError
+        self.close = weakref.finalize(self, self._library.nbd_close, self._handle)
+        self._check(self._library.nbd_connect_unix(self._handle, os.fsencode(socket)))
+
+    def read(self, offset: int, length: int) -> bytes:
+        if not self.close.alive:
+            raise NbdError("the NBD connection is closed")
+        data: bytes = _new_bytes(None, length)
+        address = ctypes.cast(c_char_p(data), c_void_p).value or 0
+        for done in range(0, length, _MOST_BYTES):
+            count = min(_MOST_BYTES, length - done)
+            self._check(
+                self._library.nbd_pread(self._handle, address + done, count, offset + done, 0)
+            )
+        return data
+
+    def _check(self, result: int) -> None:
+        if result == -1:
+            message = self._library.nbd_get_error().decode(errors="replace")
+            # A request may still be under way, and must not outlive its buffer.
+            self.close()
+            raise NbdError(message)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL("libnbd.so.0")
+    except OSError:
+        raise NbdError("libnbd is not installed. Its Debian package is libnbd0") from None
+    for function, result, arguments in (
+        (library.nbd_create, c_void_p, ()),
+        (library.nbd_close, None, (c_void_p,)),
+        (library.nbd_get_error, c_char_p, ()),
+        (library.nbd_connect_unix, c_int, (c_void_p, c_char_p)),
+        (library.nbd_pread, c_int, (c_void_p, c_void_p, c_size_t, c_uint64, c_uint32)),
+    ):
+        function.restype, function.argtypes = result, arguments
+    return library
