@@ -20,7 +20,7 @@ ROWS = [
     ["ops"],
     ["delta", "sanitize", "guard", "guest"],
     ["format1"],
-    ["engine"],
+    ["engine", "nbd"],
     ["bdev"],
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}

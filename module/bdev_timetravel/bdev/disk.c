@@ -3,6 +3,7 @@
 #include "bdev/disk.h"
 
 #include "bdev/module.h"
+#include "bdev/nbd_server.h"
 #include "bdev/submission.h"
 #include "ops/provision.h"
 
@@ -205,7 +206,7 @@ dump_info_json(void *arg, struct spdk_json_write_ctx *w)
 
 /* A store's volumes come before its views among the bdevs, and the first of them loads it. */
 static void
-write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+write_own_config(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 {
 	const struct tt_disk *disk = bdev->ctxt, *first = TAILQ_FIRST(&disk->device->disks);
 
@@ -238,6 +239,13 @@ write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 	}
 	spdk_json_write_object_end(w);
 	spdk_json_write_object_end(w);
+}
+
+static void
+write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+{
+	write_own_config(bdev, w);
+	tt_nbd_write_config(bdev->ctxt, w);
 }
 
 static const struct spdk_bdev_fn_table g_fn_table = {

@@ -277,12 +277,14 @@ list_difference(struct tt_query *query, uint32_t *work)
 	struct tt_cursor until = {volume, position->page, .seq = position->until};
 	struct tt_cursor next = {volume, position->page + 1, .seq = position->since};
 	struct tt_change change = {.page = position->page, .count = 1};
+	struct tt_extent extent = extent_of(query);
 	struct tt_version before = {0}, after;
 	bool purged;
 	int rc;
 
 	if (position->page >= tt_volume_size_at(volume, position->until) >>
-	    volume->history->page_shift) {
+		    volume->history->page_shift ||
+	    (query->length > 0 && position->page >= extent.page + extent.count)) {
 		return 1;
 	}
 	rc = tt_cursor_version(&until, &after);

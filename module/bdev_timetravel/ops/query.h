@@ -49,7 +49,7 @@ struct tt_entry {
 struct tt_query {
 	struct tt_task task;
 	enum tt_query_kind kind;
-	/* In bytes, for the kinds that go by address. */
+	/* In bytes, for the kinds that go by address. A diff with no length goes to the end. */
 	uint64_t offset;
 	uint64_t length;
 	struct tt_when since;
