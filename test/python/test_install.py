@@ -104,7 +104,7 @@ def test_timekits_finds_the_installed_simulator_even_through_a_link(prefix, tmp_
 
 @pytest.mark.parametrize("kind", ["ext4", "NTFS", "FAT"])
 def test_the_installed_timekits_restores_files(lab, prefix, sample_tree, kind):
-    """It has the system's pytsk3, which is years older than the one that the other tests have."""
+    """It has the system's Python packages, which are older than those of the other tests."""
     image = make(kind, lab.folder / "fs.img", sample_tree)
     volume = Volume(lab, FileBase(lab), size_mib=image.stat().st_size >> 20, block_size=512)
     timekits = prefix / "bin/timekits", "-s", volume.target.socket_path

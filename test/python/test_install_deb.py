@@ -41,7 +41,7 @@ def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
 def test_the_package_depends_on_its_libraries_and_on_python(deb):
     names = {item.split()[0] for item in run("dpkg-deb", "--field", deb, "Depends").split(",")}
     assert names >= {"libc6", "liblzf1", "libnuma1", "libuuid1"}
-    assert names >= {"openssl", "python3", "python3-tsk"}
+    assert names >= {"openssl", "python3", "python3-libfsntfs", "libext2fs2"}
     assert names >= {"python3-prettytable", "python3-prometheus-client", "python3-tqdm"}
 
 

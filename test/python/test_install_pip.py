@@ -54,7 +54,7 @@ def test_a_wheel_does_the_main_job(lab, home, source, install):
     run(*PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", source / "dist", source)
     [wheel] = (source / "dist").iterdir()
     rpc, timekits = install(wheel)
-    run(home / "bin/python", "-c", "import pytsk3")
+    run(home / "bin/python", "-c", "import pyfsntfs")
     do_the_main_job(lab, lab.start(), rpc, timekits)
 
 
