@@ -9,11 +9,11 @@ import posixpath
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from .. import display
 from ..client import Json
 from .base import FileSystem
-from .comparison import Comparison
 from .entry import Entry, Kind
 from .paths import NotFound, Walker, child_path, resolve
 from .problems import Problem, Unreadable
@@ -21,6 +21,20 @@ from .problems import Problem, Unreadable
 KINDS = ("added", "changed", "deleted", "renamed", "attributes")
 
 _Found = tuple[str, Entry]
+
+
+class Judge(Protocol):
+    """Compares one file at two points, as comparison.py does."""
+
+    @property
+    def old(self) -> FileSystem: ...
+
+    @property
+    def new(self) -> FileSystem: ...
+
+    def is_untouched(self, entry: Entry) -> bool: ...
+
+    def same_content(self, old: Entry, new: Entry) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ class Changes:
         return display.table([("CHANGE", "SIZE", "PATH"), *rows]) if rows else []
 
 
-def find_changes(comparison: Comparison, path: str = "/") -> Changes:
+def find_changes(comparison: Judge, path: str = "/") -> Changes:
     """Of the file or tree at the path, which must exist at one of the points."""
     old, new = _lookup(comparison.old, path), _lookup(comparison.new, path)
     found = new or old
@@ -103,7 +117,7 @@ def _lookup(fs: FileSystem, path: str) -> _Found | None:
 
 
 class _Finder:
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Judge) -> None:
         self._comparison = comparison
         self._changes = Changes()
         self._old_walker = Walker(comparison.old, self._changes.problems)

@@ -158,12 +158,13 @@ def _volumes(name: str, group: _Section, places: dict[str, Partition]) -> Iterat
         key: (volume, [each for each in volume.values() if isinstance(each, dict)])
         for key, volume in group.get("logical_volumes", {}).items()
     }
-    # An old-style snapshot is a volume of changed blocks, and a hidden one that points at it.
+    # An old-style snapshot has its name on a hidden volume of changed blocks, which a link names.
     links = [each for _, segments in volumes.values() for each in segments if "origin" in each]
-    snapshots = {each.get("cow_store") or each.get("merging_store") for each in links}
+    snapshots = {each.get("cow_store") for each in links}
     merging = {each["origin"] for each in links if "merging_store" in each}
     for key, (volume, segments) in volumes.items():
-        if "VISIBLE" not in volume["status"] or _type(segments[0]) in (*_POOLS, "snapshot"):
+        is_visible = "VISIBLE" in volume["status"] or key in snapshots
+        if not is_visible or _type(segments[0]) in (*_POOLS, "snapshot"):
             continue
         size = sum(int(segment["extent_count"]) for segment in segments) * unit
         partition = Partition(parts[0].number, parts[0].start, size, volume=f"{name}/{key}")
