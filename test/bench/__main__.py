@@ -25,6 +25,7 @@ from bench import (
     scale,
     scrubbing,
     side_by_side,
+    small_files,
     throughput,
     traces,
 )
@@ -50,6 +51,7 @@ PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     "depth": depth.measure,
     "moves": moves.measure,
     "scrubbing": scrubbing.measure,
+    "small_files": small_files.measure,
     # Last, since it leaves the network.
     "journaling": journaling.measure,
 }
