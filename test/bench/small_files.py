@@ -27,7 +27,7 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
         f"folder {n % 200}/file {n}.txt": rng.randbytes(rng.randrange(1, 4096))
         for n in range(FILES)
     }
-    tree = write_tree(lab.folder / "tree", contents | {CHANGED[1:]: bytes(4096)})
+    tree = write_tree(lab.folder / "tree", contents | {CHANGED[1:]: rng.randbytes(4096)})
     lab.cleanup.callback(shutil.rmtree, tree)
     expected = hashes(tree)
     volume = Volume(lab, FileBase(lab, size_mib=1024), size_mib=VOLUME_MIB, block_size=512)

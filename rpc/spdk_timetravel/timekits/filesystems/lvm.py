@@ -167,7 +167,10 @@ def _volumes(name: str, group: _Section, places: dict[str, Partition]) -> Iterat
         if not is_visible or _type(segments[0]) in (*_POOLS, "snapshot"):
             continue
         size = sum(int(segment["extent_count"]) for segment in segments) * unit
-        partition = Partition(parts[0].number, parts[0].start, size, volume=f"{name}/{key}")
+        uuid = "LVM-" + (group["id"] + volume.get("id", "")).replace("-", "")
+        partition = Partition(
+            parts[0].number, parts[0].start, size, uuid=uuid, volume=f"{name}/{key}"
+        )
         if key in snapshots:
             reason = "it is a snapshot"
         elif key in merging:

@@ -41,7 +41,7 @@ class Partition:
     size: int
     name: str = ""
     auxiliary: str = ""
-    # As blkid's PARTUUID.
+    # As blkid's PARTUUID, or device-mapper's UUID for a logical volume.
     uuid: str = ""
     # Only for a logical volume: GROUP/VOLUME, and the extents of the disk that make it up, in
     # order. Its number and its start are then those of its first piece.
