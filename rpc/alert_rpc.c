@@ -69,6 +69,7 @@ rpc_tt_alert_ack(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	struct tt_alert_ack *ack = tt_must_alloc(sizeof(*ack));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&ack->task.act, TT_AUDIT_ALERT_ACK),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"id", TT_PARAM_U32, &ack->id, .required = true},
 	};

@@ -2,6 +2,7 @@
 
 #include "params.h"
 
+#include "act.h"
 #include "reply.h"
 
 /* The value as the user wrote it, for a message. */
@@ -198,7 +199,7 @@ unknown(const struct spdk_json_val *key, const struct tt_param *specs, size_t co
 		for (size_t j = 0; specs[i].type == TT_PARAM_POLICY && j < TT_SETTINGS; j++) {
 			list_name(error, g_tt_settings[j].name);
 		}
-		if (specs[i].type != TT_PARAM_POLICY) {
+		if (specs[i].name != NULL) {
 			list_name(error, specs[i].name);
 		}
 	}
@@ -216,7 +217,7 @@ decode_member(const struct spdk_json_val *key, const struct tt_param *specs, siz
 			if (rc != -ENOKEY) {
 				return rc;
 			}
-		} else if (spdk_json_strequal(key, specs[i].name)) {
+		} else if (specs[i].name != NULL && spdk_json_strequal(key, specs[i].name)) {
 			*given |= UINT64_C(1) << i;
 			return tt_rpc_decode_value(&specs[i], key + 1, error);
 		}
@@ -224,9 +225,21 @@ decode_member(const struct spdk_json_val *key, const struct tt_param *specs, siz
 	return unknown(key, specs, count, error);
 }
 
-int
-tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
-		     struct tt_error *error)
+static int
+decode_statement(const struct spdk_json_val *key, char *text, struct tt_error *error)
+{
+	char name[TT_NAME_SIZE];
+
+	SPDK_STATIC_ASSERT(TT_TEXT_SIZE == TT_AUDIT_TEXT_SIZE, "an act holds any text");
+	snprintf(name, sizeof(name), "%.*s", (int)key->len, (const char *)key->start);
+	return tt_rpc_decode_value(&(struct tt_param){name, TT_PARAM_TEXT, .value = text}, key + 1,
+				   error);
+}
+
+/* The act is NULL for an object within the parameters. */
+static int
+decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
+	      struct tt_act *act, struct tt_error *error)
 {
 	uint64_t given = 0;
 
@@ -235,9 +248,11 @@ tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *
 	}
 	for (uint32_t at = 0; object != NULL && at < object->len;) {
 		const struct spdk_json_val *key = &object[1 + at];
+		char *statement = act != NULL ? tt_rpc_act_statement(act, key) : NULL;
 
 		if (key[1].type != SPDK_JSON_VAL_NULL &&
-		    decode_member(key, specs, count, &given, error) != 0) {
+		    (statement != NULL ? decode_statement(key, statement, error) :
+					 decode_member(key, specs, count, &given, error)) != 0) {
 			return error->code;
 		}
 		at += 1 + spdk_json_val_len(key + 1);
@@ -251,15 +266,31 @@ tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *
 	return 0;
 }
 
+int
+tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
+		     struct tt_error *error)
+{
+	return decode_object(object, specs, count, NULL, error);
+}
+
 bool
 tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 	      const struct tt_param *specs, size_t count)
 {
+	const struct tt_param *audited = NULL;
+	struct tt_act ignored;
 	struct tt_error error;
 
-	if (tt_rpc_decode_object(params, specs, count, &error) != 0) {
+	for (size_t i = 0; i < count; i++) {
+		audited = specs[i].type == TT_PARAM_ACT ? &specs[i] : audited;
+	}
+	if (decode_object(params, specs, count, audited != NULL ? audited->value : &ignored,
+			  &error) != 0) {
 		tt_rpc_send_error(request, &error);
 		return false;
+	}
+	if (audited != NULL) {
+		tt_rpc_act_describe(audited->value, audited->least, params);
 	}
 	return true;
 }

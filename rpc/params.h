@@ -40,6 +40,8 @@ enum tt_param_type {
 	TT_PARAM_ARRAY,
 	/* struct tt_policy_change, for every policy field; it has no name of its own */
 	TT_PARAM_POLICY,
+	/* struct tt_act: see TT_RPC_AUDITED() */
+	TT_PARAM_ACT,
 };
 
 struct tt_param {
@@ -52,6 +54,15 @@ struct tt_param {
 	uint64_t least;
 	uint64_t most;
 };
+
+/*
+ * The row that has a method audited. It fills in a struct tt_act, usually the task's, from caller,
+ * reason, tool and the other parameters. A method without it takes those three, and ignores them.
+ */
+#define TT_RPC_AUDITED(act, kind)                          \
+	{                                                  \
+		NULL, TT_PARAM_ACT, (act), .least = (kind) \
+	}
 
 /* Answers the request itself if it returns false. */
 bool tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,

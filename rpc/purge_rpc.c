@@ -7,6 +7,8 @@
 
 #include "ops/purge.h"
 
+#define ABSENT UINT64_MAX
+
 static void
 write_survivors(struct spdk_json_write_ctx *w, const struct tt_purge *purge)
 {
@@ -58,16 +60,35 @@ purged(struct tt_task *task, void *request)
 	free(purge);
 }
 
+/* Half a range is more likely a slip than a wish to erase up to an end of the volume. */
+static int
+set_range(struct tt_purge *purge, const struct tt_disk *disk, uint64_t lba, uint64_t count)
+{
+	if ((lba == ABSENT) != (count == ABSENT)) {
+		return tt_fail(&purge->task.error, -EINVAL,
+			       "%s is missing. Give both lba and count, or neither for all of %s",
+			       lba == ABSENT ? "lba" : "count", disk->name);
+	}
+	if (lba == ABSENT) {
+		lba = 0;
+		count = disk->bdev.blockcnt;
+	}
+	purge->offset = lba * disk->bdev.blocklen;
+	purge->length = count * disk->bdev.blocklen;
+	return tt_disk_check_range(disk, "lba", lba, count, &purge->task.error);
+}
+
 static void
 rpc_tt_purge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	struct tt_purge *purge = tt_must_alloc(sizeof(*purge));
 	struct tt_disk *disk = NULL;
-	uint64_t lba = 0, count = 0;
+	uint64_t lba = ABSENT, count = ABSENT;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&purge->task.act, TT_AUDIT_PURGE),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
-		{"lba", TT_PARAM_U64, &lba, .required = true},
-		{"count", TT_PARAM_U64, &count, .required = true},
+		{"lba", TT_PARAM_U64, &lba, .most = ABSENT - 1},
+		{"count", TT_PARAM_U64, &count, .most = ABSENT - 1},
 		{"since", TT_PARAM_POINT, .value = &purge->since},
 		{"until", TT_PARAM_POINT, .value = &purge->until},
 		{"dry_run", TT_PARAM_FLAG, .value = &purge->dry_run},
@@ -77,12 +98,10 @@ rpc_tt_purge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *p
 		free(purge);
 		return;
 	}
-	if (tt_disk_check_range(disk, "lba", lba, count, &purge->task.error) != 0) {
+	if (set_range(purge, disk, lba, count) != 0) {
 		purged(&purge->task, request);
 		return;
 	}
-	purge->offset = lba * disk->bdev.blocklen;
-	purge->length = count * disk->bdev.blocklen;
 	tt_call(disk->device, disk->volume.id, &g_tt_purge, &purge->task, purged, request);
 }
 SPDK_RPC_REGISTER("tt_purge", rpc_tt_purge, SPDK_RPC_RUNTIME)

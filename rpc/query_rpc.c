@@ -215,6 +215,7 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 		unsigned int shape;
 		struct tt_param spec;
 	} all[] = {
+		{0, TT_RPC_AUDITED(&query->task.act, TT_AUDIT_QUERY)},
 		{0, {"name", TT_PARAM_VOLUME, &disk, .required = true}},
 		{HAS_RANGE, {"lba", TT_PARAM_U64, &lba, .required = true}},
 		{HAS_RANGE, {"count", TT_PARAM_U64, &count, .required = true}},
@@ -244,6 +245,9 @@ start_query(struct spdk_jsonrpc_request *request, const struct spdk_json_val *pa
 	}
 	if (kind == TT_QUERY_DIFF && query->since.label[0] == '\0') {
 		query->kind = TT_QUERY_DIFF_FROM_ZERO;
+	}
+	if (with_data || kind == TT_QUERY_READ) {
+		query->task.act.kind = TT_AUDIT_READ;
 	}
 	call->list.request = request;
 	call->page_size = disk->volume.page_size;

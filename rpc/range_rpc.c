@@ -94,6 +94,8 @@ clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	struct tt_disk *disk = NULL, *source = NULL;
 	const struct spdk_json_val *ranges = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&change->task.act,
+			       kind == TT_RANGE_CLONE ? TT_AUDIT_RANGE_CLONE : TT_AUDIT_RANGE_MOVE),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"ranges", TT_PARAM_ARRAY, &ranges, .required = true, .least = 1,
 		 .most = TT_MAX_RANGES},
@@ -103,7 +105,7 @@ clone_or_move(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	};
 
 	if (!tt_rpc_decode(request, params, specs,
-			   kind == TT_RANGE_CLONE ? SPDK_COUNTOF(specs) : 2)) {
+			   kind == TT_RANGE_CLONE ? SPDK_COUNTOF(specs) : 3)) {
 		free(change);
 		return;
 	}
@@ -163,6 +165,7 @@ rpc_tt_range_merge(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	uint64_t source = 0, target = 0, count = 0;
 	char conflict[TT_TEXT_SIZE] = "fail";
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&change->task.act, TT_AUDIT_RANGE_MERGE),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"sources", TT_PARAM_ARRAY, &sources, .required = true, .least = 1,
 		 .most = TT_MAX_MERGE_SOURCES},
@@ -195,7 +198,9 @@ rpc_tt_range_set_attr(struct spdk_jsonrpc_request *request, const struct spdk_js
 	struct tt_disk *disk = NULL;
 	uint64_t lba = 0, count = 0;
 	int immutable = -1, persistent = -1;
+	struct tt_act act = {0};
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&act, TT_AUDIT_ATTRIBUTES),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"lba", TT_PARAM_U64, &lba, .required = true},
 		{"count", TT_PARAM_U64, &count, .required = true},
@@ -209,6 +214,7 @@ rpc_tt_range_set_attr(struct spdk_jsonrpc_request *request, const struct spdk_js
 		return;
 	}
 	set = tt_must_alloc(sizeof(*set));
+	set->task.act = act;
 	change = &set->change;
 	change->set =
 		(immutable == true ? TT_IMMUTABLE : 0) | (persistent == false ? TT_TRANSIENT : 0);

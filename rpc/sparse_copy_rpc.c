@@ -10,6 +10,9 @@
 struct copy_call {
 	struct tt_sparse_copy copy;
 	struct spdk_jsonrpc_request *request;
+	char source[TT_TEXT_SIZE];
+	char target[TT_TEXT_SIZE];
+	struct tt_act act;
 };
 
 static void
@@ -52,29 +55,61 @@ decode_ranges(struct tt_sparse_copy *copy, const struct spdk_json_val *ranges)
 	return 0;
 }
 
+/* Either end may be another kind of bdev, which has no log. */
+static void
+audit_end(struct copy_call *call, const char *name, enum tt_audit_kind kind,
+	  void (*next)(void *arg))
+{
+	struct tt_error error;
+	const struct tt_disk *disk = tt_disk_find("", name, &error);
+
+	call->act.kind = kind;
+	if (disk != NULL) {
+		tt_call_audit(disk->device, disk->volume.id, &call->act, next, call);
+	} else {
+		next(call);
+	}
+}
+
+static void
+start_copy(void *arg)
+{
+	struct copy_call *call = arg;
+
+	tt_sparse_copy_start(&call->copy, call->source, call->target);
+}
+
+static void
+audit_import(void *arg)
+{
+	struct copy_call *call = arg;
+
+	audit_end(call, call->target, TT_AUDIT_IMPORT, start_copy);
+}
+
 static void
 rpc_tt_sparse_copy(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	char source[TT_TEXT_SIZE], target[TT_TEXT_SIZE];
+	struct copy_call *call = tt_must_alloc(sizeof(*call));
 	const struct spdk_json_val *ranges = NULL;
 	const struct tt_param specs[] = {
-		{"source", TT_PARAM_TEXT, source, .required = true},
-		{"target", TT_PARAM_TEXT, target, .required = true},
+		TT_RPC_AUDITED(&call->act, TT_AUDIT_EXPORT),
+		{"source", TT_PARAM_TEXT, call->source, .required = true},
+		{"target", TT_PARAM_TEXT, call->target, .required = true},
 		{"ranges", TT_PARAM_ARRAY, &ranges, .required = true, .least = 1,
 		 .most = TT_SPARSE_COPY_RANGES},
 	};
-	struct copy_call *call;
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		free(call);
 		return;
 	}
-	call = tt_must_alloc(sizeof(*call));
 	call->request = request;
 	call->copy.done = copied;
 	if (decode_ranges(&call->copy, ranges) != 0) {
 		copied(&call->copy);
 		return;
 	}
-	tt_sparse_copy_start(&call->copy, source, target);
+	audit_end(call, call->source, TT_AUDIT_EXPORT, audit_import);
 }
 SPDK_RPC_REGISTER("tt_sparse_copy", rpc_tt_sparse_copy, SPDK_RPC_RUNTIME)

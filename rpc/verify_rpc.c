@@ -13,21 +13,45 @@ static const char *const g_states[] = {
 	[TT_VERIFIER_STOPPED] = "stopped",   [TT_VERIFIER_DONE] = "done",
 };
 
+struct start_call {
+	struct tt_verify_start start;
+	struct spdk_jsonrpc_request *request;
+	char name[TT_NAME_SIZE];
+};
+
+/* The volume may have gone while the act was being logged. */
+static void
+start_verifying(void *arg)
+{
+	struct start_call *call = arg;
+
+	tt_rpc_run(call->request, tt_disk_find_volume("name", call->name, &call->start.task.error),
+		   &g_tt_verify_start, &call->start.task, NULL);
+}
+
 static void
 rpc_tt_verify_start(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct tt_verify_start *start = tt_must_alloc(sizeof(*start));
+	struct start_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_disk *disk = NULL;
+	struct tt_act act = {0};
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&act, TT_AUDIT_GIVE_UP),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
-		{"give_up_unreadable", TT_PARAM_FLAG, .value = &start->gives_up_unreadable},
+		{"give_up_unreadable", TT_PARAM_FLAG, .value = &call->start.gives_up_unreadable},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		free(start);
+		free(call);
 		return;
 	}
-	tt_rpc_run(request, disk, &g_tt_verify_start, &start->task, NULL);
+	call->request = request;
+	memcpy(call->name, disk->name, sizeof(call->name));
+	if (call->start.gives_up_unreadable) {
+		tt_call_audit(disk->device, disk->volume.id, &act, start_verifying, call);
+	} else {
+		start_verifying(call);
+	}
 }
 SPDK_RPC_REGISTER("tt_verify_start", rpc_tt_verify_start, SPDK_RPC_RUNTIME)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 import shlex
 import textwrap
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .commands import COMMANDS, DURATION, MIB, PAGING, POINT, Command, Param, Switch
+from .commands import COMMANDS, DURATION, MIB, PAGING, POINT, STATEMENTS, Command, Param, Switch
 from .paging import print_list
 
 # rpc.py keeps its own options in the same namespace, and one of them is also called dry_run.
@@ -58,7 +59,7 @@ def spdk_rpc_plugin_initialize(subparsers: argparse._SubParsersAction[Any]) -> N
 
 
 def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) -> None:
-    params = command.params + (PAGING if command.paged else ())
+    params = command.params + (PAGING if command.paged else ()) + STATEMENTS
     kinds = {param.kind for param in params}
     notes = [text for kind, text in VALUE_HELP.items() if kind in kinds]
     parser = subparsers.add_parser(
@@ -108,9 +109,15 @@ def parse_argument(parse: Callable[[str], object], text: str) -> object:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def stated_in_environment() -> dict[str, str]:
+    stated = {param.name: os.environ.get(f"TT_{param.name.upper()}") for param in STATEMENTS}
+    return {name: text for name, text in stated.items() if text}
+
+
 def _run(command: Command, params: tuple[Param, ...], args: argparse.Namespace) -> None:
     values = {param.name: getattr(args, _DEST_PREFIX + param.name) for param in params}
     given = {name: value for name, value in values.items() if value is not None}
+    given = stated_in_environment() | given
     call = partial(_call, command, args)
     if command.paged:
         print_list(call, given)

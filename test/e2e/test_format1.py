@@ -21,6 +21,7 @@ from harness.lab import MIB, Lab, binary
 from harness.wall_clock import WallClock
 from spdk_timetravel.nvme_tcp import READ_ONLY_RANGE, NvmeError
 from spdk_timetravel.target import Target
+from spdk_timetravel.timekits.incident.audit import AuditLog
 
 IMAGES = Path(__file__).parent / "images"
 SHA256 = {
@@ -120,7 +121,10 @@ def check_settings(target: Target, expected) -> None:
             {"lba": 400, "count": 8, "immutable": False, "persistent": False},
         ]
     log = target.entries("tt_get_audit_log", name="tt0")
-    assert [[entry["kind"], entry["name"]] for entry in log] == expected["audit"]
+    # This test's own reads follow.
+    old = log[: len(expected["audit"])]
+    assert [[entry["kind"], entry["name"]] for entry in old] == expected["audit"]
+    assert AuditLog(log, []).broken_at() is None
     # This machine's clock may add an alert of its own.
     alerts = target.entries("tt_get_alerts", name="bulk")[: len(expected["alerts"])]
     assert [[alert["kind"], alert["acknowledged"]] for alert in alerts] == expected["alerts"]

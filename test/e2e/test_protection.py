@@ -107,5 +107,6 @@ def test_a_lock_binds_every_call_that_loses_history(lab: Lab) -> None:
     volume.rollback_all(first)
     volume.check(first)
     log = volume.entries("tt_get_audit_log", limit=2)
+    log = [entry for entry in log if entry["kind"] not in ("snapshot", "read")]
     assert [entry["kind"] for entry in log] == ["hold", "lock", "release", "policy", "rollback"]
     assert log[3]["details"] == "max_memory_mib 64 -> 32, sanitize off -> polling"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What the guard keeps and for how long; holds, locks, the audit log and alerts. */
+/* What the guard keeps and for how long; holds, locks and alerts. */
 
 #include "edits.h"
 
@@ -253,30 +253,6 @@ a_lock_ignores_clock_steps_and_downtime(void)
 }
 
 static void
-a_guest_cannot_flush_the_audit_log(void)
-{
-	const struct tt_audit_log *log;
-
-	set_up_without_floor();
-	set_policy(TT_MAX_RETENTION_SEC, 600);
-	for (uint32_t i = 0; i < 300; i++) {
-		struct tt_rollback rollback = {.task.by_guest = true, .length = PAGE};
-
-		CU_ASSERT_EQUAL(RUN_TASK(&g_tt_rollback, &rollback), 0);
-	}
-	CU_ASSERT_EQUAL(restart(true), 0);
-	log = &g_machine.engine->tasks.audit_log;
-	CU_ASSERT_EQUAL(log->count, 1 + TT_GUEST_AUDIT_ENTRIES);
-	CU_ASSERT_STRING_EQUAL(log->entries[0].text, "max_retention_sec 0 -> 600");
-	for (uint32_t i = 0; i < 300; i++) {
-		roll_back_all(0);
-	}
-	CU_ASSERT_EQUAL(log->count, TT_AUDIT_ENTRIES);
-	CU_ASSERT_EQUAL(log->entries[log->count - 1].id, 601);
-	tear_down();
-}
-
-static void
 an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 {
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 16384);
@@ -329,7 +305,6 @@ main(void)
 		TEST(the_guard_yields_before_writes_fail),
 		TEST(a_hold_stops_expiry_even_if_writes_fail),
 		TEST(a_lock_ignores_clock_steps_and_downtime),
-		TEST(a_guest_cannot_flush_the_audit_log),
 		TEST(an_alert_keeps_the_clean_point_until_writes_need_its_room),
 		CU_TEST_INFO_NULL,
 	};

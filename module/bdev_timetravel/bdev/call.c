@@ -54,3 +54,28 @@ tt_call(struct tt_device *device, uint32_t volume_id, const struct tt_task_type 
 	*call = (struct call){device->owner, volume_id, type, task, done, arg};
 	spdk_thread_send_msg(device->thread, arrive, call);
 }
+
+struct audit_call {
+	struct tt_task task;
+	void (*done)(void *arg);
+};
+
+static void
+audited(struct tt_task *task, void *arg)
+{
+	struct audit_call *call = SPDK_CONTAINEROF(task, struct audit_call, task);
+
+	call->done(arg);
+	free(call);
+}
+
+void
+tt_call_audit(struct tt_device *device, uint32_t volume_id, const struct tt_act *act,
+	      void (*done)(void *arg), void *arg)
+{
+	struct audit_call *call = tt_must_alloc(sizeof(*call));
+
+	call->task.act = *act;
+	call->done = done;
+	tt_call(device, volume_id, &g_tt_audit, &call->task, audited, arg);
+}

@@ -20,4 +20,9 @@ typedef void (*tt_call_done)(struct tt_task *task, void *arg);
 void tt_call(struct tt_device *device, uint32_t volume_id, const struct tt_task_type *type,
 	     struct tt_task *task, tt_call_done done, void *arg);
 
+/* Logs an act that the store has no other part in. It cannot fail, and keeps no pointer to the act.
+ */
+void tt_call_audit(struct tt_device *device, uint32_t volume_id, const struct tt_act *act,
+		   void (*done)(void *arg), void *arg);
+
 #endif

@@ -14,6 +14,7 @@
 
 #include "index/point.h"
 #include "io/port.h"
+#include "ops/act.h"
 #include "store/journal.h"
 #include "util/steps.h"
 
@@ -47,6 +48,13 @@ enum tt_log_stage {
 	TT_LOG_FAILED,
 };
 
+enum tt_audit_stage {
+	TT_AUDIT_UNLOGGED,
+	TT_AUDIT_LOGGED,
+	/* It is part of a run that has an entry. */
+	TT_AUDIT_NEEDLESS,
+};
+
 struct tt_task {
 	/* Set by whoever submits it, on the owner thread. The task may be freed in done(). */
 	struct tt_volume *volume;
@@ -54,6 +62,7 @@ struct tt_task {
 	void *caller;
 	/* A guest's task may not use the reserve, or change what is immutable. */
 	bool by_guest;
+	struct tt_act act;
 
 	/* Its code is 0 after a success. */
 	struct tt_error error;
@@ -72,7 +81,7 @@ struct tt_task {
 	/* Succeed even if the store is read-only, or turns so. */
 	bool may_go_unlogged;
 	enum tt_log_stage log_stage;
-	bool audited;
+	enum tt_audit_stage audit_stage;
 	struct tt_commit commit;
 	struct tt_flush flush;
 };

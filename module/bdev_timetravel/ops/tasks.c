@@ -23,6 +23,7 @@ tt_tasks_fini(struct tt_tasks *tasks)
 	if (!STAILQ_EMPTY(&tasks->queue)) {
 		tt_steps_unwind(&STAILQ_FIRST(&tasks->queue)->steps);
 	}
+	tt_audit_log_fini(&tasks->audit_log);
 }
 
 static void
@@ -69,6 +70,7 @@ tt_task_submit(struct tt_tasks *tasks, struct tt_task *task, const struct tt_tas
 	task->history = tasks->history;
 	task->steps = tt_steps(type->steps, task);
 	task->log_stage = TT_LOG_UNSENT;
+	task->audit_stage = TT_AUDIT_UNLOGGED;
 	tasks->count++;
 	if (type->at_once != NULL) {
 		try_at_once(task);
@@ -103,12 +105,36 @@ flush_done(struct tt_flush *flush, int status)
 		       task->history->store.failure));
 }
 
+/*
+ * For a task that has succeeded with no record of its own. If it gets an entry in the audit log,
+ * that takes the record's place, so that nothing is disclosed before the entry is flushed.
+ */
+static int
+await_audit(struct tt_task *task)
+{
+	if (g_tt_audit_kinds[task->act.kind].comes_in_runs && !tt_audit_act(task)) {
+		return -EINPROGRESS;
+	}
+	if (task->audit_stage != TT_AUDIT_LOGGED || task->history->store.failed) {
+		return 0;
+	}
+	if (task->tasks->audit_log.in_flight) {
+		return -EINPROGRESS;
+	}
+	task->may_go_unlogged = true;
+	task->log_stage = TT_LOG_APPLIED;
+	return 0;
+}
+
 static void
 run(struct tt_tasks *tasks, struct tt_task *task)
 {
 	int rc = task->log_stage == TT_LOG_SENT ? -EINPROGRESS :
 						  tt_steps_run_and_unwind(&task->steps);
 
+	if (rc == 0 && task->log_stage == TT_LOG_UNSENT) {
+		rc = await_audit(task);
+	}
 	/* The rest of its steps only read, and guests need not wait for them. */
 	if (task->log_stage == TT_LOG_APPLIED) {
 		tasks->io->writer.held_volume = NULL;
@@ -240,6 +266,9 @@ tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body, const stru
 	struct tt_history *history = task->history;
 	uint64_t seq = history->next_seq;
 
+	if (!tt_audit_act(task)) {
+		return -EINPROGRESS;
+	}
 	if (history->store.failed) {
 		return task->may_go_unlogged ?
 			       0 :

@@ -49,8 +49,9 @@ void tt_task_submit(struct tt_tasks *tasks, struct tt_task *task, const struct t
 bool tt_task_always(const struct tt_task *task);
 
 /*
- * Logs a task's one record, whose body the encoder has written; the step returns the result.
- * If the journal has no room yet, the step is called again. To log pages too, fill in task->commit.
+ * Logs a task's act and its one record, whose body the encoder has written; the step returns the
+ * result. If the journal has no room yet, the step is called again. To log pages too, fill in
+ * task->commit.
  */
 int tt_task_log(struct tt_task *task, uint16_t type, const uint8_t *body,
 		const struct tt_encoder *out);

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The table of rpc.py commands. A new RPC needs only an entry in one of these modules."""
+
+from . import history, protection, stores, transfer
+from .params import (
+    AT,
+    BASE,
+    BDEV,
+    BYTES,
+    COUNT,
+    DATA,
+    DURATION,
+    LBA,
+    MIB,
+    NAME,
+    PAGING,
+    PARTIAL,
+    POINT,
+    POLICY,
+    PURGED,
+    RANGE,
+    RANGES,
+    ROLLBACK,
+    ROLLBACK_DETAILS,
+    SINCE,
+    SNAPSHOT,
+    STATEMENTS,
+    TAG,
+    UNTIL,
+)
+from .table import Command, Param, Switch, Value
+
+__all__ = [
+    "AT",
+    "BASE",
+    "BDEV",
+    "BYTES",
+    "COMMANDS",
+    "COUNT",
+    "DATA",
+    "DURATION",
+    "LBA",
+    "MIB",
+    "NAME",
+    "PAGING",
+    "PARTIAL",
+    "POINT",
+    "POLICY",
+    "PURGED",
+    "RANGE",
+    "RANGES",
+    "ROLLBACK",
+    "ROLLBACK_DETAILS",
+    "SINCE",
+    "SNAPSHOT",
+    "STATEMENTS",
+    "TAG",
+    "UNTIL",
+    "Command",
+    "Param",
+    "Switch",
+    "Value",
+]
+
+COMMANDS = (*stores.COMMANDS, *history.COMMANDS, *protection.COMMANDS, *transfer.COMMANDS)

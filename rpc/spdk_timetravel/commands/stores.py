@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The commands that make, open, change and remove stores and volumes."""
+
+from dataclasses import replace
+
+from .params import (
+    AT,
+    BASE,
+    BDEV,
+    BYTES,
+    COUNT,
+    MIB,
+    NAME,
+    POLICY,
+    PURGED,
+)
+from .table import Command, Param, Switch, Value
+
+COMMANDS = (
+    Command(
+        "bdev_tt_create",
+        "Create a store on a bdev, with one time-travel volume",
+        (
+            replace(NAME, help="name of the new volume"),
+            BASE,
+            Param("size_mib", MIB, "size of the volume (default: half the base)", "-s"),
+            Param("block_size", BYTES, "512 or 4096 (default: the base's)"),
+            Param("page_size", BYTES, "unit of history, 4KiB to 64KiB (default: 4KiB)"),
+            Param("channels", COUNT, "number of places written to in parallel (default: 8)"),
+            Param("force", Switch.FLAG, "overwrite a base that is not blank", "-f"),
+            *POLICY,
+        ),
+        example="tt0 -b Nvme0n1 --size-mib 1.5TiB --min-retention-sec 7d",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_load",
+        "Load the store on a bdev, and print the names of its volumes",
+        (
+            BASE,
+            Param("takeover", Switch.FLAG, "load a store that another host left open"),
+            Param("read_only", Switch.FLAG, "write nothing to the base"),
+            Param("salvage", Switch.FLAG, "read-only, with a damaged journal up to the damage"),
+        ),
+        example="-b Nvme0n1",
+        details="A store also loads by itself when its base appears. Loading it again is no error.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_unload",
+        "Close a volume's store, keeping its data and history on the base",
+        (NAME,),
+        example="tt0",
+        details="Its views go too. An exported volume is hot-removed from its guests.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_delete",
+        "Remove a view, or destroy a volume",
+        (
+            replace(NAME, help="the view or volume"),
+            Param("destroy", Switch.FLAG, "needed for a volume: lose its data and history"),
+        ),
+        example="before",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_view",
+        "Open a past point of a volume as a read-only bdev",
+        (
+            replace(NAME, help="name of the new view"),
+            Param("source", BDEV, "the volume", "-s", required=True),
+            AT,
+            Param("uuid", Value("UUID", str), "UUID of the view (default: a new one)", "-u"),
+            Param("allow_expired", Switch.FLAG, "accept an expired seq:N; the view then fails I/O"),
+        ),
+        example="before --source tt0 --at '10 min ago'",
+        details="The point cannot expire until bdev_tt_delete removes the view.",
+    ),
+    Command(
+        "bdev_tt_clone",
+        "Make a writable volume from any point of another",
+        (
+            replace(NAME, help="name of the new volume"),
+            Param("source", BDEV, "the volume to clone", "-s", required=True),
+            replace(AT, help="the point to start from (default: now)"),
+            PURGED,
+        ),
+        example="test --source tt0 --at snap:golden",
+        details="It copies no data, is usable at once, and outlives its source.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_add_volume",
+        "Add an empty volume to a store",
+        (
+            replace(NAME, help="name of the new volume"),
+            Param("store", BDEV, "any volume of the store", required=True),
+            Param("size_mib", MIB, "size of the volume", "-s", required=True),
+            Param("block_size", BYTES, "512 or 4096 (default: that of --store)"),
+        ),
+        example="tt1 --store tt0 --size-mib 200GiB",
+        details="A store's volumes share its space and policy, and a seq is one instant of all.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_resize",
+        "Grow a volume, even while it is in use",
+        (NAME, Param("size_mib", MIB, "the new size", "-s", required=True)),
+        example="tt0 --size-mib 2TiB",
+        details="The new space reads as zeroes. A volume cannot shrink.",
+        slow=True,
+    ),
+    Command(
+        "bdev_tt_set_policy",
+        "Change the policy of a volume's store, and print it",
+        (NAME, *POLICY),
+        example="tt0 --min-retention-sec 12h --max-retention-sec 2w",
+        details="Whatever is not given stays as it is.",
+    ),
+    Command(
+        "bdev_tt_get_stats",
+        "Show the window, space, memory and policy of a volume's store",
+        (NAME,),
+        example="tt0",
+    ),
+)
