@@ -17,7 +17,11 @@ def unacknowledged(client: Client, volume: str) -> list[Json]:
 
 
 def describe(alert: Json, volume: str) -> str:
-    where = f" on {volume}" if "clean" in alert else ""
+    """An old target does not name the volume, and lists only the attacks on the one asked about."""
+    name = alert.get("volume", volume if "clean" in alert else None)
+    where = (f" on {name}" if name else "") + (
+        f" of the group {alert['group']}" if name and alert.get("group") else ""
+    )
     clean = f" Clean point: seq:{alert['clean']['seq']}." if "clean" in alert else ""
     state = ", acknowledged" if alert["acknowledged"] else ""
     return (

@@ -15,7 +15,7 @@ ALWAYS_RANDOM = (
 
 _BAR_WIDTH = 20
 _HEADER = ("TIME", "POINT", "READ", "WRITTEN", "REWRITTEN", "TRIMMED", "RANDOM", "")
-_AMOUNTS = ("read_bytes", "written_bytes", "read_then_overwritten_bytes", "trimmed_bytes")
+AMOUNTS = ("read_bytes", "written_bytes", "read_then_overwritten_bytes", "trimmed_bytes")
 _LEGEND = (
     "POINT is the state before the row. REWRITTEN was overwritten within a minute of being read.",
     "Bars: # random-looking writes, = other writes, ? an operator's changes, or before the load.",
@@ -27,7 +27,7 @@ def lines(activity: Activity) -> list[str]:
     shown = [
         (index, step)
         for index, step in enumerate(activity.steps)
-        if index in before or index in after or any(step[k] for k in (*_AMOUNTS, "changed_bytes"))
+        if index in before or index in after or any(step[k] for k in (*AMOUNTS, "changed_bytes"))
     ]
     start = display.local_time(activity.steps[0]["time"])
     text = [
@@ -70,7 +70,7 @@ def _row(step: Json, largest: int) -> list[str]:
     return [
         display.local_time(step["time"]),
         f"seq:{step['seq']}" if "seq" in step else "expired",
-        *(display.size(step[key]) if step[key] else "-" for key in _AMOUNTS),
+        *(display.size(step[key]) if step[key] else "-" for key in AMOUNTS),
         f"{step['random_bytes'] / sampled:.0%}" if sampled else "-",
         _bar(step, largest),
     ]
