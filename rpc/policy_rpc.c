@@ -17,6 +17,7 @@ rpc_bdev_tt_set_policy(struct spdk_jsonrpc_request *request, const struct spdk_j
 	struct tt_set_policy *set = tt_must_alloc(sizeof(*set));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&set->task.act, TT_AUDIT_POLICY),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{NULL, TT_PARAM_POLICY, .value = &set->change},
 	};

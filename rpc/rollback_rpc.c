@@ -51,6 +51,7 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	uint64_t lba = 0, count = 0;
 	bool force = false, partial = false;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&rollback->task.act, TT_AUDIT_ROLLBACK),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"to", TT_PARAM_POINT, &rollback->to, .required = true},
 		{"dry_run", TT_PARAM_FLAG, .value = &rollback->dry_run},

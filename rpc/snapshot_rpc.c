@@ -21,6 +21,7 @@ rpc_tt_snapshot_create(struct spdk_jsonrpc_request *request, const struct spdk_j
 	struct tt_pinning *pinning = tt_must_alloc(sizeof(*pinning));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&pinning->task.act, TT_AUDIT_SNAPSHOT),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"snapshot", TT_PARAM_NAME, pinning->pin.name, .required = true},
 		{"at", TT_PARAM_POINT, .value = &pinning->at},
@@ -57,6 +58,7 @@ rpc_tt_snapshot_delete(struct spdk_jsonrpc_request *request, const struct spdk_j
 	struct tt_pinning *pinning = tt_must_alloc(sizeof(*pinning));
 	struct tt_disk *disk = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&pinning->task.act, TT_AUDIT_SNAPSHOT_DELETE),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"snapshot", TT_PARAM_NAME, pinning->pin.name, .required = true},
 	};

@@ -5,6 +5,7 @@
 #include "params.h"
 #include "reply.h"
 
+#include "ops/audit_entry.h"
 #include "ops/protect.h"
 
 struct store_call {
@@ -130,11 +131,12 @@ struct removal_call {
 
 static void
 ask_store(struct spdk_jsonrpc_request *request, const struct tt_disk *disk,
-	  const struct tt_task_type *type, tt_call_done answered)
+	  const struct tt_task_type *type, const struct tt_act *act, tt_call_done answered)
 {
 	struct removal_call *call = tt_must_alloc(sizeof(*call));
 
 	call->request = request;
+	call->question.task.act = *act;
 	call->device = disk->device;
 	call->uuid = disk->bdev.uuid;
 	memcpy(call->name, disk->name, sizeof(call->name));
@@ -178,7 +180,7 @@ rpc_bdev_tt_unload(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	const struct tt_disk *disk = tt_rpc_decode_volume(request, params);
 
 	if (disk != NULL) {
-		ask_store(request, disk, &g_tt_may_unload, unload);
+		ask_store(request, disk, &g_tt_may_unload, &(struct tt_act){0}, unload);
 	}
 }
 SPDK_RPC_REGISTER("bdev_tt_unload", rpc_bdev_tt_unload, SPDK_RPC_RUNTIME)
@@ -265,8 +267,14 @@ delete_volume(struct tt_task *task, void *arg)
 		tt_rpc_send_error(call->request, &task->error);
 	} else if (has_other_volumes(disk)) {
 		disk->destroy = true;
+		disk->pinning.task.act = task->act;
 		tt_disk_remove(disk, disk_removed, call->request);
 	} else {
+		char line[TT_MESSAGE_SIZE];
+
+		memcpy(task->act.name, disk->name, sizeof(task->act.name));
+		SPDK_NOTICELOG("The store on %s is erased, and its audit log with it: %s.\n",
+			       disk->device->base_name, tt_act_describe(line, &task->act));
 		tt_device_stop(disk->device, true, &new_store_call(call->request)->waiter);
 	}
 	free(call);
@@ -277,7 +285,9 @@ rpc_bdev_tt_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_
 {
 	struct tt_disk *disk = NULL;
 	bool destroy = false;
+	struct tt_act act = {0};
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&act, TT_AUDIT_DESTROY),
 		{"name", TT_PARAM_DISK, &disk, .required = true},
 		{"destroy", TT_PARAM_FLAG, .value = &destroy},
 	};
@@ -291,7 +301,7 @@ rpc_bdev_tt_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	} else if (check_destroy(disk, destroy, &error) != 0) {
 		tt_rpc_send_error(request, &error);
 	} else {
-		ask_store(request, disk, &g_tt_may_delete, delete_volume);
+		ask_store(request, disk, &g_tt_may_delete, &act, delete_volume);
 	}
 }
 SPDK_RPC_REGISTER("bdev_tt_delete", rpc_bdev_tt_delete, SPDK_RPC_RUNTIME)
@@ -320,6 +330,7 @@ rpc_bdev_tt_view(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	struct view_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_disk *source = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&call->view.pinning.task.act, TT_AUDIT_VIEW),
 		{"name", TT_PARAM_NEW_NAME, call->view.name, .required = true},
 		{"source", TT_PARAM_VOLUME, &source, .required = true},
 		{"at", TT_PARAM_POINT, .value = &call->view.pinning.at},

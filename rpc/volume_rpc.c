@@ -69,6 +69,7 @@ rpc_bdev_tt_add_volume(struct spdk_jsonrpc_request *request, const struct spdk_j
 	struct tt_disk *beside = NULL;
 	uint64_t size_mib = 0;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&call->new_volume.task.act, TT_AUDIT_ADD_VOLUME),
 		{"name", TT_PARAM_NEW_NAME, info->name, .required = true},
 		{"store", TT_PARAM_VOLUME, &beside, .required = true},
 		{"size_mib", TT_PARAM_U64, &size_mib, .required = true, .least = 1,
@@ -92,6 +93,7 @@ rpc_bdev_tt_clone(struct spdk_jsonrpc_request *request, const struct spdk_json_v
 	struct volume_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_disk *source = NULL;
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&call->new_volume.task.act, TT_AUDIT_CLONE),
 		{"name", TT_PARAM_NEW_NAME, call->new_volume.info.name, .required = true},
 		{"source", TT_PARAM_VOLUME, &source, .required = true},
 		{"at", TT_PARAM_POINT, .value = &call->new_volume.at},
@@ -139,7 +141,9 @@ rpc_bdev_tt_resize(struct spdk_jsonrpc_request *request, const struct spdk_json_
 {
 	struct tt_disk *disk = NULL;
 	uint64_t size_mib = 0;
+	struct tt_act act = {0};
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&act, TT_AUDIT_RESIZE),
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"size_mib", TT_PARAM_U64, &size_mib, .required = true, .least = 1,
 		 .most = TT_MAX_SIZE_MIB},
@@ -152,6 +156,7 @@ rpc_bdev_tt_resize(struct spdk_jsonrpc_request *request, const struct spdk_json_
 	call = tt_must_alloc(sizeof(*call));
 	call->request = request;
 	call->device = disk->device;
+	call->resize.task.act = act;
 	call->resize.size = size_mib * TT_MIB;
 	call->volume = disk->volume.info.uuid;
 	tt_call(disk->device, disk->volume.id, &g_tt_resize, &call->resize.task, resized, call);

@@ -267,6 +267,7 @@ tt_sim_operator_start(struct tt_sim_world *world)
 	memset(operator, 0, sizeof(*operator));
 	operator->task.volume = tt_sim_pick_volume(world);
 	operator->task.done = task_done;
+	tt_sim_audit_state(&operator->task, world->machine.now);
 	operator->volume = operator->task.volume->id;
 	operator->disk_errors = tt_sim_disk_old_errors(&world->machine.disk);
 	operator->time = world->machine.now;
@@ -291,6 +292,7 @@ tt_sim_operator_collect(struct tt_sim_world *world)
 		return;
 	}
 	if (operator->task.error.code == 0) {
+		tt_sim_audit_succeeded(&world->audit_log, &operator->task);
 		world->acknowledged = spdk_max(world->acknowledged, operator->task.seq);
 		world->flushed = spdk_max(world->flushed, operator->task.seq);
 	}

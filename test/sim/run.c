@@ -58,6 +58,7 @@ follow_journal(struct tt_sim_world *world)
 			tt_sim_guest_apply(world, first);
 		} else {
 			operator->in_model = true;
+			tt_sim_audit_changed(&world->audit_log, &operator->task);
 			operator->action->apply(world);
 		}
 	}
@@ -400,6 +401,7 @@ check_recovered(struct tt_sim_world *world)
 {
 	const struct tt_history *history = world->machine.history;
 	uint64_t kept = 0;
+	const char *fault;
 
 	for (size_t i = 0; i < world->model.count; i++) {
 		uint64_t seq = world->model.states[i].seq;
@@ -418,6 +420,11 @@ check_recovered(struct tt_sim_world *world)
 	    memcmp(&tt_engine_of(history)->space.policy, &world->next_policy,
 		   sizeof(world->policy)) != 0) {
 		tt_sim_fail(world, "the policy was lost");
+	}
+	fault = tt_sim_audit_recovered(&world->audit_log, &world->machine.engine->tasks.audit_log,
+				       kept);
+	if (fault != NULL) {
+		tt_sim_fail(world, "%s", fault);
 	}
 	if (world->failure->code != 0) {
 		return;

@@ -12,6 +12,7 @@
 #include "ops/query.h"
 #include "ops/ranges.h"
 #include "ops/rollback.h"
+#include "sim/audit_model.h"
 #include "sim/machine.h"
 #include "sim/model.h"
 #include "sim/run.h"
@@ -148,6 +149,7 @@ struct tt_sim_world {
 	bool is_damaged;
 	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
 
+	struct tt_sim_audit audit_log;
 	struct tt_sim_purging purging;
 	bool was_purged;
 	/* A load has succeeded, so the store has format 2. */

@@ -30,12 +30,18 @@ engine_of_store(struct tt_store *store)
 	return SPDK_CONTAINEROF(store, struct tt_engine, history.store);
 }
 
+static uint64_t upper_layers_bytes(struct tt_engine *engine);
+
 static void
 announce(struct tt_history *history, const struct tt_event *event)
 {
 	struct tt_engine *engine = tt_engine_of(history);
 
 	tt_space_on_event(&engine->space, event);
+	/* The audit log's room follows from the policy, and a new store has applied no record. */
+	if (event->kind == TT_EVENT_POLICY_CHANGED) {
+		engine->records.image.more_bytes = upper_layers_bytes(engine);
+	}
 	FOREACH_POLICY_WITH(policy, on_event) {
 		policy->plugin->on_event(state_of(engine, policy), event);
 	}
@@ -88,7 +94,7 @@ static uint64_t
 upper_layers_bytes(struct tt_engine *engine)
 {
 	uint64_t bytes = tt_space_saved_bytes(&engine->space) +
-			 (uint64_t)engine->tasks.audit_log.count * TT_AUDIT_RECORD_BYTES;
+			 tt_audit_log_saved_bytes(&engine->tasks.audit_log);
 
 	FOREACH_POLICY_WITH(policy, saved_bytes) {
 		bytes += policy->plugin->saved_bytes(state_of(engine, policy));
@@ -101,7 +107,11 @@ static bool
 apply_in_upper_layer(struct tt_engine *engine, struct tt_record *record)
 {
 	if (record->type == TT_RECORD_AUDIT) {
-		return tt_audit_log_apply(&engine->tasks.audit_log, &record->body);
+		bool is_sound = tt_audit_log_apply(&engine->tasks.audit_log, &record->body);
+
+		/* A checkpoint's cut makes a copy. */
+		engine->history.memory.audit_log = 2 * engine->tasks.audit_log.size;
+		return is_sound;
 	}
 	FOREACH_POLICY_WITH(policy, apply) {
 		if (policy->plugin->apply(state_of(engine, policy), record)) {

@@ -125,6 +125,9 @@ submit_task(struct job *job, struct tt_volume *volume)
 	switch (command->action) {
 	case TT_GUEST_ASKS:
 		prepare_query(&job->query, command);
+		job->task.act.is_audited = true;
+		job->task.act.kind =
+			command->with_data ? TT_AUDIT_GUEST_READ : TT_AUDIT_GUEST_QUERY;
 		tt_task_submit(tasks, &job->task, &g_tt_query);
 		break;
 	case TT_GUEST_ROLLS_BACK:

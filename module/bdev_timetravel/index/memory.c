@@ -39,7 +39,7 @@ tt_memory_fixed(const struct tt_history *history)
 
 	return BASE_BYTES + history->volume_count * VOLUME_BYTES +
 	       history->detail_count * sizeof(struct tt_pin) + history->memory.groups +
-	       history->memory.read_bits + store->contents.run_bytes +
+	       history->memory.read_bits + history->memory.audit_log + store->contents.run_bytes +
 	       store->contents.extents.bytes + store->segments.table.bytes + bitmaps;
 }
 

@@ -18,6 +18,7 @@ struct tt_memory {
 	uint64_t limit;
 	uint64_t groups;
 	uint64_t read_bits;
+	uint64_t audit_log;
 	uint64_t recent;
 	uint64_t live;
 };
