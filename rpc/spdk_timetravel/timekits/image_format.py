@@ -1,25 +1,39 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Looks at the start of an image for signs that a guest could not use it as it is.
-
-An image is guest data: all that comes of reading it is a warning.
-"""
+"""Tells what an image is from its first and last bytes, and whether a guest could use it."""
 
 import os
+import re
 import struct
+from collections.abc import Callable
 
+# Takes an offset and a length, and gives less at the end.
+Read = Callable[[int, int], bytes]
+
+HEAD_BYTES = 4096
+VHD_FOOTER_BYTES = 512
 BLOCK_SIZES = (512, 4096)
 # The type of the slot that stands for a GPT.
 MBR_PROTECTIVE = 0xEE
 
+_VHD_FIXED = 2
+# The first that matches counts.
 _CONTAINERS = {
-    b"QFI\xfb": "qcow2",
-    b"KDMV": "VMDK",
-    b"vhdxfile": "VHDX",
-    b"conectix": "VHD",
-    b"<<< Oracle VM": "VDI",
-    b"\x1f\x8b\x08": "gzip",
-    b"\xfd7zXZ\x00": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
+    "qcow": rb"QFI\xfb\0\0\0\x01",
+    "qcow2": rb"QFI\xfb",
+    "vmdk": rb'KDMV|COWD|# Disk DescriptorFile|[\t\r\n -~]*createType="',
+    "vhd": rb"conectix",
+    "vhdx": rb"vhdxfile",
+    "vdi": rb".{64}\x7f\x10\xda\xbe",
+    "qed": rb"QED\0",
+    "parallels": rb"WithoutFreeSpace|WithouFreSpacExt",
+    "gzip": rb"\x1f\x8b\x08",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "bzip2": rb"BZh[1-9]1AY&SY",
+    "lz4": rb"\x04\x22\x4d\x18",
+    "zip": rb"PK\x03\x04",
+    "7z": rb"7z\xbc\xaf\x27\x1c",
+    "tar": rb".{257}ustar",
 }
 
 # What is found at which offset of a partition.
@@ -36,14 +50,46 @@ _CONTENTS = (
 
 def container(descriptor: int) -> str | None:
     """The format's name, if the file does not look raw."""
-    return next((name for magic, name in _CONTAINERS.items() if _has(descriptor, 0, magic)), None)
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    tail = os.pread(descriptor, VHD_FOOTER_BYTES, max(0, size - VHD_FOOTER_BYTES))
+    # The disk in that could itself begin with any signature.
+    if ends_fixed_vhd(tail, size):
+        return "vhd"
+    return container_of_head(os.pread(descriptor, HEAD_BYTES, 0))
 
 
-def partition_table(descriptor: int, size: int) -> tuple[str, list[int]] | None:
+def container_of_head(head: bytes) -> str | None:
+    start = head[:HEAD_BYTES]
+    return next((name for name, sign in _CONTAINERS.items() if re.match(sign, start, re.S)), None)
+
+
+def ends_fixed_vhd(tail: bytes, size: int) -> bool:
+    """That is a raw image and a footer, with nothing at its start to tell by."""
+    footer = tail[-VHD_FOOTER_BYTES:]
+    return (
+        footer.startswith(b"conectix")
+        and int.from_bytes(footer[48:56]) == size - VHD_FOOTER_BYTES
+        and int.from_bytes(footer[60:64]) == _VHD_FIXED
+    )
+
+
+def least_size(read: Read) -> int:
+    """How large a disk its partition table describes. 0 if it has none."""
+    for block in BLOCK_SIZES:
+        if _has(read, block, b"EFI PART"):
+            # The header says where its copy is, which is in the last block.
+            return (int.from_bytes(read(block + 32, 8), "little") + 1) * block
+    slots = mbr_slots(read(0, 512))
+    ends = (lba + count for _, kind, lba, count in slots if kind != MBR_PROTECTIVE)
+    return max(ends, default=0) * min(BLOCK_SIZES)
+
+
+def partition_table(image: int | Read, size: int) -> tuple[str, list[int]] | None:
     """The kind of table, and the block sizes that it may have been made for."""
-    if sizes := [block for block in BLOCK_SIZES if _has(descriptor, block, b"EFI PART")]:
+    read = image if callable(image) else lambda offset, length: os.pread(image, length, offset)
+    if sizes := [block for block in BLOCK_SIZES if _has(read, block, b"EFI PART")]:
         return "GPT", sizes
-    slots = mbr_slots(os.pread(descriptor, 512, 0))
+    slots = mbr_slots(read(0, 512))
     partitions = [(lba, count) for _, kind, lba, count in slots if kind != MBR_PROTECTIVE]
     if not partitions:
         return None
@@ -54,7 +100,7 @@ def partition_table(descriptor: int, size: int) -> tuple[str, list[int]] | None:
         block
         for block in BLOCK_SIZES
         if any(
-            _has(descriptor, start * block + offset, magic)
+            _has(read, start * block + offset, magic)
             for start, _ in partitions
             for offset, magic in _CONTENTS
         )
@@ -79,5 +125,5 @@ def mbr_slots(sector: bytes) -> list[tuple[int, int, int, int]]:
     ]
 
 
-def _has(descriptor: int, offset: int, magic: bytes) -> bool:
-    return os.pread(descriptor, len(magic), offset) == magic
+def _has(read: Read, offset: int, magic: bytes) -> bool:
+    return read(offset, len(magic)) == magic

@@ -3,7 +3,6 @@
 
 import dataclasses
 import errno
-import heapq
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +24,7 @@ class ImageWriter:
         self._scratch = scratch
         self._image = image
         self._volume: str = stats["name"]
-        self._block_size: int = stats["block_size"]
+        self._stats = stats
         self._uuid: str = client.call("bdev_get_bdevs", name=self._volume)[0]["uuid"]
         self.view = scratch.view(self._volume, at)
         self.zeroes_purged = False
@@ -34,13 +33,7 @@ class ImageWriter:
 
     def create(self, *, replace: bool) -> None:
         """A file that is there stays as it is until the new one is complete."""
-        if self._image.exists() and not self._image.is_file():
-            raise Failure(f"{self._image} is not a regular file")
-        if self._image.exists() and not replace:
-            raise Failure(
-                f"{self._image} exists. Give --update to bring an earlier export up to date, "
-                "or --force to replace it"
-            )
+        check_destination(self._image, replace=replace, can_update=True)
         if not replace:
             # Fails if something other than an old receipt has that name.
             Receipt.load(self._image)
@@ -143,24 +136,9 @@ class ImageWriter:
         return not any(self._client.entries("tt_diff", name=self._volume, since=since, until=until))
 
     def _differences(self, seqs: list[int | None]) -> tuple[Extents, Extents]:
-        """Where the view differs from any of the points, and the parts of that which have data."""
-        changed, data = Extents(), Extents()
-        until = f"seq:{self.view.seq}"
-        diffs = [
-            self._client.entries("tt_diff", name=self._volume, since=since, until=until)
-            for since in (None if seq is None else f"seq:{seq}" for seq in seqs)
-        ]
-        for entry in heapq.merge(*diffs, key=lambda entry: entry["lba"]):
-            extent = entry["lba"] * self._block_size, entry["count"] * self._block_size
-            changed.add(*extent)
-            if entry.get("purged") and not self.zeroes_purged:
-                raise Failure(
-                    f"lba {entry['lba']} of {self._volume} was purged at {until}. "
-                    "Choose another point, or give --purged zero"
-                )
-            if not entry["zero"] and not entry.get("purged"):
-                data.add(*extent)
-        return changed, data
+        return transfer.differences(
+            self._client, self._stats, self.view.seq, seqs, zeroes_purged=self.zeroes_purged
+        )
 
     def _attach(self, path: Path) -> str:
         os.truncate(path, self.view.size)
@@ -175,6 +153,14 @@ class ImageWriter:
 
     def _receipt(self, seq: int, unfinished: list[int]) -> Receipt:
         return Receipt.of(self._image, self._volume, self._uuid, seq, unfinished)
+
+
+def check_destination(image: Path, *, replace: bool, can_update: bool) -> None:
+    if image.exists() and not image.is_file():
+        raise Failure(f"{image} is not a regular file")
+    if image.exists() and not replace:
+        update = "--update to bring an earlier export up to date, or " if can_update else ""
+        raise Failure(f"{image} exists. Give {update}--force to replace it")
 
 
 def _clear(descriptor: int, extents: Extents) -> None:

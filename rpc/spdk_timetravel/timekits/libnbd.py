@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Reads from an NBD socket, with the system's libnbd.
+"""Reads and writes through an NBD socket, with the system's libnbd.
 
 Its own Python bindings are not on PyPI, and fit only the system's Python. Its C interface is
 stable, and works from any.
@@ -8,6 +8,7 @@ stable, and works from any.
 import ctypes
 import os
 import weakref
+from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
@@ -24,7 +25,11 @@ _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_ssize_t)(
 
 
 class NbdError(Failure):
-    pass
+    """The code is an errno, or 0."""
+
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Connection:
@@ -39,23 +44,28 @@ class Connection:
         self._check(self._library.nbd_connect_unix(self._handle, os.fsencode(socket)))
 
     def read(self, offset: int, length: int) -> bytes:
+        data: bytes = _new_bytes(None, length)
+        self._transfer(self._library.nbd_pread, offset, data)
+        return data
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._transfer(self._library.nbd_pwrite, offset, data)
+
+    def _transfer(self, function: Callable[..., int], offset: int, data: bytes) -> None:
         if not self.close.alive:
             raise NbdError("the NBD connection is closed")
-        data: bytes = _new_bytes(None, length)
         address = ctypes.cast(c_char_p(data), c_void_p).value or 0
-        for done in range(0, length, _MOST_BYTES):
-            count = min(_MOST_BYTES, length - done)
-            self._check(
-                self._library.nbd_pread(self._handle, address + done, count, offset + done, 0)
-            )
-        return data
+        for done in range(0, len(data), _MOST_BYTES):
+            count = min(_MOST_BYTES, len(data) - done)
+            self._check(function(self._handle, address + done, count, offset + done, 0))
 
     def _check(self, result: int) -> None:
         if result == -1:
             message = self._library.nbd_get_error().decode(errors="replace")
+            code = self._library.nbd_get_errno()
             # A request may still be under way, and must not outlive its buffer.
             self.close()
-            raise NbdError(message)
+            raise NbdError(message, code)
 
 
 @cache
@@ -68,8 +78,10 @@ def _library() -> ctypes.CDLL:
         (library.nbd_create, c_void_p, ()),
         (library.nbd_close, None, (c_void_p,)),
         (library.nbd_get_error, c_char_p, ()),
+        (library.nbd_get_errno, c_int, ()),
         (library.nbd_connect_unix, c_int, (c_void_p, c_char_p)),
         (library.nbd_pread, c_int, (c_void_p, c_void_p, c_size_t, c_uint64, c_uint32)),
+        (library.nbd_pwrite, c_int, (c_void_p, c_void_p, c_size_t, c_uint64, c_uint32)),
     ):
         function.restype, function.argtypes = result, arguments
     return library

@@ -1,32 +1,41 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Replace a volume's contents with a raw image
+"""Replace a volume's contents with a disk image
 
+The image is raw, qcow2, VMDK, VHD, VHDX or VDI, in a file or from a pipe.
 The volume changes in one step at the end, so an import that fails or is
 interrupted changes nothing. Holes and runs of zeroes take no space. They read
 as zeroes afterwards, as does the rest of a volume that is larger than the
 image. What the volume held stays in its history.
 
-example:
-  timekits import tt0 debian.raw
+examples:
+  timekits import tt0 debian.qcow2
+  xz -dc debian.raw.xz | timekits import tt0 -
 """
 
 import argparse
-import errno
-import os
-import shlex
-from pathlib import Path
 
-from .. import display, files, image_format, options, transfer
+from .. import display, image_format, options
 from ..client import Client, Json
-from ..errors import Failure, Refusal
-from ..extents import Extents
-from ..receipt import Receipt, receipt_path
-from ..scratch import SECTOR_SIZE, scratch_bdevs
+from ..errors import Failure
+from ..image_containers import FORMATS, RAW
+from ..image_sources import NoRoom, Source, Staging, open_source
+from ..scratch import scratch_bdevs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("volume", help="the volume to overwrite")
-    parser.add_argument("image", type=Path, help="a raw image, or a block device")
+    parser.add_argument("image", help="a file, a block device, or - for standard input")
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=(RAW, *FORMATS),
+        help="the image's format; raw takes its bytes as they are (default: what it looks like)",
+    )
+    parser.add_argument(
+        "--follow-backing",
+        action="store_true",
+        help="read the other files that the image names, such as its backing file",
+    )
     parser.add_argument(
         "-f",
         "--force",
@@ -43,30 +52,28 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             f"the store of {volume} {'has a hold' if stats['holds'] else 'is locked'}, so the "
             "import's temporary volume could not be deleted. Try again once that has ended"
         )
-    with files.open_image(image, write=False) as descriptor, scratch_bdevs(client) as scratch:
-        size = os.lseek(descriptor, 0, os.SEEK_END)
-        extents = Extents(files.data_extents(descriptor, size, stats["page_size"]))
-        warnings = _format_warnings(descriptor, size, stats) + _room_warnings(extents, stats)
-        for warning in warnings:
-            display.warn(f"{image} {warning}")
-        _check_image(image, size, stats)
-
+    with (
+        scratch_bdevs(client) as scratch,
+        open_source(image, args.format, stats, follows=args.follow_backing) as source,
+    ):
+        warnings = _warn(source, _room_warnings(source, stats))
         # Going through a volume of its own makes the import atomic, and leaves the holes zero.
-        block_size = SECTOR_SIZE if size % stats["block_size"] else stats["block_size"]
-        source = scratch.image(image, size, readonly=True, block_size=block_size)
         staging = scratch.volume_like(stats)
-        written = _fill(client, source, staging, extents, volume)
+        written = _fill(source, Staging(client, scratch, staging), volume)
+        warnings += _warn(source, _table_warnings(source, stats))
         undo = _stats_if_changeable(client, volume, args.force)["newest"]
         whole = {"src_lba": 0, "dst_lba": 0, "count": stats["size_bytes"] // stats["block_size"]}
         point = client.call("tt_range_clone", name=volume, source=staging, ranges=[whole])
 
     rollback = ("tt_rollback_all", volume, "--to", f"seq:{undo['seq']}")
-    data = {"volume": volume, "image": str(image), "size_bytes": size, "written_bytes": written}
+    data = {"volume": volume, "image": image, "format": source.format}
+    sizes = {"size_bytes": source.size, "written_bytes": written}
+    kind = "" if source.format == RAW else f" ({source.format})"
     return display.Report(
-        {**data, "point": point, "undo": undo, "warnings": warnings},
+        {**data, **sizes, "point": point, "undo": undo, "warnings": warnings},
         [
-            f"Imported {image} into {volume} as seq:{point['seq']}: "
-            f"{display.size(written)} of data in {display.size(size)}.",
+            f"Imported {source.label}{kind} into {volume} as seq:{point['seq']}: "
+            f"{display.size(written)} of data in {display.size(source.size)}.",
             f"To undo: {options.command_line(args, 'rpc.py', *rollback)}",
         ],
     )
@@ -87,10 +94,19 @@ def _stats_if_changeable(client: Client, volume: str, force: bool) -> Json:
     return stats
 
 
-def _format_warnings(descriptor: int, size: int, stats: Json) -> list[str]:
-    if name := image_format.container(descriptor):
-        return [f"looks like a {name} file, not a raw image. Convert or unpack it first"]
-    table = image_format.partition_table(descriptor, size)
+def _warn(source: Source, warnings: list[str]) -> list[str]:
+    for warning in warnings:
+        display.warn(f"{source.label} {warning}")
+    return warnings
+
+
+def _table_warnings(source: Source, stats: Json) -> list[str]:
+    if (needed := image_format.least_size(source.read)) > source.size:
+        return [
+            f"may have been cut short: it has {source.size} bytes, and its partition table is for "
+            f"{needed} or more"
+        ]
+    table = image_format.partition_table(source.read, source.size)
     if table is None or stats["block_size"] in table[1]:
         return []
     kind, [expected] = table
@@ -101,46 +117,22 @@ def _format_warnings(descriptor: int, size: int, stats: Json) -> list[str]:
     ]
 
 
-def _room_warnings(extents: Extents, stats: Json) -> list[str]:
+def _room_warnings(source: Source, stats: Json) -> list[str]:
     """Not an error: the image may have runs of zeroes, and the store may have more to give up."""
     room = max(0, stats["space"]["total_bytes"] - stats["space"]["protected_bytes"])
-    if extents.total <= room:
+    if source.data_bytes <= room:
         return []
     return [
-        f"has up to {display.size(extents.total)} of data, and the store is sure of room for only "
-        f"{display.size(room)}. If it fills, its guests' writes fail until the import has given up"
+        f"has up to {display.size(source.data_bytes)} of data, and the store is sure of room "
+        f"for only {display.size(room)}. If it fills, its guests' writes fail until the import "
+        "has given up"
     ]
 
 
-def _check_image(image: Path, size: int, stats: Json) -> None:
-    if size == 0:
-        raise Failure(f"{image} is empty")
-    if size % SECTOR_SIZE:
-        raise Failure(
-            f"{image} has {size} bytes, and a raw image has a multiple of {SECTOR_SIZE}. "
-            f"If it is one, pad it with: truncate -s %{SECTOR_SIZE} {shlex.quote(str(image))}"
-        )
-    if size > stats["size_bytes"]:
-        raise Failure(
-            f"{image} has {display.size(size)}, and {stats['name']} only "
-            f"{display.size(stats['size_bytes'])}. Grow it first: rpc.py bdev_tt_resize "
-            f"{shlex.quote(stats['name'])} --size-mib {-(-size >> 20)}"
-        )
-    real = image.resolve()
-    receipt = Receipt.load(real)
-    if receipt and receipt.unfinished and receipt.describes(real):
-        raise Failure(
-            f"{image} is a mixture of points, as an update of it did not finish. Finish that with "
-            f"timekits export --update, or remove {receipt_path(real)} to import it as it is"
-        )
-
-
-def _fill(client: Client, source: str, staging: str, extents: Extents, volume: str) -> int:
+def _fill(source: Source, staging: Staging, volume: str) -> int:
     try:
-        return transfer.copy(client, "Importing", source, staging, extents)
-    except Refusal as refusal:
-        if refusal.code != -errno.ENOSPC:
-            raise
+        return source.copy(staging)
+    except NoRoom:
         raise Failure(
             f"the store has no room for the image beside what it must keep, so {volume} is "
             "unchanged. See timekits status; delete snapshots or lower min_retention_sec"
