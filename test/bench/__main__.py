@@ -18,6 +18,7 @@ from bench import (
     growth,
     hot_page,
     journaling,
+    large_file,
     large_store,
     memory,
     moves,
@@ -52,6 +53,7 @@ PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     "moves": moves.measure,
     "scrubbing": scrubbing.measure,
     "small_files": small_files.measure,
+    "large_file": large_file.measure,
     # Last, since it leaves the network.
     "journaling": journaling.measure,
 }
