@@ -50,7 +50,7 @@ tt_call(struct tt_device *device, uint32_t volume_id, const struct tt_task_type 
 {
 	struct call *call = tt_must_alloc(sizeof(*call));
 
-	assert(device->stage == TT_DEVICE_RUNNING || device->stage == TT_DEVICE_STOPPING);
+	assert(device->stage != TT_DEVICE_CLOSING && device->owner != NULL);
 	*call = (struct call){device->owner, volume_id, type, task, done, arg};
 	spdk_thread_send_msg(device->thread, arrive, call);
 }
