@@ -68,6 +68,7 @@ def test_status_and_metrics_give_the_index_on_the_base_and_the_fixed_memory(volu
 def test_status_and_metrics_work_on_a_target_that_has_its_index_in_memory(volume):
     old = volume.stats()
     del old["index_bytes"], old["memory_fixed_bytes"]
+    old.pop("volume", None)
     client = Namespace(call=volume.target.call, entries=volume.target.entries, stats=lambda _: old)
     lines = status.run(client, Namespace(volume=None)).lines
     assert re.search(r"^Index +.* of 64 MiB", "\n".join(lines), re.MULTILINE)

@@ -4,16 +4,35 @@
 from .client import Client, Json
 from .display import local_time
 
-KINDS = ("ransomware", "store_filling", "clock_step", "damage")
+KINDS = ("ransomware", "store_filling", "clock_step", "damage", "quota_filling")
+_OF_THE_STORE = ("store_filling", "clock_step")
 
 
 def every(client: Client, volume: str) -> list[Json]:
-    """Oldest first, with those about its whole store. Only ransomware has a `clean` point."""
+    """Oldest first, with its group's and its store's. Only ransomware has a `clean` point."""
     return list(client.entries("tt_get_alerts", name=volume))
 
 
 def unacknowledged(client: Client, volume: str) -> list[Json]:
     return [alert for alert in every(client, volume) if not alert["acknowledged"]]
+
+
+def of_each(client: Client, all_stats: list[Json]) -> list[list[Json]]:
+    """The unacknowledged ones of each volume of one store, in one call unless the target is old."""
+    if "volume" not in all_stats[0]:
+        return [unacknowledged(client, stats["name"]) for stats in all_stats]
+    found = client.entries("tt_get_alerts", name=all_stats[0]["name"], all=True)
+    waiting = [alert for alert in found if not alert["acknowledged"]]
+    return [[alert for alert in waiting if _concerns(alert, stats)] for stats in all_stats]
+
+
+def _concerns(alert: Json, stats: Json) -> bool:
+    group = stats["volume"]["group"]
+    return (
+        alert["kind"] in _OF_THE_STORE
+        or alert.get("volume") == stats["name"]
+        or (group is not None and alert.get("group") == group)
+    )
 
 
 def describe(alert: Json, volume: str) -> str:

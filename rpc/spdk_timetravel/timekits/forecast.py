@@ -6,6 +6,7 @@ protected space, which grows at most as fast as the guests write.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,8 +24,44 @@ class Forecast:
     seconds_until_full: float | None = None
 
 
+def forecast_of_volumes(
+    stats: Json, window_sec: float, volumes: Iterable[tuple[Json, int]]
+) -> Forecast:
+    """Each has a floor of its own, and comes with the most that it and its pins could keep."""
+    if stats["full"]:
+        return Forecast("full", seconds_until_full=0)
+    has_floor, rate, competing_rate, needed, set_aside = False, 0.0, 0.0, 0.0, 0
+    for volume, pinnable_bytes in volumes:
+        own = volume["volume"]
+        floor = math.inf if stats["holds"] else own["policy"]["min_retention_sec"]
+        quota = own["policy"]["quota_mib"] << 20
+        sample_sec = min(floor, max(window_sec, _SHORTEST_SAMPLE_SEC))
+        own_rate = own["within_floor_bytes"] / sample_sec if floor else 0
+        has_floor |= floor > 0
+        rate += own_rate
+        if quota and own["policy"]["quota_reserved"]:
+            # It can use all of that, and never more.
+            needed += quota
+            set_aside += max(0, quota - own["protected_bytes"])
+        else:
+            needed += min(quota or math.inf, pinnable_bytes + (own_rate and own_rate * floor))
+            competing_rate += own_rate
+    space = stats["space"]
+    if not has_floor:
+        return Forecast("no_floor")
+    if rate == 0:
+        return Forecast("idle", rate)
+    if needed <= space["total_bytes"] or competing_rate == 0:
+        return Forecast("sustainable", rate)
+    room = max(0, space["total_bytes"] - space["protected_bytes"] - set_aside)
+    return Forecast("filling", competing_rate, room / competing_rate)
+
+
 def forecast(stats: Json, window_sec: float, pinnable_bytes: int) -> Forecast:
-    """`pinnable_bytes` is the most that the store's volumes, snapshots and views could keep."""
+    """For an old target, which has one floor, and only an upper bound for what is protected.
+
+    `pinnable_bytes` is the most that the store's volumes, snapshots and views could keep.
+    """
     floor = stats["policy"]["min_retention_sec"]
     space = stats["space"]
     if stats["full"]:

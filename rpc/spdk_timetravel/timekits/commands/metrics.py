@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from .. import alerts, bdevs, display
+from .. import alerts, display, groups
 from ..client import Client, Json
 from ..scratch import is_temporary
 from ..stores import summaries
@@ -26,7 +26,7 @@ _HELP = {
     "space_live_bytes": "Space taken by the present.",
     "space_history_bytes": "Space taken by the past.",
     "space_free_bytes": "Space not taken. History fills it by design.",
-    "space_protected_bytes": "At most this much space cannot be given up.",
+    "space_protected_bytes": "Space that cannot be given up.",
     "index_used_bytes": "Memory that the store's index takes. Its cache fills the limit by design.",
     "index_limit_bytes": "Memory that it may take.",
     "index_fixed_bytes": "The part of that memory that the store cannot do without.",
@@ -37,31 +37,42 @@ _HELP = {
     "sanitizer_pending_pages": "Expired pages that are not yet scrubbed.",
     "holds": "Holds on the store.",
     "lock_remaining_seconds": "How long the store stays locked.",
-    "unacknowledged_alerts": "Alerts about the volume or its store, by kind.",
+    "unacknowledged_alerts": "Alerts about the volume, its group or its store, by kind.",
+    "space_snapshot_bytes": "The part of the store's past that only snapshots and views keep.",
+    "space_reserved_bytes": "Space that is set aside for quotas, and not used yet.",
+    "warnings": "Warnings about the store's quotas, which timekits status shows.",
+    "volume_used_bytes": "Space charged to the volume: its present, its past and its index.",
+    "volume_live_bytes": "Space taken by its present.",
+    "volume_history_bytes": "Space taken by its past.",
+    "volume_snapshot_bytes": "The part of its past that only snapshots and views keep.",
+    "volume_protected_bytes": "What it cannot give up. Its writes fail when this is its quota.",
+    "volume_quota_bytes": "Its quota, or +Inf.",
+    "volume_at_quota": "1 if its writes fail for its quota.",
+    "volume_min_retention_seconds": "The floor of its window.",
+    "volume_warnings": "Warnings about it, which timekits status shows.",
 }
 # As prometheus_client writes one, with its labels in alphabetical order.
 _SAMPLE = re.compile(r'^(\w+)\{(?:(kind="[^"]*"),)?(store="[^"]*"),(volume=".*")\} (\S+)$')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("volumes", nargs="*", metavar="volume", help="only these (default: all)")
+    parser.add_argument(
+        "volumes", nargs="*", metavar="volume", help="only these volumes or groups (default: all)"
+    )
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
-    everything = client.call("bdev_get_bdevs")
-    volumes = [bdev["name"] for bdev in everything if bdevs.is_volume(bdev)]
-    names = [client.stats(name)["name"] for name in args.volumes] or [
-        name for name in volumes if not is_temporary(name)
-    ]
+    subjects = [groups.find(client, name, whole_group=False) for name in args.volumes]
+    names = {name for subject in subjects for name in subject.volumes}
     # The forecast of a store depends on all its volumes.
     samples = [
         sample
-        for store in summaries(client, volumes, everything)
+        for store in summaries(client, client.call("bdev_get_bdevs"))
         for volume in store["volumes"]
-        if volume["name"] in names
+        if (volume["name"] in names if names else not is_temporary(volume["name"]))
         for sample in _samples(store, volume)
     ]
-    lines = list(exposition(samples))
+    lines = [] if args.json else list(exposition(samples))
     if not (args.json or sys.stdout.isatty()):
         # What a report spells out for terminals would not be valid in a label.
         sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
@@ -121,3 +132,13 @@ def _samples(store: Json, volume: Json) -> Iterator[Json]:
     kinds = [alert["kind"] for alert in volume["alerts"]]
     for kind in dict.fromkeys((*alerts.KINDS, *kinds)):
         yield sample("unacknowledged_alerts", kinds.count(kind), kind=kind)
+    if own := volume.get("volume"):
+        for part in ("snapshot", "reserved"):
+            yield sample(f"space_{part}_bytes", store["space"][f"{part}_bytes"])
+        yield sample("warnings", len(store["warnings"]))
+        for part in ("used", "live", "history", "snapshot", "protected"):
+            yield sample(f"volume_{part}_bytes", own[f"{part}_bytes"])
+        yield sample("volume_quota_bytes", own["policy"]["quota_mib"] << 20 or None)
+        yield sample("volume_at_quota", own["at_quota"])
+        yield sample("volume_min_retention_seconds", own["policy"]["min_retention_sec"])
+        yield sample("volume_warnings", len(volume["warnings"]))

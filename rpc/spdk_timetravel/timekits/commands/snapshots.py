@@ -10,8 +10,9 @@ example:
 
 import argparse
 from dataclasses import dataclass, field
+from itertools import compress
 
-from .. import bdevs, display
+from .. import bdevs, display, groups
 from ..client import Client, Json
 from ..scratch import is_temporary
 
@@ -25,7 +26,10 @@ class _Node:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("volume", nargs="?", help="only this volume and its clones (default: all)")
+    parser.add_argument(
+        "volume", nargs="?", help="only this volume or group, and its clones (default: all)"
+    )
+    groups.add_option(parser)
     parser.add_argument(
         "--space", action="store_true", help="add at most how much deleting each would free"
     )
@@ -36,33 +40,38 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         names = [bdev["name"] for bdev in client.call("bdev_get_bdevs") if bdevs.is_volume(bdev)]
         volumes = [_fetch(client, name, args.space) for name in names if not is_temporary(name)]
     else:
-        volumes = [_fetch(client, args.volume, args.space)]
+        names = list(groups.find(client, args.volume, whole_group=args.group).volumes)
+        volumes = []
         # The list grows under the loop, until it has the clones of the clones too.
-        for volume in volumes:
-            volumes.extend(_fetch(client, clone["name"], args.space) for clone in volume["clones"])
+        for name in names:
+            volumes.append(_fetch(client, name, args.space))
+            names.extend(c["name"] for c in volumes[-1]["clones"] if c["name"] not in names)
     lines = draw(volumes, args.space) if volumes else ["The target has no time-travel volumes."]
     return display.Report({"volumes": volumes}, lines)
 
 
 def draw(volumes: list[Json], space: bool) -> list[str]:
-    rows = [["NAME", "SEQ", "TIME", "FREES AT MOST"]]
+    rows = [["NAME", "SEQ", "TIME", "EXPIRES IN", "FREES AT MOST"]]
     # Not recursive, since clones can be thousands of generations deep.
     stack = [(root, "", "") for root in reversed(_roots(volumes))]
     while stack:
         node, branch, indent = stack.pop()
         time, frees = node.snapshot.get("time"), node.snapshot.get("frees_bytes")
+        left = node.snapshot.get("expires_sec")
         rows.append(
             [
                 branch + node.label,
                 "" if node.seq is None else str(node.seq),
                 "" if time is None else display.local_time(time),
+                "" if left is None else display.duration(left),
                 "" if frees is None else display.size(frees),
             ]
         )
         for number, child in enumerate(reversed(node.children)):
             fork, below = ("`- ", "   ") if number == 0 else ("|- ", "|  ")
             stack.append((child, indent + fork, indent + below))
-    return display.table(row if space else row[:-1] for row in rows)
+    shown = (True, True, True, any(row[3] for row in rows[1:]), space)
+    return display.table(list(compress(row, shown)) for row in rows)
 
 
 def _fetch(client: Client, name: str, space: bool) -> Json:

@@ -2,7 +2,7 @@
 """Show each store's window, space and alerts, and how long until it is full
 
 History fills free space by design, so watch the protected space: when that
-reaches the total, writes fail.
+reaches the total, writes fail. A volume with a quota also has a total of its own.
 
 example:
   timekits status tt0
@@ -10,13 +10,14 @@ example:
 
 import argparse
 
-from .. import alerts, bdevs, display
+from .. import alerts, display, groups
 from ..client import Client, Json
 from ..display import duration, local_time, size
 from ..scratch import is_abandoned
 from ..stores import summaries
 
 _MOST_ALERTS = 5
+_MOST_WARNINGS = 10
 _OUTLOOKS = {
     "full": "now: a write was refused, and none has found room since",
     "no_floor": "no estimate: without a floor, history gives way to any rate of writes",
@@ -29,16 +30,22 @@ _OUTLOOKS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("volume", nargs="?", help="only the store of this volume (default: all)")
+    parser.add_argument(
+        "volume", nargs="?", help="only the store of this volume, or this group (default: all)"
+    )
+    groups.add_option(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     everything = client.call("bdev_get_bdevs")
     if args.volume is None:
-        names = [bdev["name"] for bdev in everything if bdevs.is_volume(bdev)]
+        stores = summaries(client, everything)
     else:
-        names = client.stats(args.volume)["volumes"]
-    stores = summaries(client, names, everything)
+        subject = groups.find(client, args.volume, whole_group=args.group)
+        stores = summaries(client, everything, beside=subject.volumes[0])
+        for store in stores if subject.is_group else ():
+            store["group"] = subject.group
+            store["volumes"] = [v for v in store["volumes"] if v["name"] in subject.volumes]
     abandoned = [bdev["name"] for bdev in everything if is_abandoned(bdev["name"])]
     for name in abandoned:
         display.warn(f"{name} was left by a killed run. The next import or export removes it")
@@ -52,6 +59,8 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 def _describe(store: Json) -> list[str]:
     space, policy, outlook = store["space"], store["policy"], store["forecast"]
     limit = policy["max_retention_sec"]
+    # An old target keeps running after an install, and does not count each volume's space.
+    owns = [volume["volume"] for volume in store["volumes"] if "volume" in volume]
     facts = {
         "Store": f"on {store['base_bdev_name']}, with pages of {size(store['page_size'])}",
         "Window": f"{duration(store['window_sec'])}, from {local_time(store['oldest']['time'])} "
@@ -60,7 +69,9 @@ def _describe(store: Json) -> list[str]:
         + (f"at most {duration(limit)}" if limit else "and longer while there is room"),
         "Space": f"{size(space['total_bytes'])}: {size(space['live_bytes'])} live, "
         f"{size(space['history_bytes'])} history, {size(space['free_bytes'])} free",
-        "Protected": "at most " + _share(space["protected_bytes"], space["total_bytes"]),
+        "Protected": ("" if owns else "at most ")
+        + _share(space["protected_bytes"], space["total_bytes"]),
+        **_quotas(space),
         **_index(store),
         "Full": _OUTLOOKS[outlook["state"]].format(
             rate=size(outlook["write_bytes_per_sec"] or 0),
@@ -69,6 +80,12 @@ def _describe(store: Json) -> list[str]:
     }
     if not policy["history"]:
         facts["Retention"] = "none: history is turned off"
+    elif any(
+        {"min_retention_sec", "max_retention_sec"} - set(o["policy"]["inherited"]) for o in owns
+    ):
+        facts["Retention"] += ", where a volume has none of its own"
+    if "group" in store:
+        facts["Group"] = f"{store['group']}, whose volumes alone are listed"
     facts |= _safeguards(store)
     if store["background_work"]:
         facts["Busy"] = "writing a clone, rollback or upgrade to the index, or taking back space"
@@ -79,7 +96,49 @@ def _describe(store: Json) -> list[str]:
 
     header = ["VOLUME", "SIZE", "BLOCK", "OLDEST", "SNAPSHOTS", "VIEWS", "EXPORTED"]
     rows = [header, *map(_volume_row, store["volumes"])]
-    return [*display.table(facts.items()), "", *display.table(rows), *_alert_lines(store)]
+    lines = [*display.table(facts.items()), "", *display.table(rows)]
+    if owns:
+        lines += ["", *_space_table(store["volumes"])]
+    return [*lines, *_warning_lines(store), *_alert_lines(store)]
+
+
+def _quotas(space: Json) -> dict[str, str]:
+    reserved = space.get("reserved_bytes")
+    return {"Reserved": f"{size(reserved)} for quotas, beyond what they use"} if reserved else {}
+
+
+def _space_table(volumes: list[Json]) -> list[str]:
+    """The largest come first, since the question is who holds the space."""
+    header = ["VOLUME", "USED", "LIVE", "HISTORY", "SNAPSHOTS ONLY", "PROTECTED", "QUOTA"]
+    header += ["FLOOR", "KEEP", "GROUP"]
+    ranked = sorted(volumes, key=lambda volume: -volume["volume"]["used_bytes"])
+    return display.table([header, *map(_space_row, ranked)])
+
+
+def _space_row(volume: Json) -> list[str]:
+    own = volume["volume"]
+    policy, protected = own["policy"], own["protected_bytes"]
+    quota = policy["quota_mib"] << 20
+    return [
+        volume["name"],
+        *(size(own[f"{part}_bytes"]) for part in ("used", "live", "history", "snapshot")),
+        size(protected) + (f" ({100 * protected // quota}%)" if quota else ""),
+        size(quota) + " FULL" * own["at_quota"] if quota else "-",
+        duration(policy["min_retention_sec"]),
+        policy["keep"] or "-",
+        own["group"] or "-",
+    ]
+
+
+def _warning_lines(store: Json) -> list[str]:
+    lines = [f"Warning: {text}." for text in store.get("warnings", ())]
+    # Those whose writes fail must not be among the ones that are left out.
+    ranked = sorted(store["volumes"], key=lambda v: not v.get("volume", {}).get("at_quota"))
+    own = [f"Warning for {v['name']}: {text}." for v in ranked for text in v["warnings"]]
+    lines += own[:_MOST_WARNINGS]
+    if len(own) > _MOST_WARNINGS:
+        lines.append(f"... and {len(own) - _MOST_WARNINGS} more, which --json lists.")
+    return ["", *lines] if lines else []
 
 
 def _index(store: Json) -> dict[str, str]:
@@ -106,8 +165,15 @@ def _safeguards(store: Json) -> dict[str, str]:
         "Holds": f"{', '.join(holds)}: nothing expires" if holds else "none",
         "Lock": f"for another {duration(lock['remaining_sec'])}" if lock["locked"] else "none",
         "Alerts": (f"{count} unacknowledged" if (count := len(_alerts(store))) else "none")
-        + ("" if policy["detect"] else "; ransomware detection is off"),
+        + _undetected(store),
     }
+
+
+def _undetected(store: Json) -> str:
+    policies = [volume.get("volume", store)["policy"] for volume in store["volumes"]]
+    count = sum(not policy["detect"] for policy in policies)
+    where = "" if count == len(policies) else f" for {display.count(count, 'volume')}"
+    return f"; ransomware detection is off{where}" if count else ""
 
 
 def _alerts(store: Json) -> dict[int, tuple[str, Json]]:
@@ -124,7 +190,11 @@ def _alert_lines(store: Json) -> list[str]:
     lines = [alerts.describe(alert, volume) for volume, alert in found[:_MOST_ALERTS]]
     if len(found) > _MOST_ALERTS:
         lines.append(f"... and {len(found) - _MOST_ALERTS} more, which --json lists.")
-    attacked = dict.fromkeys(volume for volume, alert in found if "clean" in alert)
+    attacked = dict.fromkeys(
+        f"the group {alert['group']}" if alert.get("group") else alert.get("volume", volume)
+        for volume, alert in found
+        if "clean" in alert
+    )
     lines += (f"See timekits timeline and timekits recover for {volume}." for volume in attacked)
     return ["", *lines] if lines else []
 

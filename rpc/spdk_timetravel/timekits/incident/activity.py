@@ -2,6 +2,7 @@
 """A volume's activity in steps of time, with its alerts placed among them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -50,12 +51,8 @@ class Activity:
         return _moment(step["time"]) + timedelta(seconds=self.step_sec)
 
 
-def fetch(
-    client: Client, volume: str, since: str | None, until: str, step_sec: int | None
-) -> Activity:
+def fetch(client: Client, volume: str, since: str, until: str, step_sec: int | None) -> Activity:
     found = alerts.every(client, volume)
-    if since is None:
-        since = _default_start(client.stats(volume), found)
     period = {"since": since, "until": until, "step_sec": step_sec}
     pages = list(client.pages("tt_timeline", name=volume, limit=_MOST_STEPS, **period))
     steps = [step for page in pages for step in page["entries"]]
@@ -75,10 +72,11 @@ def unobserved_bytes(step: Json) -> int:
     return 0 if step["written_bytes"] or step["trimmed_bytes"] else int(step["changed_bytes"])
 
 
-def _default_start(stats: Json, found: list[Json]) -> str:
+def default_start(client: Client, volumes: Sequence[str]) -> str:
     """All that could still be recovered, since whoever asks may not know when it began."""
-    points = [stats["guard"]["oldest"], stats["oldest"]]
-    points += (alert["clean"] for alert in found if "clean" in alert and not alert["acknowledged"])
+    points = [a["clean"] for a in alerts.unacknowledged(client, volumes[0]) if "clean" in a]
+    for stats in map(client.stats, volumes):
+        points += stats["guard"]["oldest"], stats["oldest"]
     age = max(_SHORTEST_DEFAULT_SEC, *(seconds_since(point["time"]) for point in points))
     return f"-{math.ceil(age) + 1}s"
 

@@ -22,7 +22,24 @@ _LEGEND = (
 )
 
 
-def lines(activity: Activity) -> list[str]:
+def lines(activities: list[Activity]) -> list[str]:
+    """Of one volume, or of a group's, which all have the same alerts."""
+    charts = list(map(_chart, activities))
+    text = [line for chart in charts for line in ("", *chart)][1:]
+    if any(len(chart) > 1 for chart in charts):
+        text += ["", *_LEGEND]
+    for activity in activities:
+        if activity.always_random:
+            text.append(f"{activity.volume}: " * (len(activities) > 1) + ALWAYS_RANDOM)
+    told = [
+        alerts.describe(alert, activities[0].volume)
+        for alert in activities[0].alerts
+        if not alert["acknowledged"] or any(a.step_of_alert(alert) is not None for a in activities)
+    ]
+    return [*text, "", *told] if told else text
+
+
+def _chart(activity: Activity) -> list[str]:
     before, after = _marks(activity)
     shown = [
         (index, step)
@@ -40,15 +57,7 @@ def lines(activity: Activity) -> list[str]:
         text += ["", header]
         for (index, _), row in zip(shown, rows, strict=True):
             text += [*before.get(index, ()), row, *after.get(index, ())]
-        text += ["", *_LEGEND]
-    if activity.always_random:
-        text.append(ALWAYS_RANDOM)
-    told = [
-        alerts.describe(alert, activity.volume)
-        for alert in activity.alerts
-        if not alert["acknowledged"] or activity.step_of_alert(alert) is not None
-    ]
-    return [*text, "", *told] if told else text
+    return text
 
 
 def _marks(activity: Activity) -> tuple[dict[int, list[str]], dict[int, list[str]]]:

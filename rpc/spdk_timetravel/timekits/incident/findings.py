@@ -29,6 +29,7 @@ def gather(client: Client, subject: Subject, args: argparse.Namespace) -> Json:
     # After a recovery nothing differs from the clean point, so the damage is in the undo point.
     until = args.until or f"seq:{(rollback or stats[0]['newest'])['seq']}"
     start, end = _around(alert, rollback) if alert else (args.since, None)
+    start = start or activity.default_start(client, subject.volumes)
     timelines = [
         activity.fetch(client, name, start, args.until or end or "now", None)
         for name in subject.volumes
