@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """How long timekits takes to restore many small files, and to find the one that changed."""
 
+import os
 import random
 import shutil
-import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 
 from bench.report import Sample
 from harness.bases import FileBase
@@ -41,16 +41,23 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
         before = f"seq:{volume.stats()['newest']['seq']}"
         volume.host.write(address // volume.block_size, b"x" * volume.block_size)
         for _ in range(rounds):
-            started = time.monotonic()
-            timekits.text("restore", volume.name, "/", "--at", before, "-o", "out")
-            yield Sample(
-                f"Restore {FILES:,} small files, {kind}", time.monotonic() - started, "s", "4"
-            )
+            words = "restore", volume.name, "/", "--at", before, "-o", "out"
+            yield from timed(f"Restore {FILES:,} small files, {kind}", "4", timekits, words)
             assert hashes(lab.folder / "out") == expected
             shutil.rmtree(lab.folder / "out")
 
-            started = time.monotonic()
-            reply = timekits.json("changes", volume.name, "--since", before)
+            words = "changes", volume.name, "--since", before
             figure = f"Find the one of {FILES:,} files that changed, {kind}"
-            yield Sample(figure, time.monotonic() - started, "s", "1.5")
-            assert [each["path"] for each in reply["changes"]] == [CHANGED]
+            output = yield from timed(figure, "1.5", timekits, words)
+            assert CHANGED in output and ": 1 changed." in output
+
+
+def timed(
+    figure: str, target: str, timekits: Timekits, words: Sequence[str]
+) -> Generator[Sample, None, str]:
+    before = os.times()
+    output = timekits.text(*words)
+    after = os.times()
+    yield Sample(figure, after.elapsed - before.elapsed, "s", target)
+    yield Sample(f"{figure}: the CPU time of timekits", sum(after[2:4]) - sum(before[2:4]), "s")
+    return output

@@ -81,6 +81,8 @@ def test_ext4(folder, sample_tree):
         # The new file gets the old one's inode, and is no rename for that.
         *("rm empty", f"write {sample_tree}/readme.txt note", "sif note generation 7"),
         'sif "many/file number 7" mode 0100600',
+        *('ea_set "many/file number 8" user.tag red', 'sif "many/file number 8" ctime 20300101'),
+        'sif "many/file number 9" ctime 20300101',
     )
     assert pair.changes() == {
         "/Документы/ -> /docs/": "renamed",
@@ -89,6 +91,7 @@ def test_ext4(folder, sample_tree):
         "/empty": "deleted",
         "/note": "added",
         "/many/file number 7": "attributes",
+        "/many/file number 8": "attributes",
     }
 
 

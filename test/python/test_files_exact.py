@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Names, times and sizes at the edges of what each file system can hold."""
 
+import os
 import random
 import struct
+from ctypes import CDLL, byref, c_size_t, c_void_p, create_string_buffer
+from dataclasses import replace
 from datetime import datetime
+from itertools import accumulate
 
 import pytest
 
@@ -143,6 +147,56 @@ def test_owners_and_streams_of_ntfs(folder):
         fs.xattrs(resolve(fs, "other")[1])
 
 
+@pytest.mark.parametrize(("algorithm", "chunk"), [(0, 4096), (1, 32768), (2, 8192), (3, 16384)])
+def test_a_file_that_compact_os_compressed(folder, algorithm, chunk):
+    content = b"".join(b"%d text " % n for n in range(9000)) + random.Random(1).randbytes(40_000)
+    chunks = [
+        compressed(content[at : at + chunk], chunk, is_lzx=algorithm == 1)
+        for at in range(0, len(content), chunk)
+    ]
+    table = b"".join(struct.pack("<I", end) for end in accumulate(map(len, chunks[:-1])))
+    point = struct.pack("<IH2xIIII", 0x80000017, 16, 1, 2, 1, algorithm)
+    parts = write_tree(folder / "parts", {"stream": table + b"".join(chunks), "point": point})
+    os.truncate(write_tree(folder / "tree", {"file": b""}) / "file", len(content))
+    image = make("NTFS", folder / "fs.img", folder / "tree")
+    run("ntfscp", "-N", "WofCompressedData", image, parts / "stream", "/file")
+    run("ntfscp", "-a", "0xC0", image, parts / "point", "/file")
+    fs = open_image(image)
+    if algorithm == 1:
+        with pytest.raises(Unreadable, match="LZX"):
+            read(fs, "file")
+    else:
+        assert (read(fs, "file"), fs.xattrs(resolve(fs, "file")[1])) == (content, {})
+
+
+def compressed(data, chunk, *, is_lzx):
+    """By wimlib, which wimtools brings. What would not shrink is stored as it is."""
+    wimlib, compressor = CDLL("libwim.so.15"), c_void_p()
+    assert wimlib.wimlib_create_compressor(1 + is_lzx, c_size_t(chunk), 0, byref(compressor)) == 0
+    output = create_string_buffer(len(data) - 1)
+    sizes = c_size_t(len(data)), c_size_t(len(output))
+    size = wimlib.wimlib_compress(data, sizes[0], output, sizes[1], compressor)
+    wimlib.wimlib_free_compressor(compressor)
+    return output.raw[:size] or data
+
+
+def test_an_expired_descriptor_spoils_only_its_groups(folder):
+    image = image_of("ext4", folder, {"near": b"1"}, "-b", "1024", "-g", "1024", size_mib=48)
+    # The descriptors of the groups from 32 on.
+    disk = Disk(ImageSource(image), lambda start, length: start < 8192 and start + length > 4096)
+    fs = Ext4(Region(disk, 0, disk.size), Partition(0, 0, disk.size))
+    assert read(fs, "near") == b"1"
+    with pytest.raises(Unreadable, match="has expired"):
+        fs.layout(replace(resolve(fs, "near")[1], inode=300))
+
+
+def test_a_directory_cannot_repeat_a_block(folder):
+    image = image_of("ext4", folder, {"dir/file": b""}, "-O", "^extent,^64bit")
+    debugfs(image, f"sif dir block[1] {debugfs(image, 'bmap dir 0').split()[-1]}")
+    with pytest.raises(Unreadable, match="a block twice"):
+        read(open_image(image), "dir/file")
+
+
 def test_an_unknown_feature_is_declined(folder):
     image = image_of("ext4", folder, {"file": b""})
     debugfs(image, "feature FEATURE_I30")
@@ -160,6 +214,16 @@ def test_ext4_s_checksums_tell_of_damage(folder, capsys):
     assert "the directory / has a wrong checksum" in capsys.readouterr().err
     with pytest.raises(Unreadable, match=r"damaged.*checksum"):
         read(fs, "resized")
+
+
+def test_a_damaged_inode_is_not_taken_for_one_that_was_read_before(folder):
+    contents = {name: name.encode() for name in "abcdef"}
+    image = image_of("ext4", folder, contents)
+    last = max(contents, key=lambda name: entry(image, name).inode)
+    patch(image, record_address(image, last) + 8, b"\xff\xff")
+    fs = open_image(image)
+    for name in contents.keys() - {last}:
+        assert read(fs, name) == contents[name]
 
 
 def test_indirect_blocks_that_list_themselves_end_at_once(folder):

@@ -201,6 +201,19 @@ def test_random_damage_gives_only_clear_errors(source, name):
     assert survive_damage(KINDS[name], region.read(0, region.size), seeds=range(15), top="tree") > 0
 
 
+@pytest.mark.parametrize("slot", [-1, 0, 1])
+def test_half_of_an_exfat_file_s_slots_spoil_no_other_file(source, slot):
+    fs = open_volume(source, "exfat")
+    address = fs.record(resolve(fs, "grown")[1])[0] + 32 * slot
+    [(offset, _)] = fs.region.on_disk(address, 1)
+    # As if it had been deleted.
+    kind = bytes([source.data[offset] & 0x7F])
+    source.data = b"".join([source.data[:offset], kind, source.data[offset + 1 :]])
+    fs = open_volume(source, "exfat")
+    kinds = {entry.kind: entry.name for entry in fs.entries(fs.root)}
+    assert kinds == {"directory": "tree", "unreadable": "%00" if slot == 1 else "grown"}
+
+
 def test_damaged_metadata_is_not_trusted(source):
     source.data = source.data.replace(b"start_extent = 3", b"start_extent = 4")
     with pytest.raises(Unreadable, match="LVM's metadata is damaged"):

@@ -193,8 +193,20 @@ class _Finder:
         retimed = old.mtime_ns != new.mtime_ns and new.kind != Kind.DIRECTORY
         if self._content_differs(path, old, new):
             self._changes.entries.append(Change("changed", path, old, new))
-        elif retimed or (old.mode, old.uid, old.gid) != (new.mode, new.uid, new.gid):
+        elif retimed or self._attributes_differ(path, old, new):
             self._changes.entries.append(Change("attributes", path, old, new))
+
+    def _attributes_differ(self, path: str, old: Entry, new: Entry) -> bool:
+        if (old.mode, old.uid, old.gid, old.device) != (new.mode, new.uid, new.gid, new.device):
+            return True
+        # Setting an extended attribute moves this time, and reading them all would be slow.
+        if old.ctime_ns == new.ctime_ns:
+            return False
+        try:
+            return self._comparison.old.xattrs(old) != self._comparison.new.xattrs(new)
+        except Unreadable as error:
+            self._changes.problems.append(Problem(path, str(error)))
+            return False
 
     def _content_differs(self, path: str, old: Entry, new: Entry) -> bool:
         try:

@@ -6,11 +6,10 @@ import time
 from calendar import timegm
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 from .problems import Damaged
 from .region import Region
-from .runs import Layout, Run, pieces
+from .runs import Layout, Run, any_overlap, pieces
 
 SLOT_SIZE = 32
 INVALID_DIRECTORY = "a block of the directory is invalid"
@@ -80,8 +79,7 @@ class Clusters:
             length = (last + 1 - first) * self._size
             runs.append(Run(offset, length, self._start + (first - _FIRST) * self._size))
             offset += length
-        in_place = sorted(runs, key=lambda run: run.address)
-        if any(one.address + one.length > other.address for one, other in pairwise(in_place)):
+        if len(runs) > 1 and any_overlap((run.address, run.length) for run in runs):
             raise Damaged("its chain of clusters is broken")
         return runs
 

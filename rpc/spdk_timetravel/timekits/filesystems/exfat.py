@@ -4,7 +4,6 @@
 import struct
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from itertools import islice
 
 from ..extents import Extent
 from .clusters import INVALID_DIRECTORY, SLOT_SIZE, Clusters, dos_time_ns, serial_number
@@ -21,7 +20,7 @@ from .runs import Layout
 _ROOT = 1
 _LARGEST_DIRECTORY = 256 << 20
 _SECOND_TABLE_IN_USE, _VOLUME_DIRTY = 0x1, 0x2
-_END, _IN_USE = 0x00, 0x80
+_END, _SECONDARY, _IN_USE = 0x00, 0x40, 0x80
 _LABEL, _FILE, _STREAM, _NAME = 0x83, 0x85, 0xC0, 0xC1
 # Without the bit for being in use. Any other type is taken for damage.
 _KNOWN_TYPES = frozenset(b"\x01\x02\x03\x05\x20\x21\x22\x40\x41\x42\x60\x61\x62\x7f")
@@ -64,17 +63,15 @@ class ExFat(MappedFileSystem):
             self.label = label[2:][: 2 * label[1]].decode("utf-16-le", "replace")
 
     def entries(self, directory: Entry) -> list[Entry]:
-        found = []
-        slots = self._used_slots(directory)
-        for _, slot in slots:
-            if slot[0] == _FILE:
-                rest = list(islice(slots, slot[1]))
-                if len(rest) < 2 or any(not each[0] & 0x40 for _, each in rest):
-                    raise Damaged(INVALID_DIRECTORY)
-                found.append(_entry(rest[0][0] // SLOT_SIZE, [slot, *(each for _, each in rest)]))
-            elif slot[0] == _STREAM:
-                raise Damaged(INVALID_DIRECTORY)
-        return made_safe(found, is_utf16=True)
+        # A point may catch a set half written, which spoils that file alone.
+        sets: list[list[tuple[int, bytes]]] = [[]]
+        for address, slot in self._used_slots(directory):
+            follows_file = len(sets[-1]) == 1 and sets[-1][0][1][0] == _FILE
+            if not slot[0] & _SECONDARY or (slot[0] == _STREAM and not follows_file):
+                sets.append([])
+            sets[-1].append((address, slot))
+        files = (each for each in sets if each and each[0][1][0] in (_FILE, _STREAM))
+        return made_safe(map(_entry, files), is_utf16=True)
 
     def record(self, entry: Entry) -> Extent:
         return (0, 512) if entry.inode == _ROOT else (entry.inode * SLOT_SIZE, SLOT_SIZE)
@@ -114,19 +111,22 @@ class ExFat(MappedFileSystem):
                 yield address, slot
 
 
-def _entry(inode: int, slots: list[bytes]) -> Entry:
-    file, stream, *rest = slots
-    units = b"".join(slot[2:] for slot in rest if slot[0] == _NAME)
-    name = from_utf16(units[: 2 * stream[3]])
+def _entry(placed: list[tuple[int, bytes]]) -> Entry:
+    inode = placed[:2][-1][0] // SLOT_SIZE
+    slots = [slot for _, slot in placed]
+    file, stream = slots[0], slots[:2][-1]
+    units = b"".join(slot[2:] for slot in slots if slot[0] == _NAME)
     expected, attributes, created, modified, accessed, *fine = struct.unpack_from(
         "<2xHH2x3I5B", file
     )
     checksum = 0
-    for byte in b"".join([file[:2], file[4:], stream, *rest]):
+    for byte in b"".join([file[:2], file[4:], *slots[1 : 1 + file[1]]]):
         checksum = ((checksum >> 1 | checksum << 15) + byte) & 0xFFFF
     size = _STREAM_FIELDS.unpack(stream)[-1]
-    if checksum != expected or stream[0] != _STREAM or size >> 63:
+    if checksum != expected or (file[0], stream[0]) != (_FILE, _STREAM) or size >> 63:
+        name = from_utf16(units).partition("\0")[0]
         return Entry(name, inode, Kind.UNREADABLE, error=str(Damaged("its record is invalid")))
+    name = from_utf16(units[: 2 * stream[3]])
     created_hundredths, modified_hundredths, created_zone, modified_zone, accessed_zone = fine
     kind = Kind.DIRECTORY if attributes & _DIRECTORY else Kind.FILE
     return Entry(

@@ -12,7 +12,7 @@ from .base import Journal
 from .entry import Entry, Kind
 from .ext4_journal import Ext4Journal
 from .libext2fs import Ext2fs, WrongChecksum
-from .mapped import LARGEST_DIRECTORY, MappedFileSystem, checked_root, entry_or_error
+from .mapped import MappedFileSystem, checked_root, entry_or_error
 from .names import made_safe
 from .partitions import Partition
 from .problems import Damaged, Encrypted, Unreadable
@@ -26,6 +26,7 @@ _NEEDS_RECOVERY, _64_BIT, _INLINE_DATA = 0x4, 0x80, 0x8000
 _MOST_GROUPS = 1 << 22
 _INODE_ENCRYPTED, _INODE_EXTENTS, _INODE_INLINE = 0x800, 0x80000, 0x10000000
 _LONGEST_LINK_IN_INODE = 59
+_BEYOND_ANY_FILE = 1 << 63
 _INODE = struct.Struct("<HHIiii4xHH80xI8xHH")
 _SMALL_INODE_SIZE = 128
 _TIMES_EXTRA = struct.Struct("<4xIII")
@@ -180,16 +181,15 @@ class Ext4(MappedFileSystem):
             return Layout.of_bytes(self._library.inline_data(entry.inode), entry.size)
         if entry.kind == Kind.SYMLINK and entry.size <= _LONGEST_LINK_IN_INODE:
             return Layout.of_bytes(blocks, entry.size)
-        find = self._library.extents if flags & _INODE_EXTENTS else self._library.indirect_blocks
-        found, tree = find(entry.inode)
+        # The library lists every block of a directory, whatever its size and its extents say.
+        is_directory = entry.kind == Kind.DIRECTORY
+        if flags & _INODE_EXTENTS:
+            found, tree = self._library.extents(entry.inode, with_unwritten=is_directory)
+        else:
+            found, tree = self._library.indirect_blocks(entry.inode)
         unit = self._block_size
         runs = [Run(first * unit, count * unit, block * unit) for first, count, block in found]
-        size = entry.size
-        if entry.kind == Kind.DIRECTORY:
-            # The library lists all of its blocks, whatever its size.
-            size = max(size, runs[-1].offset + runs[-1].length if runs else 0)
-            if size > min(LARGEST_DIRECTORY, self.region.size):
-                raise Damaged(f"a directory of {size} bytes")
+        size = _BEYOND_ANY_FILE if is_directory else entry.size
         return Layout.of_runs(runs, size, tuple((block * unit, unit) for block in tree))
 
 

@@ -26,7 +26,7 @@ _MOST_CLUSTERS_OF_FAT12 = 4084
 # Many times the 65,536 slots that are allowed.
 _LARGEST_DIRECTORY = 32 << 20
 _END, _DELETED = 0x00, 0xE5
-_VOLUME_LABEL, _DIRECTORY, _LONG_NAME, _RESERVED_ATTRIBUTE = 0x08, 0x10, 0x0F, 0x80
+_VOLUME_LABEL, _DIRECTORY, _LONG_NAME, _RESERVED = 0x08, 0x10, 0x0F, 0xC0
 _LAST_PART = 0x40
 _LOWER_CASE_STEM, _LOWER_CASE_EXTENSION = 0x08, 0x10
 _OWN_OR_PARENT = (b".".ljust(11), b"..".ljust(11))
@@ -83,7 +83,7 @@ class Fat(MappedFileSystem):
                 parts = [slot] if slot[0] & _LAST_PART else [*parts[-63:], slot]
                 continue
             if not (_is_label(slot) or slot[:11] in _OWN_OR_PARENT):
-                if slot[11] & _RESERVED_ATTRIBUTE or not _SOUND_SHORT_NAME.match(slot):
+                if slot[11] & (_RESERVED | _VOLUME_LABEL) or not _SOUND_SHORT_NAME.match(slot):
                     raise Damaged(INVALID_DIRECTORY)
                 inode = _FIRST_SLOT + (address - self._slots) // SLOT_SIZE
                 found.append(_entry(_long_name(parts, slot) or _short_name(slot), inode, slot))

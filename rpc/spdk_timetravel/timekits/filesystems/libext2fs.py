@@ -6,7 +6,7 @@ The structures and constants are those of ext2fs.h and ext2_io.h, which the sona
 
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import (
     CDLL,
     CFUNCTYPE,
@@ -32,13 +32,13 @@ from functools import cache
 from typing import Any
 
 from ..errors import Failure
-from .problems import Damaged, Declined
+from .problems import Damaged, Declined, Missing, Unreadable
 from .region import Region
 
 _OPEN_64_BITS, _IGNORE_CHECKSUMS = 0x20000, 0x200000
 _CHANNEL_MAGIC, _MANAGER_MAGIC = 2133571333, 2133571335
 _UNKNOWN_FEATURE, _SHORT_READ, _NO_NEXT_EXTENT = 2133571395, 2133571364, 2133571452
-_DIRECTORY_CHECKSUM = 2133571478
+_DIRECTORY_CHECKSUM, _NO_INODE_TABLE = 2133571478, 2133571387
 _EXTENT_ROOT, _EXTENT_NEXT = 0x1, 0x9
 _EXTENT_LEAF, _EXTENT_UNWRITTEN, _EXTENT_SEEN_BEFORE = 0x1, 0x2, 0x4
 _BLOCKS_READ_ONLY = 0x8
@@ -133,10 +133,24 @@ class _Device:
             channel.block_size = size
             return 0
 
+        def read_or_blank(address: int, length: int) -> bytes:
+            """Only descriptors are read many at once. A page that has expired spoils no other."""
+            unit = channel.block_size
+            try:
+                return region.read(address, length)
+            except Missing:
+                if length <= unit:
+                    raise
+            blocks = bytearray(length)
+            for at in range(0, length, unit):
+                with suppress(Missing):
+                    blocks[at : at + unit] = region.read(address + at, unit)
+            return bytes(blocks)
+
         def read(_channel: int, block: int, count: int, buffer: int) -> int:
             try:
                 length = -count if count < 0 else count * channel.block_size
-                memmove(buffer, region.read(block * channel.block_size, length), length)
+                memmove(buffer, read_or_blank(block * channel.block_size, length), length)
             except BaseException as error:
                 errors.append(error)
                 return _SHORT_READ
@@ -204,8 +218,8 @@ class Ext2fs:
             handle.flags &= ~_IGNORE_CHECKSUMS
         return found
 
-    def extents(self, number: int) -> tuple[list[BlockRun], set[int]]:
-        """The runs that have been written, and the blocks of the tree that lists them."""
+    def extents(self, number: int, *, with_unwritten: bool) -> tuple[list[BlockRun], set[int]]:
+        """A file's runs, and the blocks of the tree that lists them."""
         runs: list[BlockRun] = []
         tree: set[int] = set()
         handle, extent = c_void_p(), _Extent()
@@ -218,7 +232,7 @@ class Ext2fs:
                     if extent.first < done or extent.count == 0:
                         raise Damaged(_INVALID_MAP)
                     done = extent.first + extent.count
-                    if not extent.flags & _EXTENT_UNWRITTEN:
+                    if with_unwritten or not extent.flags & _EXTENT_UNWRITTEN:
                         runs.append((extent.first, extent.count, extent.block))
                 elif not extent.flags & _EXTENT_SEEN_BEFORE:
                     _add_once(tree, extent.block)
@@ -293,10 +307,15 @@ class Ext2fs:
         return call
 
     def _check(self, code: int) -> None:
+        if code and self._fs:
+            # It leaves an inode with a wrong checksum in its cache, under another's number.
+            self._call.ext2fs_flush_icache(self._fs)
         if errors := self._device.errors:
             first = errors[0]
             errors.clear()
             raise first
+        if code == _NO_INODE_TABLE:
+            raise Unreadable("the descriptor of its group is damaged, or has expired")
         if code:
             text = self._call.error_message(c_long(code)).decode(errors="replace")
             kind = WrongChecksum if code == _DIRECTORY_CHECKSUM else Damaged

@@ -9,7 +9,6 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 from ..extents import Extent
@@ -17,6 +16,7 @@ from .disk import Disk
 from .partitions import Partition
 from .problems import Missing, Unreadable
 from .region import Region
+from .runs import any_overlap
 
 _SECTOR = 512
 _LABEL_SECTORS = 4
@@ -216,6 +216,6 @@ def _linear(
         pieces.append((member.start + offset, length))
         numbers.append(member.number)
         done += length
-    if any(sum(one) > other[0] for one, other in pairwise(sorted(pieces))):
+    if any_overlap(pieces):
         raise Unreadable(f"{_DAMAGED}: {volume.volume} overlaps itself")
     return replace(volume, number=numbers[0], start=pieces[0][0], pieces=tuple(pieces))

@@ -8,10 +8,10 @@ from ..extents import Extent
 from .base import FileSystem
 from .entry import Entry, Kind
 from .problems import Damaged, Unreadable
-from .runs import Layout
+from .runs import Layout, any_overlap
 
 # A directory is listed in memory, whole.
-LARGEST_DIRECTORY = 1 << 30
+_LARGEST_DIRECTORY = 1 << 30
 
 
 class MappedFileSystem(FileSystem):
@@ -21,10 +21,19 @@ class MappedFileSystem(FileSystem):
         if entry.size == 0 and entry.kind != Kind.DIRECTORY:
             return Layout()
         layout = self._layout(entry)
-        if any(not 0 <= run.address <= self.region.size - run.length for run in layout.runs):
-            raise Damaged("it has blocks beyond the end of the file system")
-        if sum(run.length for run in layout.runs) > self.region.size:
+        room = size = self.region.size
+        for _, length, address in layout.runs:
+            room -= length
+            if not 0 <= address <= size - length:
+                raise Damaged("it has blocks beyond the end of the file system")
+        if room < 0:
             raise Damaged("it has more blocks than the file system")
+        if entry.kind == Kind.DIRECTORY:
+            if max(entry.size, size - room) > min(size, _LARGEST_DIRECTORY):
+                raise Damaged(f"a directory of {max(entry.size, size - room)} bytes")
+            # One block could otherwise give millions of names.
+            if any_overlap((run.address, run.length) for run in layout.runs):
+                raise Damaged("a directory that has a block twice")
         return layout
 
     def read(self, entry: Entry, layout: Layout, offset: int, length: int) -> bytes:

@@ -10,11 +10,11 @@ from ..extents import Extent, Extents
 from .base import Journal
 from .entry import Entry, Kind
 from .libfsntfs import Expander
-from .mapped import LARGEST_DIRECTORY, MappedFileSystem, checked_root, entry_or_error, windows_mode
+from .mapped import MappedFileSystem, checked_root, entry_or_error, windows_mode
 from .names import from_utf16, made_safe, without_half_pairs
 from .ntfs_records import DATA, INDEX_BLOCKS, Record, Records, split_reference
 from .partitions import Partition
-from .problems import Damaged, Declined, Unreadable
+from .problems import Damaged, Unreadable
 from .region import Region
 from .runs import Layout, Run
 
@@ -23,6 +23,7 @@ _LARGEST_CLUSTER = 2 << 20
 # Attributes, by type and name.
 _STANDARD, _VOLUME_NAME, _VOLUME_INFORMATION = (0x10, ""), (0x60, ""), (0x70, "")
 _REPARSE_POINT, _EXTENDED = (0xC0, ""), (0xE0, "")
+_COMPACT_DATA, _LZX = (0x80, "WofCompressedData"), b"\1"
 _CLUSTERS_COMPRESSED_TOGETHER = 16
 _JUNCTION, _SYMLINK, _LINUX_SYMLINK, _COMPACT_OS = 0xA0000003, 0xA000000C, 0xA000001D, 0x80000017
 _LINUX_SPECIALS = {
@@ -74,8 +75,6 @@ class Ntfs(MappedFileSystem):
 
     def entries(self, directory: Entry) -> list[Entry]:
         blocks = self.layout(directory)
-        if blocks.data_bytes > LARGEST_DIRECTORY:
-            raise Damaged(f"a directory of {blocks.data_bytes} bytes")
         names = self._records.names(self._records.get(directory.inode), blocks)
         found = []
         # In the order of the records, which makes few reads of them.
@@ -100,7 +99,9 @@ class Ntfs(MappedFileSystem):
     def read(self, entry: Entry, layout: Layout, offset: int, length: int) -> bytes:
         if not layout.compressed:
             return super().read(entry, layout, offset, length)
-        written = self._records.get(entry.inode).attributes[DATA].initialized
+        record = self._records.get(entry.inode)
+        is_compact = self._reparse_tag(record) == _COMPACT_OS
+        written = entry.size if is_compact else record.attributes[DATA].initialized
         count = min(length, written - offset)
         data = self._expander.read(entry.inode, offset, count) if count > 0 else b""
         return data.ljust(length, b"\0")
@@ -114,7 +115,7 @@ class Ntfs(MappedFileSystem):
             if name.startswith(_LINUX_NAMESPACES)
         }
         for (kind, name), stream in record.attributes.items():
-            if kind == DATA[0] and name:
+            if kind == DATA[0] and name not in ("", _COMPACT_DATA[1]):
                 if stream.size > _LARGEST_XATTR or stream.is_compressed:
                     raise Unreadable(f"its stream {name} is too large for an extended attribute")
                 safe = without_half_pairs(name).replace("\0", "%00")
@@ -183,20 +184,30 @@ class Ntfs(MappedFileSystem):
         layout = data.layout(record.extensions)
         if entry.kind == Kind.DIRECTORY:
             return layout
+        tag = self._reparse_tag(record)
+        if tag == _COMPACT_OS and _COMPACT_DATA in record.attributes:
+            stream = record.attributes[_COMPACT_DATA]
+            # libfsntfs fails on some sound chunks of this kind, and ntfs-3g reads none.
+            if self._records.start_of(record.attributes[_REPARSE_POINT], 21)[20:] == _LZX:
+                raise Unreadable("CompactOS has compressed it with LZX, which only Windows reads")
+            # Each chunk, of at most 16 KiB, has four bytes in a table.
+            if data.size > (stream.size // 4 + 1) << 14:
+                raise Damaged("its size exceeds its content")
+            return replace(
+                stream.layout(record.extensions), data=((0, data.size),), compressed=True
+            )
         if data.is_compressed:
             unit = _CLUSTERS_COMPRESSED_TOGETHER * self._cluster_size
             # Compressed bytes may lie beyond the file's size.
             runs = tuple(data.runs)
             layout = replace(layout, runs=runs, data=_units(runs, unit, data.size), compressed=True)
-        if (tag := self._reparse_tag(record)) and layout.data_bytes < data.size:
-            if tag == _COMPACT_OS:
-                raise Declined("Windows has compressed it with CompactOS")
+        if tag and layout.data_bytes < data.size:
             raise Unreadable("Windows keeps its content elsewhere (deduplication or a cloud)")
         return layout
 
     def _reparse_tag(self, record: Record) -> int:
-        start = self._records.start_of(record.attributes.get(_REPARSE_POINT), 4)
-        return int.from_bytes(start, "little")
+        point = record.attributes.get(_REPARSE_POINT)
+        return int.from_bytes(self._records.start_of(point, 4), "little") if point else 0
 
     def _link_target(self, record: Record) -> bytes | None:
         """With forward slashes, if the file is a symbolic link or a junction."""

@@ -27,7 +27,7 @@ _IN_USE, _DIRECTORY = 0x1, 0x2
 _COMPRESSED, _ENCRYPTED = 0x00FF, 0x4000
 _HAS_CHILD, _LAST_IN_NODE = 0x1, 0x2
 _DOS_NAME = 2
-_CACHED_RECORDS = 1 << 16
+_CACHED_RECORDS = 1 << 15
 _INVALID = "its record is invalid"
 _INVALID_INDEX = "a block of the directory is invalid"
 

@@ -4,6 +4,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from ..extents import Extent
@@ -66,6 +67,10 @@ class Layout:
                 data[first - offset : end - offset] = region.read(address, end - first)
             index += 1
         return bytes(data)
+
+
+def any_overlap(extents: Iterable[Extent]) -> bool:
+    return any(start + length > later for (start, length), (later, _) in pairwise(sorted(extents)))
 
 
 def address_of(runs: Sequence[Run], offset: int) -> int:
