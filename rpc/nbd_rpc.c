@@ -39,24 +39,52 @@ answer(void *request, const struct tt_nbd_server *server, const struct tt_error 
 	spdk_jsonrpc_end_result(request, w);
 }
 
+struct start_call {
+	struct spdk_jsonrpc_request *request;
+	char name[TT_NAME_SIZE];
+	char path[TT_TEXT_SIZE];
+	struct tt_when at;
+	bool is_writable;
+};
+
+/* The disk may have gone while the act was being logged. */
+static void
+start_server(void *arg)
+{
+	struct start_call *call = arg;
+	struct tt_error error;
+	struct tt_disk *disk = tt_disk_find("name", call->name, &error);
+
+	if (disk == NULL) {
+		tt_rpc_send_error(call->request, &error);
+	} else {
+		tt_nbd_start(disk, call->path, call->at.label[0] != '\0' ? &call->at : NULL,
+			     call->is_writable, answer, call->request);
+	}
+	free(call);
+}
+
 static void
 rpc_tt_nbd_start(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
+	struct start_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_disk *disk = NULL;
-	char path[TT_TEXT_SIZE];
-	struct tt_when at = {0};
-	bool is_writable = false;
+	struct tt_act act = {0};
 	const struct tt_param specs[] = {
+		TT_RPC_AUDITED(&act, TT_AUDIT_NBD),
 		{"name", TT_PARAM_DISK, &disk, .required = true},
-		{"socket", TT_PARAM_TEXT, path, .required = true},
-		{"at", TT_PARAM_POINT, .value = &at},
-		{"writable", TT_PARAM_FLAG, .value = &is_writable},
+		{"socket", TT_PARAM_TEXT, call->path, .required = true},
+		{"at", TT_PARAM_POINT, .value = &call->at},
+		{"writable", TT_PARAM_FLAG, .value = &call->is_writable},
 	};
 
-	if (tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
-		tt_nbd_start(disk, path, at.label[0] != '\0' ? &at : NULL, is_writable, answer,
-			     request);
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+		free(call);
+		return;
 	}
+	call->request = request;
+	memcpy(call->name, disk->name, sizeof(call->name));
+	tt_call_audit(disk->device, disk->volume.id, &act, start_server, call);
 }
 SPDK_RPC_REGISTER("tt_nbd_start", rpc_tt_nbd_start, SPDK_RPC_RUNTIME)
 
@@ -84,7 +112,8 @@ rpc_tt_nbd_list(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 		return;
 	}
 	w = spdk_jsonrpc_begin_result(request);
-	spdk_json_write_array_begin(w);
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_array_begin(w, "entries");
 	while ((server = tt_nbd_next_server(server)) != NULL) {
 		const struct tt_disk *served = server->served.disk;
 
@@ -94,6 +123,7 @@ rpc_tt_nbd_list(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 		}
 	}
 	spdk_json_write_array_end(w);
+	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(request, w);
 }
 SPDK_RPC_REGISTER("tt_nbd_list", rpc_tt_nbd_list, SPDK_RPC_RUNTIME)

@@ -46,7 +46,8 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
     server = Server(volume, at=at)
 
     for _ in range(rounds):
-        yield Sample("nbdcopy of a point, to nowhere", _rate("nbdcopy", server.uri, "null:"), "MiB/s")
+        served = _rate("nbdcopy", server.uri, "null:")
+        yield Sample("nbdcopy of a point, to nowhere", served, "MiB/s")
         catted = _rate(*timekits, "cat", volume.name, "/large", "--at", at)
         yield Sample("cat of a 1 GiB file, to nowhere", catted, "MiB/s")
         # Both end with their output flushed.

@@ -2,13 +2,15 @@
 """The NBD server, as libnbd's and QEMU's tools use it."""
 
 import json
+import os
 import stat
+import sys
 
 import pytest
 
 from harness.bases import FileBase
 from harness.checks import assert_same, bdev_names
-from harness.lab import MIB
+from harness.lab import MIB, ROOT
 from harness.nbd import Server, run
 from harness.volume import Volume
 
@@ -83,11 +85,14 @@ def test_a_server_is_private_and_describes_itself(volume):
     other = server.uri.replace("///", "///other")
     assert b"only the default export" in run("qemu-img", "info", other, ok=False)
 
-    assert volume.target.call("tt_nbd_list") == volume.call("tt_nbd_list") != []
-    server.stop()
+    assert volume.target.entries("tt_nbd_list") == volume.entries("tt_nbd_list") != []
+    rpc = sys.executable, ROOT / "scripts/rpc.py", "-s", volume.target.socket_path
+    [listed] = json.loads(run(*rpc, "tt_nbd_list"))["entries"]
+    assert listed["seq"] == point.seq
+    run(*rpc, "tt_nbd_stop", os.path.relpath(server.path))
     assert not server.path.exists()
     assert bdev_names(volume.target) == {"base0", "tt0"}
-    assert volume.target.call("tt_nbd_list") == []
+    assert volume.target.entries("tt_nbd_list") == []
 
 
 def test_the_present_is_served_as_it_changes(volume):

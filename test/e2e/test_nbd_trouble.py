@@ -215,7 +215,7 @@ def test_a_server_ends_cleanly_with_requests_under_way(lab, end):
     for client in clients:
         assert len(client.receive(100 * MIB)) < 100 * MIB
     if end != "shutdown":
-        assert target.call("tt_nbd_list") == []
+        assert target.entries("tt_nbd_list") == []
         assert not any(server.path.exists() for server in servers)
 
 
@@ -234,7 +234,7 @@ def test_a_saved_configuration_brings_the_servers_back_after_a_crash(volume, lab
     volume.kill()
 
     volume.follow(lab.start(args=["--json", str(config)]))
-    listed = volume.target.call("tt_nbd_list")
+    listed = volume.target.entries("tt_nbd_list")
     assert sorted(listed, key=lambda each: each["name"]) == [point.reply, present.reply]
     assert_same(point.contents(), old.data, "the point")
     point.stop()

@@ -86,13 +86,13 @@ def test_each_format_goes_out_and_comes_back(lab):
     for kind, driver in DRIVERS.items():
         bench.wipe()
         # qemu-img would take this for an option, a protocol or a list.
-        name = f"-nbd:a,b c.{kind.upper()}"
+        name = f'-nbd:a,b "c\udcff.{kind.upper()}'
         assert bench.json("export", "tt0", f"./{name}", "--at", at)["format"] == kind
         image = lab.folder / name
         run("qemu-img", "compare", "-f", driver, "-F", "raw", image, bench.raw)
         info = json.loads(run("qemu-img", "info", "--output=json", image))
         assert (info["format"], info["virtual-size"]) == (driver, 6 * MIB)
-        assert b"partial" not in image.read_bytes()[:4096]
+        assert kind != "vmdk" or b'SPARSE "-nbd:a,b _c\xff.VMDK"' in image.read_bytes()
 
         done = bench.json("import", "tt0", "--", name)
         assert (done["format"], done["written_bytes"]) == (kind, 3 * MIB + 16384)
@@ -132,6 +132,19 @@ def test_a_disk_goes_through_pipes_of_both_kinds(bench):
     os.close(held)
     bench.finish(importing, 0)
     assert_same(bench.output("export", "tt1", "-"), whole, "the copy")
+
+
+def test_a_point_is_still_read_where_nbd_cannot_be_used(bench):
+    data = bench.volume.overwrite().data
+    # No NBD socket has room for its name beside this one.
+    folder = bench.volume.target.socket_path.parent
+    link = folder / ("x" * (100 - len(str(folder)))) / "s"
+    link.parent.mkdir()
+    link.symlink_to(folder / "rpc.sock")
+    with (bench.folder / "out").open("wb") as file:
+        process = bench.start("-s", link, "export", "tt0", "-", stdout=file)
+    assert "reading through RPC" in bench.finish(process, 0)[1]
+    assert_same((bench.folder / "out").read_bytes(), data, "the output")
 
 
 def test_raw_means_the_bytes_themselves(bench):
@@ -294,7 +307,7 @@ def test_an_interrupt_ends_a_conversion_or_a_stalled_pipe(bench):
         process = bench.start(command, "tt0", "-", "--force", stdin=subprocess.PIPE)
         if command == "import":
             process.stdin.write("x" * 5 * MIB)
-        wait_until(lambda: bench.volume.target.call("tt_nbd_list"), "the copy to start")
+        wait_until(lambda: bench.volume.target.entries("tt_nbd_list"), "the copy to start")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
         assert not bench.temporary_bdevs()

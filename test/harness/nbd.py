@@ -36,7 +36,7 @@ class Server:
         assert self.volume.target.call("tt_nbd_stop", socket=str(self.path)) is True
 
     def connections(self) -> int:
-        servers = self.volume.target.call("tt_nbd_list")
+        servers = self.volume.target.entries("tt_nbd_list")
         return next(each["connections"] for each in servers if each["socket"] == str(self.path))
 
     def contents(self) -> bytes:

@@ -64,7 +64,7 @@ class Timekits:
     def _stop_nbd_midway(self, rpc_relay):
         """Puts a relay in the place of the socket that the command is about to be told of."""
         target = self.volume.target
-        wait_until(lambda: target.call("tt_nbd_list"), "the NBD server")
+        wait_until(lambda: target.entries("tt_nbd_list"), "the NBD server")
         [path] = target.socket_path.parent.glob("*.nbd")
         relay = Relay(SimpleNamespace(socket_path=path.rename(path.with_name("moved.sock"))))
         relay.path.rename(path)

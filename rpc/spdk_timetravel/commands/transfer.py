@@ -23,7 +23,7 @@ COMMANDS = (
             Param("writable", Switch.FLAG, "let clients change the volume", "-w"),
         ),
         example="tt0 /run/tt0.nbd --at -10m",
-        details="Clients reach it as nbd+unix:///?socket=SOCKET, and must run as the target's user.",
+        details="Clients use nbd+unix:///?socket=SOCKET. They must run as the target's user.",
     ),
     Command(
         "tt_nbd_stop",

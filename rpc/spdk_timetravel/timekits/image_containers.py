@@ -56,8 +56,8 @@ def importable(container: str | None, label: str) -> str:
     else:
         cure = "Unpack it first" if container in _ARCHIVES else "Convert it with qemu-img first"
     raise Failure(
-        f"{label} is a {container} file. {cure}, or give --format raw to import its bytes as "
-        "they are"
+        f"{label} is in the format {container}. {cure}, or give --format raw to import its "
+        "bytes as they are"
     )
 
 
@@ -85,7 +85,9 @@ class Container:
     def check(self) -> int:
         """Returns how many bytes of data it has."""
         try:
-            for each in self._chain:
+            # Not by the name in the chain, since JSON spoils one that is not UTF-8.
+            self._check_file(self.image)
+            for each in self._chain[1:]:
                 self._check_file(Image(each["filename"], each["format"]))
             data = [each for each in qemu_img.extents(self.image) if each["data"]]
         except QemuError as error:

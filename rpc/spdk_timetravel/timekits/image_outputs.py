@@ -2,6 +2,7 @@
 """Writes a point whole, where it cannot be updated later: to a pipe, or in another format."""
 
 import itertools
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -34,8 +35,9 @@ class WholePoint:
         """The file must exist."""
         wanted = FORMATS[format_name]
         with ExitStack() as stack:
-            # A VMDK records the name that it was written under.
-            link = Path(stack.enter_context(tempfile.TemporaryDirectory()), final_name)
+            # A VMDK records the name that it was written under, in quotes that nothing escapes.
+            name = re.sub(r'["\x00-\x1f]', "_", final_name)
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory()), name)
             link.symlink_to(path)
             ends = self._source(stack), Image(str(link), wanted.driver)
             try:

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from . import display, files, interrupts, transfer
+from . import display, files, interrupts, statement, transfer
 from .client import Client, Json
 from .errors import Failure, Refusal
 from .extents import Extents
@@ -39,6 +39,7 @@ class ImageWriter:
             Receipt.load(self._image)
         _, data = self._differences([None])
         with files.new_file(self._image, replace=replace) as partial:
+            note_export(self._client, self._volume, self.view, self._image)
             self._copy(partial, self._attach(partial), data)
             interrupts.check()
         self._receipt(self.view.seq, unfinished=[]).save(self._image)
@@ -59,6 +60,7 @@ class ImageWriter:
         # Tried first, so that a target that cannot open the image leaves it untouched.
         self._scratch.image(self._image, os.fstat(descriptor).st_size, readonly=False)
 
+        note_export(self._client, self._volume, self.view, self._image)
         unfinished = sorted({*unfinished, self.view.seq})
         dataclasses.replace(self._receipt(held, unfinished), mtime_ns=None).save(self._image)
         try:
@@ -153,6 +155,10 @@ class ImageWriter:
 
     def _receipt(self, seq: int, unfinished: list[int]) -> Receipt:
         return Receipt.of(self._image, self._volume, self._uuid, seq, unfinished)
+
+
+def note_export(client: Client, volume: str, view: View, destination: Path | str) -> None:
+    statement.note(client, volume, "export", f"seq:{view.seq} to {destination}")
 
 
 def check_destination(image: Path, *, replace: bool, can_update: bool) -> None:

@@ -27,7 +27,7 @@ from ..client import Client, Json
 from ..errors import Failure
 from ..image_containers import FORMATS, RAW, format_of_name
 from ..image_outputs import WholePoint
-from ..image_writer import ImageWriter, check_destination
+from ..image_writer import ImageWriter, check_destination, note_export
 from ..receipt import Receipt, receipt_path
 from ..scratch import View, scratch_bdevs
 
@@ -105,6 +105,7 @@ def _to_container(
         old_receipt = Receipt.load(image)
         point = WholePoint(client, scratch, stats, args.at, zeroes_purged=args.purged == "zero")
         with files.new_file(image, replace=args.force) as partial:
+            note_export(client, args.volume, point.view, image)
             point.convert(partial, args.format, image.name)
             interrupts.check()
         if old_receipt:
@@ -117,16 +118,20 @@ def _to_pipe(client: Client, stats: Json, args: argparse.Namespace) -> display.R
         raise Failure("--json cannot be used with a pipe, which may be standard output itself")
     with pipes.writing(args.image) as descriptor, scratch_bdevs(client) as scratch:
         point = WholePoint(client, scratch, stats, args.at, zeroes_purged=args.purged == "zero")
+        note_export(client, args.volume, point.view, _label(args))
         point.send(descriptor, args.format)
     display.tell(*_report(args, point.view, point.data.total).lines)
     return display.Report({}, [])
 
 
+def _label(args: argparse.Namespace) -> str:
+    return "standard output" if args.image == "-" else str(args.image)
+
+
 def _report(args: argparse.Namespace, view: View, written: int) -> display.Report:
-    label = "standard output" if args.image == "-" else args.image
     kind = "" if args.format == RAW else f" ({args.format})"
     line = (
-        f"Exported seq:{view.seq} of {args.volume} to {label}{kind}: "
+        f"Exported seq:{view.seq} of {args.volume} to {_label(args)}{kind}: "
         f"{display.size(written)} of data in {display.size(view.size)}."
     )
     data = {"volume": args.volume, "image": args.image, "format": args.format, "seq": view.seq}

@@ -14,7 +14,7 @@ examples:
 
 import argparse
 
-from .. import display, image_format, options
+from .. import display, image_format, options, statement
 from ..client import Client, Json
 from ..errors import Failure
 from ..image_containers import FORMATS, RAW
@@ -57,6 +57,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         open_source(image, args.format, stats, follows=args.follow_backing) as source,
     ):
         warnings = _warn(source, _room_warnings(source, stats))
+        statement.note(client, volume, "import", f"from {source.label}")
         # Going through a volume of its own makes the import atomic, and leaves the holes zero.
         staging = scratch.volume_like(stats)
         written = _fill(source, Staging(client, scratch, staging), volume)
