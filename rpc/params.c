@@ -267,30 +267,40 @@ decode_object(const struct spdk_json_val *object, const struct tt_param *specs, 
 }
 
 int
-tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs, size_t count,
-		     struct tt_error *error)
+tt_rpc_decode_element(const struct spdk_json_val *object, const struct tt_param *specs,
+		      size_t count, struct tt_error *error)
 {
 	return decode_object(object, specs, count, NULL, error);
+}
+
+int
+tt_rpc_decode_object(const struct spdk_json_val *params, const struct tt_param *specs, size_t count,
+		     struct tt_error *error)
+{
+	const struct tt_param *audited = NULL;
+	struct tt_act ignored;
+	int rc;
+
+	for (size_t i = 0; i < count; i++) {
+		audited = specs[i].type == TT_PARAM_ACT ? &specs[i] : audited;
+	}
+	rc = decode_object(params, specs, count, audited != NULL ? audited->value : &ignored,
+			   error);
+	if (rc == 0 && audited != NULL) {
+		tt_rpc_act_describe(audited->value, audited->least, params);
+	}
+	return rc;
 }
 
 bool
 tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 	      const struct tt_param *specs, size_t count)
 {
-	const struct tt_param *audited = NULL;
-	struct tt_act ignored;
 	struct tt_error error;
 
-	for (size_t i = 0; i < count; i++) {
-		audited = specs[i].type == TT_PARAM_ACT ? &specs[i] : audited;
-	}
-	if (decode_object(params, specs, count, audited != NULL ? audited->value : &ignored,
-			  &error) != 0) {
+	if (tt_rpc_decode_object(params, specs, count, &error) != 0) {
 		tt_rpc_send_error(request, &error);
 		return false;
-	}
-	if (audited != NULL) {
-		tt_rpc_act_describe(audited->value, audited->least, params);
 	}
 	return true;
 }

@@ -72,9 +72,13 @@ bool tt_rpc_decode(struct spdk_jsonrpc_request *request, const struct spdk_json_
 struct tt_disk *tt_rpc_decode_volume(struct spdk_jsonrpc_request *request,
 				     const struct spdk_json_val *params);
 
-/* For an element of an array. */
-int tt_rpc_decode_object(const struct spdk_json_val *object, const struct tt_param *specs,
+/* As tt_rpc_decode(), for a method that answers by itself. */
+int tt_rpc_decode_object(const struct spdk_json_val *params, const struct tt_param *specs,
 			 size_t count, struct tt_error *error);
+
+/* For an element of an array. */
+int tt_rpc_decode_element(const struct spdk_json_val *object, const struct tt_param *specs,
+			  size_t count, struct tt_error *error);
 int tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *value,
 			struct tt_error *error);
 

@@ -71,8 +71,8 @@ decode_ranges(struct tt_range_change *change, const struct tt_disk *disk,
 			{"count", TT_PARAM_U64, &count, .required = true},
 		};
 
-		if (tt_rpc_decode_object(element, specs, SPDK_COUNTOF(specs),
-					 &change->task.error) != 0 ||
+		if (tt_rpc_decode_element(element, specs, SPDK_COUNTOF(specs),
+					  &change->task.error) != 0 ||
 		    add_range(change, disk, from, "src_lba", source, target, count) != 0) {
 			return change->task.error.code;
 		}

@@ -46,7 +46,7 @@ decode_ranges(struct tt_sparse_copy *copy, const struct spdk_json_val *ranges)
 			{"length", TT_PARAM_U64, &range->length, .required = true, .least = 1},
 		};
 
-		if (tt_rpc_decode_object(element, specs, SPDK_COUNTOF(specs), &error) != 0) {
+		if (tt_rpc_decode_element(element, specs, SPDK_COUNTOF(specs), &error) != 0) {
 			return tt_fail(&copy->error, error.code, "ranges[%u]: %s", copy->count,
 				       error.message);
 		}

@@ -16,7 +16,10 @@ from harness.lab import MIB, ROOT
 from harness.timekits import Timekits
 from spdk_timetravel.commands import COMMANDS, PAGING
 from spdk_timetravel.target import RpcError
+from spdk_timetravel.timekits.client import Client
 from spdk_timetravel.timekits.commands import metrics, status
+from spdk_timetravel.timekits.errors import Refusal
+from spdk_timetravel.timekits.statement import StatingClient
 
 
 def rpc(volume, *words):
@@ -37,10 +40,25 @@ def test_every_method_and_parameter_has_a_command_and_an_option(lab):
     for command in COMMANDS:
         # The refusal of an unknown parameter lists the known ones.
         with pytest.raises(RpcError, match="It takes:") as refusal:
-            target.call(command.method, unknown=1)
+            target.call(command.method, caller="ada", reason="a test", tool="", unknown=1)
+        assert refusal.value.message.startswith("'unknown'")
         taken = refusal.value.message.partition("It takes:")[2].split()
         params = command.params + (PAGING if command.paged else ())
         assert {param.name for param in params} == set(taken), command.method
+
+
+def test_timekits_states_nothing_to_a_target_that_is_too_old_for_it(volume, monkeypatch):
+    def call_old_target(_, method, /, **params):
+        try:
+            return volume.target.call(
+                method, **{k.replace("caller", "?"): v for k, v in params.items()}
+            )
+        except RpcError as error:
+            raise Refusal(error.code, error.message.replace("?", "caller")) from None
+
+    monkeypatch.setattr(Client, "__init__", lambda *_: None)
+    monkeypatch.setattr(Client, "call_despite_interrupts", call_old_target)
+    assert StatingClient("", Namespace(), ["status"]).stats("tt0")["name"] == "tt0"
 
 
 def test_a_local_time_names_the_same_point_as_its_seq(volume, monkeypatch):

@@ -29,7 +29,7 @@ class StatingClient(Client):
         try:
             return super().call_despite_interrupts(method, **self._with_statements(method, params))
         except Refusal as refusal:
-            if not (self._stated and str(refusal).startswith("'\"caller\"' is not a parameter")):
+            if not (self._stated and str(refusal).startswith("'caller' is not a parameter")):
                 raise
         # An old target keeps running after an install, and a recovery must work on it.
         self._stated = {}
