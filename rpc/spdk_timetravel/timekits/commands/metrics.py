@@ -9,7 +9,6 @@ example:
 
 import argparse
 import math
-import re
 import sys
 from collections.abc import Iterator
 
@@ -51,8 +50,6 @@ _HELP = {
     "volume_min_retention_seconds": "The floor of its window.",
     "volume_warnings": "Warnings about it, which timekits status shows.",
 }
-# As prometheus_client writes one, with its labels in alphabetical order.
-_SAMPLE = re.compile(r'^(\w+)\{(?:(kind="[^"]*"),)?(store="[^"]*"),(volume=".*")\} (\S+)$')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,6 +78,22 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
 
 def exposition(samples: list[Json]) -> Iterator[str]:
+    """Scripts expect the volume first, and integers. The library sorts, and writes 1e+06."""
+    texts = list({text for sample in samples for text in sample["labels"].values()})
+    quoted = dict(zip(texts, _quoted(texts), strict=True))
+    lines: dict[str, list[str]] = {_PREFIX + name: [] for name in _HELP}
+    for sample in samples:
+        name, value = sample["name"], sample["value"]
+        labels = ",".join([f"{key}={quoted[text]}" for key, text in sample["labels"].items()])
+        lines[name].append(f"{name}{{{labels}}} {'+Inf' if value is None else value}")
+    for name, text in _HELP.items():
+        yield f"# HELP {_PREFIX}{name} {text}"
+        yield f"# TYPE {_PREFIX}{name} gauge"
+        yield from lines[_PREFIX + name]
+
+
+def _quoted(texts: list[str]) -> list[str]:
+    """As label values. The library would take a second over all the samples of a large store."""
     # Imported here, since it would add a tenth of a second to every other command.
     from prometheus_client import generate_latest
     from prometheus_client.core import GaugeMetricFamily
@@ -88,24 +101,14 @@ def exposition(samples: list[Json]) -> Iterator[str]:
 
     class Gauges(Collector):
         def collect(self) -> list[GaugeMetricFamily]:
-            return list(gauges.values())
+            return [gauge]
 
-    gauges = {
-        _PREFIX + name: GaugeMetricFamily(_PREFIX + name, text) for name, text in _HELP.items()
-    }
-    for sample in samples:
-        value = math.inf if sample["value"] is None else sample["value"]
-        gauges[sample["name"]].add_sample(sample["name"], sample["labels"], value)
+    gauge = GaugeMetricFamily("g", "", labels=["text"])
+    for text in texts:
+        gauge.add_metric([text], 0)
     # Not splitlines(), which would also split at some characters in a name.
-    for line in generate_latest(Gauges()).decode().removesuffix("\n").split("\n"):
-        yield _SAMPLE.sub(_for_scripts, line)
-
-
-def _for_scripts(sample: re.Match[str]) -> str:
-    """Scripts expect the volume first, and integers. The library sorts, and writes 1e+06."""
-    name, *labels, value = sample.groups()
-    whole = value if value == "+Inf" else int(float(value))
-    return f"{name}{{{','.join(filter(None, reversed(labels)))}}} {whole}"
+    _help, _type, *lines, _end = generate_latest(Gauges()).decode().split("\n")
+    return [line.removeprefix("g{text=").removesuffix("} 0.0") for line in lines]
 
 
 def _samples(store: Json, volume: Json) -> Iterator[Json]:
