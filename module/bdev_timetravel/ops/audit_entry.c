@@ -153,7 +153,7 @@ tt_audit_entry_hash(const struct tt_audit_entry *entry, uint8_t hash[TT_HASH_SIZ
 uint64_t
 tt_act_key(const struct tt_act *act)
 {
-	uint8_t hash[TT_HASH_SIZE];
+	uint8_t hash[TT_HASH_SIZE] = {0};
 	struct tt_decoder in = tt_decoder(hash, sizeof(hash));
 
 	tt_audit_entry_hash(&(struct tt_audit_entry){.act = *act}, hash);
