@@ -99,10 +99,11 @@ tt_audit_entry_decode(struct tt_audit_entry *entry, struct tt_decoder *in)
 uint64_t
 tt_audit_entry_next(struct tt_decoder *records, struct tt_audit_entry *entry)
 {
-	struct tt_record record = {0};
+	struct tt_record record;
+	bool is_whole = tt_record_get(records, &record, 2);
 	struct tt_decoder body;
 
-	tt_record_get(records, &record, 2);
+	assert(is_whole);
 	body = record.body;
 	if (entry != NULL) {
 		tt_audit_entry_decode(entry, &record.body);

@@ -32,7 +32,7 @@ struct tt_decoder
 tt_audit_log_records(const struct tt_audit_log *log)
 {
 	return log->count > 0 ? tt_decoder(log->buffer + log->start, log->end - log->start) :
-				(struct tt_decoder){0};
+				tt_decoder("", 0);
 }
 
 static size_t
@@ -422,9 +422,7 @@ copy_log(struct tt_task *task)
 	}
 	request->has_more = tt_decoder_left(&in) > 0;
 	request->records = tt_must_alloc(request->size + 1);
-	if (request->count > 0) {
-		memcpy(request->records, first, request->size);
-	}
+	memcpy(request->records, first, request->size);
 	memcpy(request->unlisted, log->unlisted, sizeof(request->unlisted));
 	request->used_bytes = log->end - log->start;
 	request->limit_bytes = room(task->history);
