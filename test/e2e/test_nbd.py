@@ -13,6 +13,7 @@ from harness.checks import assert_same, bdev_names
 from harness.lab import MIB, ROOT
 from harness.nbd import Server, run
 from harness.volume import Volume
+from spdk_timetravel.timekits import libnbd
 
 GIB = 1024 * MIB
 DATA, DIRTY = 0, 1
@@ -170,3 +171,17 @@ def test_a_huge_volume_and_one_in_many_pieces_are_mapped_exactly(volume):
     assert server.extents("base:allocation", DATA) == expected
     server.qemu_io("write -z -u 0 2047M")
     assert server.extents("base:allocation", DATA) == expected[-2:]
+
+
+def test_timekits_reads_ahead_without_changing_an_answer(lab):
+    volume = Volume(lab, FileBase(lab), size_mib=16)
+    data = volume.overwrite().data
+    reader = libnbd.Reader(Server(volume, at="now").path, len(data))
+    offset = 0
+    for _ in range(60):
+        if offset == len(data) or volume.random.random() < 0.2:
+            offset = volume.random.randrange(len(data))
+        length = min(volume.random.choice([1, MIB, MIB + 1, 3 * MIB]), len(data) - offset)
+        assert_same(reader.read(offset, length), data[offset : offset + length], "a read")
+        offset += length
+    reader.close()

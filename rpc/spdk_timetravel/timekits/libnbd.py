@@ -9,6 +9,7 @@ import ctypes
 import os
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from ctypes import c_char_p, c_int, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from .errors import Failure
 
 # The most that the target takes in one request.
 _MOST_BYTES = 32 << 20
+# A read of this length is part of a large file, or of a whole disk.
+_LONG_READ = 1 << 20
 
 # Python's way to make bytes that C then fills in, which saves copying them.
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_ssize_t)(
@@ -66,6 +69,40 @@ class Connection:
             # A request may still be under way, and must not outlive its buffer.
             self.close()
             raise NbdError(message, code)
+
+
+class Reader:
+    """After a long read it fetches what follows, so that the target works while the caller does.
+
+    The export must not change. After an error it is of no more use.
+    """
+
+    def __init__(self, socket: Path, size: int) -> None:
+        self._connection = Connection(socket)
+        self._size = size
+        self._thread = ThreadPoolExecutor(1)
+        self._ahead: tuple[int, Future[bytes]] | None = None
+        self._end_of_last: int | None = None
+
+    def read(self, offset: int, length: int) -> bytes:
+        data = b""
+        if self._ahead:
+            (start, future), self._ahead = self._ahead, None
+            # Even if it is not wanted, the connection is busy until then.
+            fetched = future.result()
+            data = fetched[:length] if start == offset else b""
+        if len(data) < length:
+            data += self._connection.read(offset + len(data), length - len(data))
+        end = offset + length
+        if length >= _LONG_READ and offset == self._end_of_last and end < self._size:
+            more = min(length, self._size - end)
+            self._ahead = end, self._thread.submit(self._connection.read, end, more)
+        self._end_of_last = end
+        return data
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._connection.close()
 
 
 @cache

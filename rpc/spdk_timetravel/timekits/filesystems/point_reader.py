@@ -81,7 +81,7 @@ class ViewReader(PointReader):
         super().__init__(client, volume, block_size, view.size, view.seq)
         self._scratch = scratch
         self._view = view
-        self._connection: libnbd.Connection | None = None
+        self._connection: libnbd.Reader | None = None
         self._has_nbd = True
 
     def read(self, offset: int, length: int) -> bytes:
@@ -103,10 +103,10 @@ class ViewReader(PointReader):
     def _socket(self) -> Path:
         return self._scratch.nbd_socket(self._view.name)
 
-    def _connect(self) -> libnbd.Connection | None:
+    def _connect(self) -> libnbd.Reader | None:
         if self._has_nbd and not self._connection:
             try:
-                self._connection = libnbd.Connection(self._socket)
+                self._connection = libnbd.Reader(self._socket, self.size)
             except (libnbd.NbdError, Refusal) as error:
                 self._has_nbd = False
                 _explain_slowness_once(str(error))
