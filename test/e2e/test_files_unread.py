@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The commands that read one file system never pass it off as the whole disk."""
+"""The commands never pass what they could read off as the whole disk."""
 
 import json
 import shutil
@@ -21,6 +21,8 @@ from harness.lab import MIB
 
 BIOS_BOOT = "21686148-6449-6E6F-744E-656564454649"
 TYPES = {"FAT": "uefi", "swap": "swap", "BIOS": BIOS_BOOT}
+# As on a machine without libguestfs.
+BUILTIN = ("--reader", "builtin")
 
 
 class PartitionedGuest(Guest):
@@ -56,7 +58,7 @@ class PartitionedGuest(Guest):
         return self.save(number)
 
     def run(self, code, command, *words):
-        return self.timekits.finish(self.timekits.start(command, "tt0", *words), code)
+        return self.timekits.finish(self.timekits.start(command, "tt0", *words, *BUILTIN), code)
 
     def report(self, code, command, *words):
         return json.loads(self.run(code, command, *words, "--json")[0])
@@ -81,7 +83,7 @@ def test_changes_says_that_they_lie_in_lvm(ubuntu):
     assert "no file changed" in ubuntu.run(0, "changes", "--since", ubuntu.clean)[0]
     ubuntu.scribble(3)
     output, errors = ubuntu.run(1, "changes", "--since", ubuntu.clean)
-    assert output.endswith(": the changes lie outside partition 2, and are not listed.\n")
+    assert output.endswith(": the changes lie outside what was read, and are not listed.\n")
     assert "8 KiB changed in partition 3 (LVM, 2 MiB), which cannot be read" in errors
     # The guest may mount the other partition there.
     report = ubuntu.changes(1, "/home")
@@ -93,7 +95,7 @@ def test_changes_says_that_they_lie_in_lvm(ubuntu):
     ubuntu.save(2)
     assert ubuntu.changes(1)["counts"]["deleted"] == 1
     output, errors = ubuntu.run(0, "changes", "--since", ubuntu.clean, "--partition", "2")
-    assert "1 deleted in partition 2, and other changes that are not listed" in output
+    assert "1 deleted, and other changes that are not listed" in output
     assert "warning: 8 KiB changed in partition 3" in errors
 
 
@@ -188,8 +190,11 @@ def test_files_that_changed_in_a_second_readable_partition(lab):
     guest = PartitionedGuest(lab, "FAT", "ext4")
     mtools("mdel", guest.parts[1], "::file")
     guest.save(1)
-    output, errors = guest.run(1, "changes", "--since", guest.clean)
-    assert "no file changed" not in output
+    assert "deleted  7 B   partition 1: /file" in guest.run(0, "changes", "--since", guest.clean)[0]
+    [change] = guest.changes(0)["changes"]
+    assert (change["partition"], change["path"]) == (1, "/file")
+    # With no fstab, it may be what the guest mounts there.
+    errors = guest.run(1, "changes", "/home", "--since", guest.clean)[1]
     assert "(FAT, 2 MiB, EFI system), which is left out: give --partition 1" in errors
     assert guest.changes(0, "--partition", "1")["counts"]["deleted"] == 1
 
@@ -215,5 +220,7 @@ def test_a_partition_that_was_encrypted_in_place(lab, words):
 
 def test_log_fails_if_it_cannot_read_the_newest_version(lab):
     tree = write_tree(lab.folder / "tree", {"file": b"content"})
-    timekits = Guest(lab, make("ext4", lab.folder / "fs.img", tree, "-O", "bigalloc")).timekits
-    assert "bigalloc" in timekits.error("log", "tt0", "/file")
+    image = make("ext4", lab.folder / "fs.img", tree)
+    debugfs(image, "feature FEATURE_I31")
+    error = Guest(lab, image).timekits.error("log", "tt0", "/file", *BUILTIN)
+    assert "does not know, so it needs libguestfs" in error

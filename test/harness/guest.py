@@ -17,7 +17,13 @@ class Guest:
     Busybox's shell prefers its own commands, so call a program that it also has by its full path.
     """
 
-    def __init__(self, kernel: GuestKernel, folder: Path, programs: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        kernel: GuestKernel,
+        folder: Path,
+        programs: Sequence[str] = (),
+        drivers: Sequence[str] = (),
+    ) -> None:
         self._kernel = kernel
         self._folder = folder
         self._boots = 0
@@ -32,7 +38,9 @@ class Guest:
             self._install(find(program), f"usr/local/bin/{program}")
             for library in re.findall(r"(/\S+) \(0x", run("ldd", find(program))):
                 self._install(Path(library), library.lstrip("/"))
-        modules = kernel.modules("virtio_pci", "virtio_net", "nvme_tcp", "crc32c_generic", "ext4")
+        modules = kernel.modules(
+            "virtio_pci", "virtio_net", "nvme_tcp", "crc32c_generic", "ext4", *drivers
+        )
         for order, (name, data) in enumerate(modules.items()):
             (self.root / f"modules/{order:02}-{name}.ko").write_bytes(data)
 

@@ -24,6 +24,21 @@ class GuestKernel:
                 _fetch(self._folder)
         self.image = next(self._folder.glob("boot/vmlinuz-*"))
 
+    def for_libguestfs(self) -> dict[str, str]:
+        """The environment in which libguestfs boots this kernel, on a machine that has none."""
+        [modules] = self._folder.glob("**/lib/modules/*")
+        if not (modules / "modules.dep").exists():
+            run("depmod", "--basedir", modules.parents[2], modules.name)
+        # supermin copies this folder's own mode, and a container may lack it.
+        Path("/lib/modules").mkdir(exist_ok=True)
+        return {
+            "SUPERMIN_KERNEL": str(self.image),
+            "SUPERMIN_KERNEL_VERSION": modules.name,
+            "SUPERMIN_MODULES": str(modules),
+            # As for the other guests, since some machines have a /dev/kvm that does not work.
+            "LIBGUESTFS_BACKEND_SETTINGS": "force_tcg",
+        }
+
     def modules(self, *names: str) -> dict[str, bytes]:
         """The modules and those that they need, in an order in which they load."""
         files = {_module_name(path.name): path for path in self._folder.rglob("*.ko*")}

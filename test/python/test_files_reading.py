@@ -152,7 +152,7 @@ def test_partitions_are_found_and_numbered_as_in_linux(folder, label, sector, bl
         assert read(open_image(disk, number, block_size), "which") == kind.encode()
     with pytest.raises(Failure, match=rf"--partition.* partition {numbers['NTFS']} \(NTFS, 4 MiB"):
         open_image(disk, None, block_size)
-    with pytest.raises(Failure, match="no ext4, NTFS or FAT file system on partition 2"):
+    with pytest.raises(Failure, match="no file system that can be read on partition 2"):
         open_image(disk, 2, block_size)
     with pytest.raises(Failure, match="no partition 9, only partition 1"):
         open_image(disk, 9, block_size)

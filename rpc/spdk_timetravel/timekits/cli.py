@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ..plugin import accept_ages
-from . import options
-from .client import Client
+from . import options, statement
 from .commands import (
+    bisect,
     cat,
     changes,
     export,
@@ -27,6 +27,7 @@ from .commands import (
     status,
     timeline,
 )
+from .commands import report as report_command
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
@@ -36,6 +37,7 @@ _COMMANDS = {
     "metrics": metrics,
     "timeline": timeline,
     "recover": recover,
+    "report": report_command,
     "snapshots": snapshots,
     "import": import_,
     "export": export,
@@ -44,6 +46,7 @@ _COMMANDS = {
     "restore": restore,
     "log": log,
     "changes": changes,
+    "bisect": bisect,
 }
 # These need no target, and their run() takes no client.
 _OFFLINE_COMMANDS = {"replay": replay}
@@ -86,15 +89,19 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"
     )
+    statement.add_options(parser)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = make_parser().parse_args(arguments)
+    words = sys.argv[1:] if arguments is None else arguments
+    args = make_parser().parse_args(words)
     try:
         if args.offline:
             report = args.run(args)
         else:
-            report = args.run(Client(os.path.abspath(args.socket)), args)
+            report = args.run(
+                statement.StatingClient(os.path.abspath(args.socket), args, words), args
+            )
         lines = [json.dumps(report.data, indent=2)] if args.json else map(printable, report.lines)
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()

@@ -14,11 +14,11 @@ import codecs
 import sys
 from collections.abc import Iterable, Iterator
 
-from .. import display, interrupts, options
+from .. import display, file_options, interrupts, options
 from ..client import Client
 from ..errors import Failure
-from ..filesystems.access import volume_files
 from ..filesystems.entry import Kind
+from ..filesystems.mounts import locate
 from ..filesystems.problems import Unreadable
 
 _LARGEST_IN_JSON = 64 << 20
@@ -28,18 +28,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("volume", help="the volume to read")
     parser.add_argument("path", help="the file; symbolic links are followed within the volume")
     options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
-    options.add_partition(parser)
+    file_options.add_arguments(parser)
     options.add_partial(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
-    with volume_files(client, args.volume, args.partition) as volume:
+    with file_options.open_volume(client, args) as volume:
         files = volume.at(args.at, partial=args.partial)
         path, entry = files.find(args.path, follow=True)
         if entry.kind not in (Kind.FILE, Kind.UNREADABLE):
             raise Failure(f"{path} is a {entry.kind}, not a file")
         # A file that is larger than its file system is holes, which could go on for years.
-        if entry.size > (_LARGEST_IN_JSON if args.json else files.fs.region.size):
+        room = locate(files.fs, entry)[0].region.size
+        if entry.size > (_LARGEST_IN_JSON if args.json else room):
             limit = "too much for --json" if args.json else "more than its file system"
             raise Failure(f"{path} has {display.size(entry.size)}, {limit}. Use restore")
         files.left_out(path, entry)

@@ -11,10 +11,9 @@ example:
 import argparse
 from itertools import islice
 
-from .. import display, options
+from .. import display, file_options, options
 from ..client import Client
 from ..errors import Failure
-from ..filesystems.access import volume_files
 from ..filesystems.problems import Problem, report_with_problems
 from ..filesystems.unread import as_problems, other_places
 from ..filesystems.versions import FileHistory, Version
@@ -32,18 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COUNT",
         help="stop after so many versions (default: 20)",
     )
-    options.add_partition(parser)
+    file_options.add_arguments(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
-    with volume_files(client, args.volume, args.partition) as volume:
+    with file_options.open_volume(client, args) as volume:
         history = FileHistory(volume, args.path)
         versions = list(islice(history.versions(args.until), args.limit + 1))
     unread = history.unread
     if not versions:
-        scope = f" in partition {volume.partition}" if unread and volume.partition else ""
+        chosen = None if volume.chooser.has_root else volume.chooser.chosen
+        scope = f" in {chosen.place}" if unread and chosen and chosen.name != "0" else ""
+        extent = "that was looked at" if history.gaps else "that is kept"
         raise Failure(
-            f"there is no {args.path}{scope} at any point of {args.volume} that is kept"
+            f"there is no {args.path}{scope} at any point of {args.volume} {extent}"
+            + (f". {history.absence}" if history.absence else "")
             + other_places(unread)
         )
     if history.saw_dirty_journal:
@@ -65,6 +67,10 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     data = {"volume": args.volume, "path": args.path, "versions": entries, "next_seq": following}
     data["unread"] = [each.as_json() for each in unread]
     problems = as_problems((each for each in unread if each.is_error), args.path)
+    for start, end in history.gaps:
+        period = f"between seq:{start} and seq:{end}"
+        message = f"its directory changed too often {period} to rule out a short-lived version"
+        problems.append(Problem(args.path, message))
     # Older ones are no errors: a point in the middle of a save is often damaged.
     if versions[0].error:
         problems.append(Problem(args.path, versions[0].error))

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """List the files that a volume held at any point
 
-Reads ext4, NTFS and FAT, on the whole volume or in a partition, with no mount.
+Paths are the guest's own. It needs no mount, and reads partitions and LVM. XFS,
+Btrfs, thin LVM, LUKS and BitLocker need libguestfs.
 
 examples:
   timekits ls tt0 /home/ana --at '10 min ago'
@@ -11,9 +12,9 @@ examples:
 import argparse
 import stat
 
-from .. import display, options
+from .. import display, file_options, options
 from ..client import Client, Json
-from ..filesystems.access import Files, volume_files
+from ..filesystems.access import Files
 from ..filesystems.entry import Entry, Kind
 from ..filesystems.paths import Walker, child_path
 from ..filesystems.problems import Problem, Unreadable, report_with_problems
@@ -34,13 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default="/", help="a directory or a file (default: /)")
     options.add_point(parser, "-a", "--at", default="now", help="the point (default: now)")
     parser.add_argument("-R", "--recursive", action="store_true", help="list the whole tree")
-    options.add_partition(parser)
+    file_options.add_arguments(parser)
     options.add_partial(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     problems: list[Problem] = []
-    with volume_files(client, args.volume, args.partition) as volume:
+    with file_options.open_volume(client, args) as volume:
         files = volume.at(args.at, partial=args.partial)
         path, top = files.find(args.path)
         walker = Walker(files.fs, problems)
@@ -52,8 +53,10 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             found = [
                 (child_path(path, each.name), each) for each in walker.entries(path, top) or ()
             ]
+        files.examine(entry for _, entry in found)
         entries = [_describe(files, *each, problems) for each in found]
         problems += files.left_out(path, top, recursive=args.recursive)
+        source = files.as_json()
 
     rows = [
         (
@@ -68,7 +71,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         for (_, entry), data in zip(found, entries, strict=True)
     ]
     lines = display.table([("MODE", "SIZE", "MODIFIED", "NAME"), *rows]) if rows else []
-    data = {"volume": args.volume, **files.as_json(), "path": path, "entries": entries}
+    data = {"volume": args.volume, **source, "path": path, "entries": entries}
     return report_with_problems(data, lines, problems)
 
 

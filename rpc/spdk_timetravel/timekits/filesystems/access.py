@@ -3,26 +3,34 @@
 
 import errno
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from .. import display
 from ..client import Client, Json
 from ..errors import Failure, Refusal
 from ..scratch import Scratch, View, scratch_bdevs
 from .base import FileSystem
-from .changes import Changes, everything, find_changes
-from .choice import NoFileSystem, candidates, open_file_system
-from .comparison import Comparison
+from .candidates import Candidate
+from .changes import Changes
+from .choice import Ambiguous, Chooser, NoFileSystem
 from .disk import Disk
-from .elsewhere import changes_elsewhere
 from .entry import Entry, Kind
+from .mounts import GuestTree, locate
 from .partial_reader import PartialReader
 from .paths import NotFound, resolve
+from .period import DiskChanges, End
 from .point_reader import PointReader, ViewReader
 from .problems import Missing, Problem, Unreadable
+from .sandbox.appliance import Appliance
+from .sandbox.file_system import KernelFileSystem, path_of
+from .sandbox.keys import Keys
+from .survey import Survey
 from .unread import Unread, as_problems, other_places
+
+READERS = ("auto", "builtin", "libguestfs")
 
 _MAY_BE_STALE = "Files that changed just before may be missing or out of date"
 
@@ -33,38 +41,82 @@ class Point:
     view: View | None
     reader: PointReader
     disk: Disk
+    appliance: Appliance | None = None
+    always_kernel: bool = False
 
     @property
     def seq(self) -> int:
         return self.reader.seq
 
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.disk, self.appliance, always_kernel=self.always_kernel)
+
 
 @dataclass(frozen=True)
 class Files:
-    """A file system at a point."""
+    """A guest's tree of files at a point, or else one file system."""
 
     volume: str
-    seq: int
+    point: Point
     fs: FileSystem
-    # Set if the point has left the window.
-    partial: PartialReader | None = None
-    # The other partitions that may have files.
-    unread: Sequence[Unread] = ()
+    chooser: Chooser
+    # What libguestfs found of an expired point's files: whether each is whole.
+    _is_whole: dict[tuple[FileSystem, str], bool] = field(default_factory=dict)
+
+    @property
+    def seq(self) -> int:
+        return self.point.seq
+
+    @property
+    def partial(self) -> PartialReader | None:
+        """Set if the point has left the window."""
+        return self.point.reader if isinstance(self.point.reader, PartialReader) else None
+
+    @property
+    def places(self) -> set[str]:
+        """The names of the partitions and logical volumes that paths lead into."""
+        return _places(self.chooser, self.fs)
+
+    @property
+    def unread(self) -> list[Unread]:
+        """The other places that may have files."""
+        return others(self.point, self.chooser, self.fs)
 
     def missing_bytes(self, entry: Entry) -> int:
-        """How much of a file's content has expired."""
+        """How much of a file's content has expired, unless libguestfs reads it."""
         if self.partial is None or entry.kind != Kind.FILE:
             return 0
+        fs, inner = locate(self.fs, entry)
         return sum(
             length
-            for run in self.fs.layout(entry).runs
-            for _, length in self.partial.missing.within(
-                self.fs.region.start + run.address, run.length
-            )
+            for run in fs.layout(inner).runs
+            for extent in fs.region.on_disk(run.address, run.length)
+            for _, length in self.partial.missing.within(*extent)
         )
 
+    def examine(self, entries: Iterable[Entry]) -> None:
+        """Makes check_whole() quick for these, since libguestfs is slow to ask of one at a time."""
+        if self.partial is None:
+            return
+        groups: dict[KernelFileSystem, list[Entry]] = {}
+        for fs, inner in (locate(self.fs, each) for each in entries if each.kind == Kind.FILE):
+            if isinstance(fs, KernelFileSystem) and (fs, path_of(inner)) not in self._is_whole:
+                groups.setdefault(fs, []).append(inner)
+        for fs, files in groups.items():
+            doubtful = fs.touched_by(self.partial.missing, files)
+            lacking = doubtful - fs.digests([f for f in files if path_of(f) in doubtful]).keys()
+            self._is_whole.update(((fs, path), path not in lacking) for path in map(path_of, files))
+
     def check_whole(self, entry: Entry) -> None:
-        if missing := self.missing_bytes(entry):
+        if self.partial is None or entry.kind != Kind.FILE:
+            return
+        fs, inner = locate(self.fs, entry)
+        if isinstance(fs, KernelFileSystem):
+            self.examine([entry])
+            if not self._is_whole[fs, path_of(inner)]:
+                raise Missing
+        elif missing := self.missing_bytes(entry):
             amount = f"{display.size(missing)} of its {display.size(entry.size)}"
             raise Missing(f"it is incomplete ({amount} has expired)")
 
@@ -72,24 +124,28 @@ class Files:
         try:
             return resolve(self.fs, path, follow=follow)
         except NotFound as error:
-            number = self.fs.partition.number if self.unread else None
+            unread, chosen = self.unread, self.chooser.chosen
+            is_one_of_many = unread and not isinstance(self.fs, GuestTree)
+            only = chosen if is_one_of_many and chosen and chosen.name != "0" else None
             raise NotFound(
-                f"{error} at seq:{self.seq}{f' in partition {number}' if number else ''}"
-                f"{other_places(self.unread)}. To see when it existed: "
+                f"{error} at seq:{self.seq}{f' in {only.place}' if only else ''}"
+                f"{other_places(unread)}. To see when it existed: "
                 f"timekits log {self.volume} {shlex.quote(path)}"
-                + (f" --partition {number}" if number else "")
+                + (f" --partition {only.name}" if only else "")
             ) from None
 
     def left_out(self, path: str, entry: Entry, *, recursive: bool = False) -> list[Problem]:
         """Warns of partitions that may have the files that the user means.
 
         They are errors if the answer would pass for all files, or for none: an empty directory
-        may be where the guest mounts one of them.
+        may be where the guest mounts one of them, unless its fstab says where it mounts what.
         """
         unread = [each for each in self.unread if each.is_error]
         if not unread:
             return []
-        misleads = (recursive and path == "/") or self._is_empty_directory(entry)
+        misleads = (recursive and path == "/") or (
+            not isinstance(self.fs, GuestTree) and self._is_empty_directory(entry)
+        )
         return as_problems((replace(each, is_error=misleads) for each in unread), path)
 
     def _is_empty_directory(self, entry: Entry) -> bool:
@@ -104,6 +160,8 @@ class Files:
             "seq": self.seq,
             "partial": self.partial is not None,
             "partition": self.fs.partition.number or None,
+            "logical_volume": self.fs.partition.volume or None,
+            "guest_paths": isinstance(self.fs, GuestTree),
             "file_system": self.fs.name,
             "journal": self.fs.journal.state,
             "journal_transactions": self.fs.journal.transactions,
@@ -124,27 +182,32 @@ class Period:
     unread: Sequence[Unread] = ()
 
     def summary(self) -> str:
-        files = self.until or self.since
-        if not (files and any(each.may_hold_files for each in self.unread)):
+        if not any(each.may_hold_files for each in self.unread):
             return self.changes.summary()
-        number = files.fs.partition.number
-        place = f"partition {number}" if number else f"the {files.fs.name} file system"
         if self.changes.entries or self.changes.problems:
-            return f"{self.changes.summary()} in {place}, and other changes that are not listed"
-        return f"the changes lie outside {place}, and are not listed"
+            return f"{self.changes.summary()}, and other changes that are not listed"
+        return "the changes lie outside what was read, and are not listed"
 
 
 class VolumeFiles:
     def __init__(
-        self, client: Client, scratch: Scratch, volume: str, partition: int | None = None
+        self,
+        client: Client,
+        scratch: Scratch,
+        volume: str,
+        partition: int | str | None = None,
+        appliance: Appliance | None = None,
+        *,
+        always_kernel: bool = False,
     ) -> None:
         self.client = client
         self.volume = volume
-        self.partition = partition
-        # If so, the user has asked about that partition alone.
-        self.is_partition_given = partition is not None
+        self.chooser = Chooser(partition)
         self.block_size: int = client.stats(volume)["block_size"]
         self._scratch = scratch
+        self._appliance = appliance
+        self._always_kernel = always_kernel
+        self._warned: set[tuple[int, str, int]] = set()
 
     def pin(self, at: str, *, partial: bool = False) -> Point:
         """With `partial` it takes an expired point too, although nothing can pin that."""
@@ -154,39 +217,24 @@ class VolumeFiles:
             if not partial or refusal.code != -errno.ERANGE:
                 raise
             remains = PartialReader.at(self.client, self.volume, at)
-            return Point(None, remains, Disk(remains, remains.lacks))
+            return Point(
+                None, remains, Disk(remains, remains.lacks), self._appliance, self._always_kernel
+            )
         reader = ViewReader(self.client, self._scratch, self.volume, self.block_size, view)
-        return Point(view, reader, Disk(reader))
+        return Point(view, reader, Disk(reader), self._appliance, self._always_kernel)
 
     def release(self, point: Point) -> None:
+        if self._appliance:
+            self._appliance.leave(point.disk)
         point.reader.close()
         if point.view:
             self._scratch.remove(point.view.name)
 
     def file_system(self, point: Point) -> FileSystem:
-        """Says which partition it chose, and keeps to that one at other points."""
         try:
-            fs = open_file_system(point.disk, self.partition)
+            return self.chooser.files(point.survey)
         except (NoFileSystem, Unreadable) as error:
             raise type(error)(f"at seq:{point.seq}, {error}") from None
-        if self.partition is None and fs.partition.number:
-            self.partition = fs.partition.number
-            if len(found := candidates(point.disk)) > 1:
-                listing = ", ".join(map(str, found))
-                display.tell(
-                    f"reading partition {self.partition}. --partition chooses from {listing}"
-                )
-        return fs
-
-    def others(self, point: Point) -> list[Unread]:
-        """The partitions that may have files, apart from the one that is being read."""
-        return [
-            Unread(found, not (self.is_partition_given or part.auxiliary))
-            for found in candidates(point.disk)
-            if (part := found.partition).number not in (0, self.partition)
-            and not (found.is_swap or found.is_reserved)
-            and (found.content or point.reader.was_written(part.start, part.size))
-        ]
 
     def at(self, at: str, *, partial: bool = False) -> Files:
         """Warns of an unreplayed journal, and of a partial point."""
@@ -212,35 +260,34 @@ class VolumeFiles:
         changed = last.reader.changed_since(first.seq)
         first.disk.share_cache(last.disk, changed)
         ends: list[Files | None] = []
-        missing: list[NoFileSystem] = []
+        missing: list[Failure] = []
         for point in (first, last):
             try:
                 ends.append(self._files(point))
-            except NoFileSystem as error:
+            except (NoFileSystem, Ambiguous) as error:
                 ends.append(None)
                 missing.append(error)
         old, new = ends
-        files = new or old
-        if files is None:
-            raise missing[-1]
-        read = [end.fs.partition for end in ends if end]
-        unread = changes_elsewhere(
-            first.disk, last.disk, changed, read, was_asked_for=self.is_partition_given
-        )
+        if not (old or new):
+            # Several file systems need no choosing among, unless a path is to be found in one.
+            if path != "/" or not any(isinstance(error, Ambiguous) for error in missing):
+                raise missing[-1]
+        elif missing:
+            display.warn(str(missing[0]))
         try:
-            if not (old and new):
-                display.warn(str(missing[0]))
-                changes = everything(files.fs, "added" if new else "deleted", path)
-            elif changed.total or path != "/":
-                changes = find_changes(Comparison(old.fs, new.fs, changed), path)
-            else:
-                changes = Changes()
+            found = DiskChanges(
+                self.chooser,
+                End(first.survey, old.fs if old else None),
+                End(last.survey, new.fs if new else None),
+                changed,
+                path,
+            )
         except NotFound as error:
             places = {each.where: each for end in ends if end for each in end.unread}
-            places |= {each.where: each for each in unread if each.candidate and each.is_error}
-            scope = f" in partition {self.partition}" if places and self.partition else ""
-            raise NotFound(f"{error}{scope}{other_places([*places.values()])}") from None
-        return Period(first.seq, last.seq, old, new, changes, unread)
+            raise NotFound(f"{error}{other_places([*places.values()])}") from None
+        for survey, fs in found.opened:
+            self._warn_of_journal(first if survey is first.survey else last, fs)
+        return Period(first.seq, last.seq, old, new, found.changes, found.unread)
 
     def _has_remains(self, at: str) -> bool:
         try:
@@ -261,25 +308,64 @@ class VolumeFiles:
 
     def _files(self, point: Point) -> Files:
         fs = self.file_system(point)
-        partial = point.reader if isinstance(point.reader, PartialReader) else None
-        if fs.journal.warning:
-            replayed = fs.journal.state == "replayed"
-            effect = "Files are read as if it were replayed" if replayed else _MAY_BE_STALE
-            cure = (
-                f". To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
-                f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
-                f"{'chkdsk' if fs.from_windows else 'fsck'}"
-            )
-            display.warn(
-                f"at seq:{point.seq}, the {fs.name} file system {fs.journal.warning}. {effect}"
-                + ("" if partial else cure)
-            )
-        return Files(self.volume, point.seq, fs, partial, self.others(point))
+        self._warn_of_journal(point, fs)
+        if isinstance(fs, GuestTree):
+            fs.on_mount = lambda mounted: self._warn_of_journal(point, mounted)
+        return Files(self.volume, point, fs, self.chooser)
+
+    def _warn_of_journal(self, point: Point, fs: FileSystem) -> None:
+        which = point.seq, fs.partition.volume, fs.partition.number
+        if not fs.journal.warning or which in self._warned:
+            return
+        self._warned.add(which)
+        replayed = fs.journal.state == "replayed"
+        effect = "Files are read as if it were replayed" if replayed else _MAY_BE_STALE
+        cure = (
+            f". To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
+            f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
+            f"{'chkdsk' if fs.from_windows else 'fsck'}"
+        )
+        has_recovered = replayed and isinstance(locate(fs, fs.root)[0], KernelFileSystem)
+        place = f" on {Candidate(fs.partition, fs.name).place}" * (len(point.survey.found) > 1)
+        display.warn(
+            f"at seq:{point.seq}, the {fs.name} file system{place} {fs.journal.warning}. {effect}"
+            + ("" if point.view is None or has_recovered else cure)
+        )
+
+
+def others(point: Point, chooser: Chooser, fs: FileSystem | None) -> list[Unread]:
+    """The places that may have files, apart from those that paths lead into."""
+    names = {"0", *_places(chooser, fs)}
+    return [
+        Unread(found, chooser.wanted is None and not found.partition.auxiliary)
+        for found in point.survey.found
+        if found.name not in names
+        and not (found.is_swap or found.is_reserved or found.is_divided)
+        and (found.content or any(point.reader.was_written(*e) for e in found.partition.extents))
+    ]
+
+
+def _places(chooser: Chooser, fs: FileSystem | None) -> set[str]:
+    used = [chooser.chosen]
+    if isinstance(fs, GuestTree):
+        used += (fs.candidate(each, deep=False) for each in fs.points)
+    return {each.name for each in used if each}
 
 
 @contextmanager
 def volume_files(
-    client: Client, volume: str, partition: int | None = None
+    client: Client,
+    volume: str,
+    partition: int | str | None = None,
+    keys: Keys | None = None,
+    reader: str = "auto",
+    scratch: Scratch | None = None,
 ) -> Iterator[VolumeFiles]:
-    with scratch_bdevs(client) as scratch:
-        yield VolumeFiles(client, scratch, volume, partition)
+    with (
+        nullcontext(scratch) if scratch else scratch_bdevs(client) as bdevs,
+        closing(Appliance(keys or Keys())) as appliance,
+    ):
+        kernel = None if reader == "builtin" else appliance
+        yield VolumeFiles(
+            client, bdevs, volume, partition, kernel, always_kernel=reader == "libguestfs"
+        )

@@ -1,16 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Finds where the changed blocks lie that the file system which was read does not account for."""
+"""Finds where the changed blocks lie that the file systems which were read do not account for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..errors import Refusal
 from ..extents import Extent, Extents
-from .changes import find_changes
-from .choice import Candidate, candidates, open_file_system
-from .comparison import Comparison
+from .candidates import Candidate
 from .disk import Disk
-from .partitions import Partition
 from .problems import Unreadable
+from .survey import Survey
 from .unread import Unread
 
 # Beyond this, what was written is taken to differ.
@@ -19,63 +17,58 @@ _PIECE = 64 << 10
 
 
 def changes_elsewhere(
-    old: Disk, new: Disk, changed: Extents, read: Sequence[Partition], *, was_asked_for: bool
+    old: Survey,
+    new: Survey,
+    changed: Extents,
+    read: Sequence[Candidate],
+    matters: Callable[[Candidate | None], bool],
 ) -> list[Unread]:
-    """`read` has the partition at each end where it was read.
-
-    If the user asked for that one, the others are no errors, and their files are not compared.
-    """
-    before, after = candidates(old), candidates(new)
+    """`matters` tells if a change there leaves the user's question open."""
     # Every disk begins blank, and getting its first table hides nothing.
-    was_laid_out = any(each.partition.number or each.content for each in before)
+    was_laid_out = any(each.partition.number or each.content for each in old.outer)
     unread = []
-    for found, extents in locate(changed, [*after, *before], read, new.size):
-        if not ((found or was_laid_out) and _bytes_differ(old, new, extents)):
-            continue
-        is_at_both_ends = found in before and found in after
-        if (
-            found
-            and is_at_both_ends
-            and not was_asked_for
-            and _same_files(old, new, changed, found)
-        ):
-            continue
-        is_wanted = not was_asked_for or bool(found and found.partition.number == read[0].number)
-        unread.append(Unread(found, is_wanted and not (found and found.is_swap), extents.total))
+    for found, extents in locate(changed, [*new.found, *old.found], read, new.disk.size):
+        is_layout = found is None or found.is_divided
+        if (was_laid_out or not is_layout) and _bytes_differ(old.disk, new.disk, extents):
+            has_no_files = bool(found and (found.is_swap or found.is_divided))
+            unread.append(Unread(found, matters(found) and not has_no_files, extents.total))
     return unread
 
 
 def locate(
-    extents: Extents, found: Sequence[Candidate], read: Sequence[Partition], size: int
+    extents: Extents, found: Sequence[Candidate], read: Sequence[Candidate], size: int
 ) -> Iterator[tuple[Candidate | None, Extents]]:
     """Shares out the extents that were not read. None stands for outside any partition.
 
-    Candidates from two points may overlap. What could hide files then goes first.
+    Candidates may overlap, if they are from two points or in one container. What could hide files
+    then goes first.
     """
-    others = [each for each in found if each.partition.number or each.content]
-    others = [each for each in others if not (each.is_readable and each.partition in read)]
-    taken: list[Partition] = []
+    others = [each for each in found if each.partition.number or each.content or each.inner_device]
+    others = [each for each in others if each not in read]
+    taken: list[Extent] = []
 
-    def take(part: Partition) -> Extents:
-        share = Extents(piece for gap in _gaps(part, taken) for piece in extents.within(*gap))
-        taken.append(part)
+    def take(places: Sequence[Extent]) -> Extents:
+        gaps = (gap for place in sorted(places) for gap in _gaps(place, taken))
+        share = Extents(piece for gap in gaps for piece in extents.within(*gap))
+        taken.extend(places)
         return share
 
+    hiding = [each for each in others if each.is_opaque or (each.inner_device and not each.content)]
     shares: list[tuple[Candidate | None, Extents]]
-    shares = [(each, take(each.partition)) for each in others if each.is_opaque]
-    taken += read
-    rest = sorted(others, key=lambda each: (not each.is_readable, each.is_swap))
-    shares += [(each, take(each.partition)) for each in rest]
-    shares.append((None, take(Partition(0, 0, size))))
+    shares = [(each, take(each.partition.extents)) for each in hiding]
+    taken += (extent for each in read for extent in each.partition.extents)
+    rest = sorted(others, key=lambda each: (each.is_divided, not each.is_readable, each.is_swap))
+    shares += [(each, take(each.partition.extents)) for each in rest]
+    shares.append((None, take([(0, size)])))
     return (share for share in shares if share[1].total)
 
 
-def _gaps(part: Partition, taken: Iterable[Partition]) -> Iterator[Extent]:
-    start, end = part.start, part.start + part.size
-    for other in sorted(taken, key=lambda other: other.start):
-        if start < min(other.start, end):
-            yield start, min(other.start, end) - start
-        start = max(start, other.start + other.size)
+def _gaps(place: Extent, taken: Iterable[Extent]) -> Iterator[Extent]:
+    start, end = place[0], sum(place)
+    for offset, length in sorted(taken):
+        if start < min(offset, end):
+            yield start, min(offset, end) - start
+        start = max(start, offset + length)
     if start < end:
         yield start, end - start
 
@@ -88,15 +81,3 @@ def _bytes_differ(old: Disk, new: Disk, extents: Extents) -> bool:
         return any(old.read(*piece) != new.read(*piece) for [piece] in extents.batches(1, _PIECE))
     except (Refusal, Unreadable):
         return True
-
-
-def _same_files(old: Disk, new: Disk, changed: Extents, found: Candidate) -> bool:
-    """A guest writes to its EFI and boot partitions whenever it mounts them."""
-    if not found.is_readable:
-        return False
-    try:
-        before, after = (open_file_system(disk, found.partition.number) for disk in (old, new))
-        changes = find_changes(Comparison(before, after, changed))
-    except (Refusal, Unreadable):
-        return False
-    return not (changes.entries or changes.problems)

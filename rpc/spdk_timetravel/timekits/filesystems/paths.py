@@ -3,7 +3,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
 from ..display import printable
 from ..errors import Failure
@@ -18,6 +19,27 @@ _DEEPEST = 200
 
 class NotFound(Failure):
     pass
+
+
+@dataclass(frozen=True, slots=True)
+class ScopedEntry(Entry):
+    """In a tree that has several sets of inode numbers."""
+
+    scope: Hashable = None
+
+
+def file_id(entry: Entry) -> Hashable:
+    """The same for all the names of a file, and for no other in the tree."""
+    return (entry.scope, entry.inode) if isinstance(entry, ScopedEntry) else entry.inode
+
+
+def is_within(path: str, directory: str) -> bool:
+    return f"{path}/".startswith(f"{directory.rstrip('/')}/")
+
+
+def rebased(path: str, old: str, new: str) -> str:
+    """A path that is within the old directory, as it would be within the new."""
+    return (new.rstrip("/") + path.removeprefix(old.rstrip("/"))).rstrip("/") or "/"
 
 
 def child_path(directory: str, name: str) -> str:
@@ -55,7 +77,7 @@ def resolve(
                 is_followed = entry.kind == Kind.SYMLINK and (follow or bool(names))
                 target = _split(fs, fs.link_target(entry)) if is_followed else None
             except Unreadable as error:
-                raise Unreadable(f"{_joined(trail)}: {error}") from None
+                raise type(error)(f"{_joined(trail)}: {error}") from None
             if target is None:
                 trail.append(entry)
             elif (links := links + 1) > _MOST_LINKS:
@@ -72,15 +94,15 @@ class Walker:
     def __init__(self, fs: FileSystem, problems: list[Problem]) -> None:
         self._fs = fs
         self._problems = problems
-        self._seen: set[int] = set()
+        self._seen: set[Hashable] = set()
 
     def entries(self, path: str, directory: Entry) -> list[Entry] | None:
         try:
-            if directory.inode in self._seen:
+            if file_id(directory) in self._seen:
                 raise Unreadable("it is damaged (a loop, or a second name, of a directory)")
             if path.count("/") > _DEEPEST:
                 raise Unreadable(f"it is more than {_DEEPEST} directories deep")
-            self._seen.add(directory.inode)
+            self._seen.add(file_id(directory))
             return self._fs.entries(directory)
         except Unreadable as error:
             self._problems.append(Problem(path, str(error)))

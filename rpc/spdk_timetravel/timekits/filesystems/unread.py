@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A command reads one file system. This tells the user of the rest of the disk."""
+"""Tells the user of the parts of a disk that a command did not read."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from .. import display
 from ..client import Json
-from .choice import Candidate
+from .candidates import Candidate
 from .problems import Problem
 
 
@@ -21,7 +21,7 @@ class Unread:
 
     @property
     def may_hold_files(self) -> bool:
-        return not (self.candidate and self.candidate.is_swap)
+        return not (self.candidate and (self.candidate.is_swap or self.candidate.is_divided))
 
     @property
     def where(self) -> str:
@@ -29,12 +29,14 @@ class Unread:
         found = self.candidate
         if found is None:
             return "outside any partition, where the partition table and boot code are"
+        if found.is_divided:
+            return f"in {found}, outside its logical volumes"
         if found.is_swap or found.is_reserved:
             return f"in {found}, which holds no files"
-        if not found.is_readable:
-            return f"in {found}, which cannot be read: mount a clone to see its files"
-        number = found.partition.number
-        cure = f"give --partition {number}" if number else "use ls"
+        if found.reason or not (found.is_file_system or found.is_container):
+            reason = found.reason or "mount a clone to see its files"
+            return f"in {found}, which cannot be read: {reason}"
+        cure = f"give --partition {found.name}" if found.name != "0" else "use ls"
         return f"in {found}, which is left out: {cure} to see its files"
 
     def __str__(self) -> str:
@@ -46,6 +48,7 @@ class Unread:
         found = self.candidate
         return {
             "partition": (found and found.partition.number) or None,
+            "logical_volume": (found and found.partition.volume) or None,
             "content": (found.content or "unknown") if found else "outside",
             "changed_bytes": self.changed_bytes,
             "message": str(self),

@@ -8,7 +8,6 @@ from .. import display
 from ..client import Json
 from ..errors import Failure
 from ..filesystems.access import Files, VolumeFiles
-from ..filesystems.choice import candidates
 from ..filesystems.elsewhere import locate
 from ..filesystems.paths import Walker
 from ..filesystems.problems import Problem, Unreadable
@@ -57,7 +56,9 @@ def incomplete_files(volume: VolumeFiles, seq: int) -> display.Report | None:
     problems: list[Problem] = []
     try:
         files = volume.at(f"seq:{seq}", partial=True)
-        for path, entry in Walker(files.fs, problems).tree("/", files.fs.root):
+        found = list(Walker(files.fs, problems).tree("/", files.fs.root))
+        files.examine(entry for _, entry in found)
+        for path, entry in found:
             try:
                 if entry.error:
                     raise Unreadable(entry.error)
@@ -91,8 +92,9 @@ def _missing_elsewhere(files: Files) -> list[Unread]:
     """A missing page is one that has changed since, and whose old version is lost."""
     if files.partial is None:
         return []
-    disk = files.fs.region.disk
-    shares = locate(files.partial.missing, candidates(disk), [files.fs.partition], disk.size)
+    survey = files.point.survey
+    read = [each for each in survey.found if each.name in files.places and not each.reason]
+    shares = locate(files.partial.missing, survey.found, read, survey.disk.size)
     return [Unread(found, False, extents.total) for found, extents in shares]
 
 
