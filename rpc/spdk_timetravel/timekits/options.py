@@ -18,16 +18,6 @@ def add_point(parser: argparse._ActionsContainer, *names: str, **settings: Any) 
     )
 
 
-def add_partition(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-p",
-        "--partition",
-        type=positive,
-        metavar="NUMBER",
-        help="as Linux numbers them; needed if several could be meant",
-    )
-
-
 def add_partial(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--partial",

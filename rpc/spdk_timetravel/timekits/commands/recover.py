@@ -14,7 +14,7 @@ examples:
 import argparse
 import sys
 
-from .. import alerts, display, groups, options
+from .. import alerts, display, file_options, groups, options
 from ..client import Client, Json
 from ..confirmation import confirm
 from ..errors import Failure
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--blocks", action="store_true", help="show blocks, without reading the file system"
     )
     options.add_partial(parser)
-    options.add_partition(parser)
+    file_options.add_arguments(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
@@ -64,10 +64,12 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         if not args.dry_run:
             watch.wait_for_quiet()
 
-        plans = [
-            _plan(VolumeFiles(client, scratch, name, args.partition), args, seq, trial)
-            for name, trial in trials.items()
-        ]
+        plans = []
+        for name, trial in trials.items():
+            with file_options.open_volume(
+                client, args, name, scratch, may_ask=not args.yes
+            ) as files:
+                plans.append(_plan(files, args, seq, trial))
         plan = _joint_plan(subject, plans) if subject.is_group else plans[0]
         lines = [*([alerts.describe(alert, first), ""] if alert else []), *plan.lines]
         data = plan.data | subject.as_json() | {"alert": alert, "warnings": warnings}

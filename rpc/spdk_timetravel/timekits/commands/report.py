@@ -17,7 +17,7 @@ import os
 from datetime import datetime
 from pathlib import Path
 
-from .. import display, files, groups, options
+from .. import display, file_options, files, groups, options
 from ..client import Client, Json
 from ..errors import Failure
 from ..incident import findings, page
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--blocks", action="store_true", help="list blocks, without reading the file system"
     )
-    options.add_partition(parser)
+    file_options.add_arguments(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:

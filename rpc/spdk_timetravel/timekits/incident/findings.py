@@ -6,10 +6,9 @@ import math
 from datetime import UTC, datetime
 from itertools import islice
 
-from .. import alerts, display
+from .. import alerts, display, file_options
 from ..client import Client, Json
 from ..errors import Failure, Refusal
-from ..filesystems.access import volume_files
 from ..groups import Subject
 from . import activity, audit
 
@@ -112,7 +111,7 @@ def _changes(
     if args.blocks:
         return {"blocks": blocks, "files": None}
     try:
-        with volume_files(client, name, args.partition) as volume:
+        with file_options.open_volume(client, args, name) as volume:
             compared = volume.changes(since, until)
             files = {
                 "summary": compared.summary(),
