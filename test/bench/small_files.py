@@ -5,6 +5,8 @@ import os
 import random
 import shutil
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from bench.report import Sample
 from harness.bases import FileBase
@@ -28,7 +30,7 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
         for n in range(FILES)
     }
     tree = write_tree(lab.folder / "tree", contents | {CHANGED[1:]: rng.randbytes(4096)})
-    lab.cleanup.callback(shutil.rmtree, tree)
+    lab.cleanup.callback(remove, tree)
     expected = hashes(tree)
     volume = Volume(lab, FileBase(lab, size_mib=1024), size_mib=VOLUME_MIB, block_size=512)
     timekits = Timekits(volume)
@@ -44,12 +46,19 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
             words = "restore", volume.name, "/", "--at", before, "-o", "out"
             yield from timed(f"Restore {FILES:,} small files, {kind}", "4", timekits, words)
             assert hashes(lab.folder / "out") == expected
-            shutil.rmtree(lab.folder / "out")
+            remove(lab.folder / "out")
 
             words = "changes", volume.name, "--since", before
             figure = f"Find the one of {FILES:,} files that changed, {kind}"
             output = yield from timed(figure, "1.5", timekits, words)
             assert CHANGED in output and ": 1 changed." in output
+
+
+def remove(tree: Path) -> None:
+    """Many folders at once, since a host that discards freed blocks waits for each file."""
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(shutil.rmtree, tree.iterdir()))
+    tree.rmdir()
 
 
 def timed(
