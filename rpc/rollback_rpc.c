@@ -29,19 +29,6 @@ write_rollback(struct spdk_json_write_ctx *w, const struct tt_task *task)
 	spdk_json_write_object_end(w);
 }
 
-/* A running guest would write its cached view of the disk over the restored one. */
-static int
-check_not_exported(const struct tt_disk *disk, struct tt_error *error)
-{
-	if (tt_disk_user(disk) != NULL) {
-		return tt_fail(error, -EBUSY,
-			       "name '%s' is exported: %s is using it. Stop the guest and give "
-			       "force, or remove the export first",
-			       disk->name, tt_disk_user(disk));
-	}
-	return 0;
-}
-
 static void
 start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params, bool whole)
 {
@@ -71,7 +58,7 @@ start_rollback(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	count = whole ? disk->bdev.blockcnt : count;
 	if (tt_disk_check_range(disk, "lba", lba, count, &rollback->task.error) == 0 && !force &&
 	    !rollback->dry_run) {
-		check_not_exported(disk, &rollback->task.error);
+		tt_disk_check_not_exported(disk, &rollback->task.error);
 	}
 	rollback->offset = lba * disk->bdev.blocklen;
 	rollback->length = count * disk->bdev.blocklen;

@@ -25,6 +25,8 @@ rpc_tt_snapshot_create(struct spdk_jsonrpc_request *request, const struct spdk_j
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"snapshot", TT_PARAM_NAME, pinning->pin.name, .required = true},
 		{"at", TT_PARAM_POINT, .value = &pinning->at},
+		{"expires_sec", TT_PARAM_U64, &pinning->expires_sec, .least = 1,
+		 .most = TT_CENTURY_SEC},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
@@ -94,6 +96,9 @@ write_snapshot(struct tt_rpc_list *list, uint32_t index)
 
 	spdk_json_write_named_string(w, "snapshot", snapshot->name);
 	tt_rpc_write_moment(w, snapshot->seq, snapshot->wall);
+	if (snapshot->expires) {
+		spdk_json_write_named_uint64(w, "expires_sec", snapshot->seconds_left);
+	}
 	if (snapshot != result->snapshots) {
 		spdk_json_write_named_string(w, "parent", snapshot[-1].name);
 	}

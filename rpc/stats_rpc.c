@@ -1,217 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A store's statistics. */
+/* The statistics of one volume and its store, and those of all. */
 
+#include "figures.h"
 #include "params.h"
 #include "reply.h"
 
-#include "engine/stats.h"
+#include "bdev/call.h"
+#include "bdev/device.h"
 
 struct stats_call {
-	struct tt_stats stats;
-	/* What the application thread knows. */
+	struct tt_rpc_figures figures;
 	bool is_exported;
-	char base_name[TT_PRINTABLE_SIZE];
-	const char *power_safe;
-	uint64_t longest_poll_us;
 };
-
-static void
-write_identity(struct spdk_json_write_ctx *w, const struct stats_call *call)
-{
-	const struct tt_stats *stats = &call->stats;
-
-	spdk_json_write_named_string(w, "name", stats->volume.info.name);
-	spdk_json_write_named_uint64(w, "size_bytes", stats->volume.info.size);
-	spdk_json_write_named_uint32(w, "block_size", stats->volume.info.block_size);
-	spdk_json_write_named_uint32(w, "page_size", stats->volume.page_size);
-	spdk_json_write_named_bool(w, "exported", call->is_exported);
-	spdk_json_write_named_string(w, "base_bdev_name", call->base_name);
-	spdk_json_write_named_uuid(w, "store_uuid", &stats->store_uuid);
-	spdk_json_write_named_string(w, "power_safe", call->power_safe);
-	spdk_json_write_named_bool(w, "read_only", stats->failure[0] != '\0');
-	if (stats->failure[0] != '\0') {
-		spdk_json_write_named_string(w, "read_only_reason", stats->failure);
-	}
-	if (stats->is_salvaged) {
-		tt_rpc_write_point(w, "salvaged_to", stats->salvaged_to);
-	}
-}
-
-static void
-write_attributes(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
-{
-	uint32_t page_blocks = stats->volume.page_size / stats->volume.info.block_size;
-
-	spdk_json_write_named_array_begin(w, "attributes");
-	for (uint32_t i = 0; i < stats->boundary_count; i++) {
-		const struct tt_boundary *from = &stats->boundaries[i];
-
-		if (from->flags != 0) {
-			spdk_json_write_object_begin(w);
-			spdk_json_write_named_uint64(w, "lba", from->page * page_blocks);
-			spdk_json_write_named_uint64(w, "count",
-						     (from[1].page - from->page) * page_blocks);
-			spdk_json_write_named_bool(w, "immutable", from->flags & TT_IMMUTABLE);
-			spdk_json_write_named_bool(w, "persistent", !(from->flags & TT_TRANSIENT));
-			spdk_json_write_object_end(w);
-		}
-	}
-	spdk_json_write_array_end(w);
-}
-
-static void
-write_usage(struct spdk_json_write_ctx *w, const struct tt_usage_stats *usage)
-{
-	spdk_json_write_named_uint64(w, "versions", usage->versions);
-	spdk_json_write_named_uint64(w, "written_pages", usage->written_pages);
-	spdk_json_write_named_uint64(w, "memory_bytes", usage->memory_used);
-	spdk_json_write_named_uint64(w, "memory_used_bytes", usage->memory_used);
-	spdk_json_write_named_uint64(w, "memory_limit_bytes", usage->memory_limit);
-	spdk_json_write_named_uint64(w, "memory_fixed_bytes", usage->memory_fixed);
-	spdk_json_write_named_uint64(w, "index_bytes", usage->index_bytes);
-	spdk_json_write_named_bool(w, "full", usage->full);
-
-	spdk_json_write_named_object_begin(w, "space");
-	spdk_json_write_named_uint64(w, "total_bytes", usage->total_bytes);
-	spdk_json_write_named_uint64(w, "live_bytes", usage->live_bytes);
-	spdk_json_write_named_uint64(w, "history_bytes", usage->history_bytes);
-	spdk_json_write_named_uint64(w, "free_bytes", usage->free_bytes);
-	spdk_json_write_named_uint64(w, "protected_bytes", usage->protected_bytes);
-	spdk_json_write_object_end(w);
-}
-
-static void
-write_activity(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
-{
-	const struct tt_activity_stats *activity = &stats->activity;
-
-	spdk_json_write_named_object_begin(w, "writes");
-	spdk_json_write_named_uint64(w, "host_bytes", activity->host_bytes);
-	spdk_json_write_named_uint64(w, "base_bytes", activity->base_bytes);
-	spdk_json_write_named_uint64(w, "cleaned_bytes", activity->cleaned_bytes);
-	spdk_json_write_named_uint64(w, "within_floor_bytes", stats->usage.recent_bytes);
-	spdk_json_write_named_array_begin(w, "channel_bytes");
-	for (uint32_t i = 0; i < stats->channel_count; i++) {
-		spdk_json_write_uint64(w, stats->channel_bytes[i]);
-	}
-	spdk_json_write_array_end(w);
-	spdk_json_write_object_end(w);
-
-	spdk_json_write_named_uint64(w, "index_written_bytes", activity->index_written_bytes);
-	spdk_json_write_named_uint64(w, "index_read_bytes", activity->index_read_bytes);
-	spdk_json_write_named_bool(w, "background_work", activity->has_background_work);
-	spdk_json_write_named_array_begin(w, "pauses");
-	for (int reason = 0; reason < TT_PAUSE_REASONS; reason++) {
-		if (activity->pauses.counts[reason] > 0) {
-			spdk_json_write_string(w, tt_pause_name(reason));
-		}
-	}
-	spdk_json_write_array_end(w);
-	spdk_json_write_named_uint64(w, "checkpoints", activity->checkpoints);
-	spdk_json_write_named_uint64(w, "read_errors", activity->read_errors);
-}
-
-static void
-write_packing(struct spdk_json_write_ctx *w, const struct tt_packing_stats *packing)
-{
-	spdk_json_write_named_object_begin(w, "delta");
-	spdk_json_write_named_uint64(w, "input_bytes", packing->input_bytes);
-	spdk_json_write_named_uint64(w, "stored_bytes", packing->stored_bytes);
-	spdk_json_write_named_uint64(w, "live_packed_pages", packing->live_packed_pages);
-	spdk_json_write_named_uint64(w, "expired_references", packing->expired_references);
-	spdk_json_write_named_bool(w, "working", packing->is_working);
-	spdk_json_write_object_end(w);
-}
-
-static void
-write_cleaning(struct spdk_json_write_ctx *w, const struct tt_cleaning_stats *cleaning)
-{
-	spdk_json_write_named_object_begin(w, "cleaning");
-	spdk_json_write_named_uint64(w, "overhead_pct", cleaning->overhead_pct);
-	spdk_json_write_named_uint64(w, "read_ns", cleaning->costs.each[TT_COST_READ]);
-	spdk_json_write_named_uint64(w, "write_ns", cleaning->costs.each[TT_COST_WRITE]);
-	spdk_json_write_named_uint64(w, "erase_ns", cleaning->costs.each[TT_COST_ERASE]);
-	spdk_json_write_named_uint64(w, "delta_ns", cleaning->costs.each[TT_COST_DELTA]);
-	spdk_json_write_named_uint32(w, "most_erases", cleaning->most_erases);
-	spdk_json_write_named_uint64(w, "leveled_bytes", cleaning->leveled_bytes);
-	spdk_json_write_object_end(w);
-}
-
-static void
-write_scrubs(struct spdk_json_write_ctx *w, const struct tt_scrub_stats *scrubs)
-{
-	const struct tt_scrub_counts *counts = &scrubs->counts;
-
-	spdk_json_write_named_uint64(w, "pending_pages", scrubs->pending_pages);
-	spdk_json_write_named_uint64(w, "scrubbed_pages", counts->pages);
-	spdk_json_write_named_uint64(w, "moved_pages", counts->moves);
-	spdk_json_write_named_uint64(
-		w, "mean_uti_us",
-		counts->pages == 0 ? 0 : (uint64_t)(counts->unsafe_time / (double)counts->pages));
-	spdk_json_write_named_uint64(w, "worst_uti_us", counts->worst_unsafe_time);
-}
-
-static void
-write_sanitizer(struct spdk_json_write_ctx *w, const struct tt_stats *stats)
-{
-	spdk_json_write_named_object_begin(w, "sanitizer");
-	spdk_json_write_named_bool(w, "purging", stats->is_purging);
-	write_scrubs(w, &stats->scrubs);
-	spdk_json_write_named_array_begin(w, "channels");
-	for (uint32_t i = 0; i < stats->channel_count; i++) {
-		spdk_json_write_object_begin(w);
-		write_scrubs(w, &stats->channel_scrubs[i]);
-		spdk_json_write_object_end(w);
-	}
-	spdk_json_write_array_end(w);
-	spdk_json_write_object_end(w);
-}
-
-static void
-write_protection(struct spdk_json_write_ctx *w, const struct tt_protection_stats *stats)
-{
-	spdk_json_write_named_array_begin(w, "holds");
-	for (uint32_t i = 0; i < stats->protection.hold_count; i++) {
-		spdk_json_write_string(w, stats->protection.holds[i]);
-	}
-	spdk_json_write_array_end(w);
-	spdk_json_write_name(w, "lock");
-	tt_rpc_write_lock(w, stats->lock_seconds_left);
-
-	spdk_json_write_named_object_begin(w, "guard");
-	tt_rpc_write_point(w, "oldest", stats->oldest_guarded);
-	spdk_json_write_named_bool(w, "always_random", stats->is_always_random);
-	spdk_json_write_object_end(w);
-	spdk_json_write_named_uint32(w, "unacknowledged_alerts", stats->unacknowledged_alerts);
-}
 
 static void
 write_stats(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
-	const struct stats_call *call = SPDK_CONTAINEROF(task, struct stats_call, stats.task);
-	const struct tt_stats *stats = &call->stats;
+	const struct stats_call *call =
+		SPDK_CONTAINEROF(task, struct stats_call, figures.stats.task);
 
 	spdk_json_write_object_begin(w);
-	write_identity(w, call);
-	tt_rpc_write_point(w, "oldest", stats->oldest);
-	tt_rpc_write_point(w, "newest", stats->newest);
-	spdk_json_write_name(w, "policy");
-	tt_rpc_write_policy(w, &stats->policy);
-	spdk_json_write_named_array_begin(w, "volumes");
-	for (uint32_t i = 0; i < stats->volume_count; i++) {
-		spdk_json_write_string(w, stats->volume_names[i]);
-	}
-	spdk_json_write_array_end(w);
-	spdk_json_write_named_uint32(w, "snapshots", stats->snapshots);
-	write_attributes(w, stats);
-	write_usage(w, &stats->usage);
-	write_activity(w, stats);
-	spdk_json_write_named_uint64(w, "longest_poll_us", call->longest_poll_us);
-	write_packing(w, &stats->packing);
-	write_cleaning(w, &stats->cleaning);
-	write_sanitizer(w, stats);
-	write_protection(w, &stats->protection);
+	tt_rpc_write_volume(w, &call->figures.stats.own, call->is_exported);
+	tt_rpc_write_attributes(w, &call->figures.stats);
+	tt_rpc_write_store(w, &call->figures);
 	spdk_json_write_object_end(w);
 }
 
@@ -226,9 +38,156 @@ rpc_bdev_tt_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_js
 	}
 	call = tt_must_alloc(sizeof(*call));
 	call->is_exported = tt_disk_user(disk) != NULL;
-	memcpy(call->base_name, disk->device->base_name, sizeof(call->base_name));
-	call->power_safe = tt_base_power_safe(&disk->device->base);
-	call->longest_poll_us = tt_device_longest_poll_us(disk->device);
-	tt_rpc_run(request, disk, &g_tt_stats, &call->stats.task, write_stats);
+	tt_rpc_figures_init(&call->figures, disk->device);
+	tt_rpc_run(request, disk, &g_tt_stats, &call->figures.stats.task, write_stats);
 }
 SPDK_RPC_REGISTER("bdev_tt_get_stats", rpc_bdev_tt_get_stats, SPDK_RPC_RUNTIME)
+
+struct listed_store {
+	struct tt_rpc_figures figures;
+	uint64_t serial;
+	/* By volume id. */
+	bool is_exported[TT_MAX_VOLUMES];
+	bool is_in_page;
+	STAILQ_ENTRY(listed_store) link;
+};
+
+struct listed_volume {
+	const struct listed_store *store;
+	const struct tt_volume_stats *stats;
+};
+
+struct list_call {
+	struct tt_rpc_list list;
+	/* The cursor is the device and the id of the next volume. */
+	uint64_t serial;
+	uint64_t id;
+	uint32_t limit;
+	STAILQ_HEAD(, listed_store) stores;
+	/* So many stores have still to answer. */
+	uint32_t unanswered;
+	/* One more than the page, if there is one. */
+	struct listed_volume *volumes;
+};
+
+static void
+write_entry(struct tt_rpc_list *list, uint32_t index)
+{
+	const struct listed_volume *volume =
+		&SPDK_CONTAINEROF(list, struct list_call, list)->volumes[index];
+
+	tt_rpc_write_volume(list->w, volume->stats,
+			    volume->store->is_exported[volume->stats->volume.id]);
+	spdk_json_write_named_uuid(list->w, "store_uuid", &volume->store->figures.stats.store_uuid);
+}
+
+static void
+finish_list(struct tt_rpc_list *list)
+{
+	struct list_call *call = SPDK_CONTAINEROF(list, struct list_call, list);
+	const struct listed_volume *next = &call->volumes[list->count];
+	struct listed_store *store;
+
+	if (next->store != NULL) {
+		spdk_json_write_named_string_fmt(list->w, "next_cursor", "%" PRIx64 ".%x",
+						 next->store->serial, next->stats->volume.id);
+	}
+	spdk_json_write_named_array_begin(list->w, "stores");
+	while ((store = STAILQ_FIRST(&call->stores)) != NULL) {
+		if (store->is_in_page) {
+			spdk_json_write_object_begin(list->w);
+			tt_rpc_write_store(list->w, &store->figures);
+			spdk_json_write_object_end(list->w);
+		}
+		STAILQ_REMOVE_HEAD(&call->stores, link);
+		free(store->figures.stats.all);
+		free(store);
+	}
+	spdk_json_write_array_end(list->w);
+	free(call->volumes);
+	free(call);
+}
+
+static void
+answered(struct tt_task *task, void *arg)
+{
+	struct list_call *call = arg;
+	struct listed_store *store;
+	uint32_t count = 0;
+
+	if (--call->unanswered > 0) {
+		return;
+	}
+	call->volumes = tt_must_alloc((call->limit + 1) * sizeof(*call->volumes));
+	STAILQ_FOREACH(store, &call->stores, link) {
+		const struct tt_stats *stats = &store->figures.stats;
+
+		for (uint32_t i = 0; i < stats->volume_count && count <= call->limit; i++) {
+			if (store->serial > call->serial || stats->all[i].volume.id >= call->id) {
+				store->is_in_page |= count < call->limit;
+				call->volumes[count++] =
+					(struct listed_volume){store, &stats->all[i]};
+			}
+		}
+	}
+	call->list.count = spdk_min(count, call->limit);
+	tt_rpc_send_list(&call->list);
+}
+
+static void
+ask_store(struct list_call *call, struct tt_device *device)
+{
+	struct listed_store *store = tt_must_alloc(sizeof(*store));
+	const struct tt_disk *disk, *any = NULL;
+
+	TAILQ_FOREACH(disk, &device->disks, link) {
+		if (!tt_disk_is_view(disk) && !disk->removing) {
+			store->is_exported[disk->volume.id] = tt_disk_user(disk) != NULL;
+			any = disk;
+		}
+	}
+	if (any == NULL) {
+		free(store);
+		return;
+	}
+	store->serial = device->serial;
+	store->figures.stats.wants_all = true;
+	tt_rpc_figures_init(&store->figures, device);
+	STAILQ_INSERT_TAIL(&call->stores, store, link);
+	call->unanswered++;
+	tt_call(device, any->volume.id, &g_tt_stats, &store->figures.stats.task, answered, call);
+}
+
+static void
+rpc_bdev_tt_list(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct list_call *call = tt_must_alloc(sizeof(*call));
+	uint64_t *fields[] = {&call->serial, &call->id};
+	char cursor[TT_TEXT_SIZE] = "";
+	const struct tt_param specs[] = {
+		{"cursor", TT_PARAM_TEXT, .value = cursor},
+		{"limit", TT_PARAM_U32, &call->limit, .least = 1, .most = TT_RPC_MAX_LIMIT},
+	};
+	struct tt_error error;
+
+	call->limit = TT_RPC_DEFAULT_LIMIT;
+	if (tt_rpc_decode_object(params, specs, SPDK_COUNTOF(specs), &error) != 0 ||
+	    (cursor[0] != '\0' && !tt_rpc_parse_cursor(cursor, fields, SPDK_COUNTOF(fields)) &&
+	     tt_rpc_bad_cursor(cursor, &error) != 0)) {
+		tt_rpc_send_error(request, &error);
+		free(call);
+		return;
+	}
+	call->list = (struct tt_rpc_list){request, .slice = 32, .write_entry = write_entry,
+					  .finish = finish_list};
+	call->unanswered = 1;
+	STAILQ_INIT(&call->stores);
+	for (struct tt_device *device = tt_device_next(NULL); device != NULL;
+	     device = tt_device_next(device)) {
+		if (device->stage == TT_DEVICE_RUNNING && device->serial >= call->serial) {
+			ask_store(call, device);
+		}
+	}
+	answered(NULL, call);
+}
+SPDK_RPC_REGISTER("bdev_tt_list", rpc_bdev_tt_list, SPDK_RPC_RUNTIME)

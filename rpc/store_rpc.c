@@ -110,6 +110,7 @@ rpc_bdev_tt_load(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	struct store_call *call = new_store_call(request);
 	const struct tt_param specs[] = {
 		{"base_bdev_name", TT_PARAM_TEXT, call->base_name, .required = true},
+		{"prefix", TT_PARAM_NAME, .value = call->intent.prefix},
 		{"takeover", TT_PARAM_FLAG, .value = &call->intent.takeover},
 		{"read_only", TT_PARAM_FLAG, .value = &call->read_only},
 		{"salvage", TT_PARAM_FLAG, .value = &call->salvage},
@@ -233,28 +234,13 @@ check_destroy(const struct tt_disk *disk, bool destroy, struct tt_error *error)
 static int
 check_unused(const struct tt_disk *disk, bool is_read_only, struct tt_error *error)
 {
-	const struct tt_disk *other;
-
-	if (disk->device->in_the_making[disk->volume.id] > 0) {
-		return tt_fail(
-			error, -EBUSY,
-			"name '%s' is in use: a view or a volume is being made from it. Try again after that",
-			disk->name);
-	}
 	if (is_read_only && has_other_volumes(disk)) {
 		return tt_fail(
 			error, -EROFS,
 			"the store of %s is read-only. Check the device, then use bdev_tt_unload and bdev_tt_load",
 			disk->name);
 	}
-	TAILQ_FOREACH(other, &disk->device->disks, link) {
-		if (other != disk && other->volume.id == disk->volume.id) {
-			return tt_fail(error, -EBUSY,
-				       "name '%s' is in use by the view '%s'. Delete that first",
-				       disk->name, other->name);
-		}
-	}
-	return 0;
+	return tt_disk_check_no_offshoots(disk, error);
 }
 
 static void

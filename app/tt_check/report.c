@@ -150,7 +150,8 @@ print_end(const struct tt_history *history, bool json)
 		fputs(json ? "" : "\n", stdout);
 	}
 	fputs(json ? ", \"newest\": " : "newest point ", stdout);
-	print_point(history, tt_point_of_seq(history, history->seq, NULL), json);
+	print_point(history, tt_point_of_seq(TAILQ_FIRST(&history->volumes), history->seq, NULL),
+		    json);
 	fputs(json ? "" : "\n", stdout);
 }
 

@@ -69,13 +69,16 @@ raise_alert(void *arg)
 	const struct tt_history *history = task->history;
 
 	return tt_alert_log(
-		task, &(struct tt_alert){.id = tt_engine_of(history)->guard.alerts.count + 1,
-					 .kind = TT_ALERT_RANSOMWARE,
-					 .time = history->now,
-					 .volume = task->volume->uuid,
-					 .clean = tt_point_of_seq(history, history->seq, NULL),
-					 .has_snapshot = true,
-					 .reason = "a specimen"});
+		task,
+		&(struct tt_alert){.id = tt_engine_of(history)->guard.alerts.count + 1,
+				   .kind = TT_ALERT_RANSOMWARE,
+				   .time = history->now,
+				   .volume = task->volume->uuid,
+				   .clean = tt_point_of_seq(TAILQ_FIRST(&history->volumes),
+							    history->seq, NULL),
+				   .has_snapshot = true,
+				   .reason = "a specimen"},
+		NULL, 0);
 }
 
 static const struct tt_task_type g_raise_alert = {.steps = TT_STEPS(TT_STEP(raise_alert))};
@@ -199,7 +202,7 @@ specimen_make(void)
 	specimen_rest(TT_SEC / 10);
 	assert(store->checkpoint.written == TT_CHECKPOINT_SLOTS + 1);
 	assert(first_volume()->tallies[TT_PACKED_ROWS] > 0);
-	assert(g_specimen.history->window_start.seq > 0);
+	assert(first_volume()->window_start.seq > 0);
 	assert(first_volume()->tallies[TT_PURGED_ROWS] > 0);
 	must_succeed(tt_sim_unload(&g_specimen));
 }

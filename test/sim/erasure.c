@@ -45,8 +45,7 @@ follow_page(struct tt_sim_world *world, const struct tt_model_state *state, uint
 	struct tt_version version = tt_sim_version(&world->machine, volume, page, state->seq);
 	bool is_purged = version.content.form == TT_PURGED;
 	bool was_purged = tt_model_is_purged(image, page * volume->history->page_size, 1);
-	bool is_readable = state->seq >= volume->history->window_start.seq ||
-			   tt_sim_is_pinned(world, volume->id, state->seq);
+	bool is_readable = tt_volume_keeps(volume, state->seq);
 
 	if (is_readable && is_purged && !was_purged && version.seq <= purging->since) {
 		tt_sim_fail(world, "page %" PRIu64 " was purged from before the period", page);
@@ -74,7 +73,7 @@ tt_sim_follow_purge(struct tt_sim_world *world, uint64_t ended)
 		const struct tt_model_state *state = &world->model.states[i];
 
 		for (uint64_t page = extent->page;
-		     state->changed == volume->id && state->seq >= volume->created.seq &&
+		     tt_model_has_changed(state, volume->id) && state->seq >= volume->created.seq &&
 		     page < extent->page + extent->count;
 		     page++) {
 			follow_page(world, state, page, ended);

@@ -181,11 +181,11 @@ expire(struct writer *writer)
 
 	writer->window_start = tt_random_between(writer->world->random, writer->window_start,
 						 (writer->window_start + writer->seq) / 2);
-	tt_encode_expire(
-		&out,
-		(struct tt_point){writer->window_start,
-				  tt_model_at(&writer->world->model, writer->window_start)->uptime},
-		(struct tt_point){0});
+	tt_put_point(&out,
+		     (struct tt_point){
+			     writer->window_start,
+			     tt_model_at(&writer->world->model, writer->window_start)->uptime});
+	tt_put_point(&out, (struct tt_point){0});
 	tt_put(&out, tt_random_below(writer->world->random, 20), 2);
 	put_record(writer, TT_OLD_EXPIRE, 0, body, &out);
 }
@@ -271,6 +271,8 @@ tt_sim_write_format1(struct tt_sim_world *world, const struct tt_blueprint *blue
 	memcpy(disk->durable, disk->visible, disk->media.size);
 
 	world->acknowledged = world->flushed = world->reported = writer.seq;
-	world->window_start = writer.window_start;
+	for (uint32_t id = 0; id < TT_MODEL_VOLUMES; id++) {
+		world->volumes[id].window_start = writer.window_start;
+	}
 	world->uptime = writer.time;
 }

@@ -232,7 +232,7 @@ check_success(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 static bool
 may_be_full(const struct tt_sim_world *world)
 {
-	return world->policy.values[TT_MIN_RETENTION_SEC] > 0 ||
+	return tt_sim_may_limit(world, 0) || world->policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->next_policy.values[TT_MIN_RETENTION_SEC] > 0 ||
 	       world->machine.history->detail_count > 1 || world->may_be_held ||
 	       world->machine.disk.write_errors > 0;
@@ -286,6 +286,14 @@ check(struct tt_sim_world *world, const struct tt_sim_guest_io *request)
 	}
 }
 
+static bool
+still_keeps(const struct tt_sim_world *world, const struct tt_sim_guest_io *request)
+{
+	const struct tt_volume *volume = world->machine.history->volume_by_id[request->volume];
+
+	return volume != NULL && tt_volume_keeps(volume, request->io.at);
+}
+
 uint32_t
 tt_sim_guest_collect(struct tt_sim_world *world)
 {
@@ -295,8 +303,7 @@ tt_sim_guest_collect(struct tt_sim_world *world)
 		struct tt_sim_guest_io *request = &world->guest[i];
 
 		if (request->busy && request->status != -EINPROGRESS) {
-			if (!request->may_expire ||
-			    request->io.at >= world->machine.history->window_start.seq) {
+			if (!request->may_expire || still_keeps(world, request)) {
 				check(world, request);
 			}
 			world->is_copying = false;

@@ -4,13 +4,21 @@
 
 #define NOISE_SIZE (256 * TT_KIB)
 
+static void
+free_state(struct tt_model_state *state)
+{
+	for (uint32_t volume = 0; volume < TT_MODEL_VOLUMES; volume++) {
+		if (tt_model_has_changed(state, volume)) {
+			free(state->images[volume]);
+		}
+	}
+}
+
 void
 tt_model_truncate(struct tt_model *model, uint64_t seq)
 {
 	while (model->count > 0 && model->states[model->count - 1].seq > seq) {
-		struct tt_model_state *state = &model->states[--model->count];
-
-		free(state->images[state->changed]);
+		free_state(&model->states[--model->count]);
 	}
 }
 
@@ -18,7 +26,7 @@ void
 tt_model_fini(struct tt_model *model)
 {
 	for (size_t i = 0; i < model->count; i++) {
-		free(model->states[i].images[model->states[i].changed]);
+		free_state(&model->states[i]);
 	}
 	free(model->states);
 }
@@ -32,7 +40,10 @@ tt_model_change(struct tt_model *model, uint64_t seq, uint64_t uptime, uint32_t 
 
 	if (model->count > 0) {
 		state = model->states[model->count - 1];
-		assert(seq > state.seq);
+		assert(seq > state.seq ||
+		       (seq == state.seq && !tt_model_has_changed(&state, volume)));
+		model->count -= seq == state.seq;
+		state.changed = seq == state.seq ? state.changed : 0;
 	}
 	image->sectors = sectors;
 	if (state.images[volume] != NULL) {
@@ -42,7 +53,7 @@ tt_model_change(struct tt_model *model, uint64_t seq, uint64_t uptime, uint32_t 
 	state.seq = seq;
 	state.uptime = uptime;
 	state.images[volume] = image;
-	state.changed = volume;
+	state.changed |= 1U << volume;
 	model->states = tt_must_grow(model->states, model->count, sizeof(state));
 	model->states[model->count++] = state;
 	return image;

@@ -23,10 +23,17 @@ struct tt_model_state {
 	uint64_t seq;
 	/* How long the store had been loaded, in all. */
 	uint64_t uptime;
-	/* By volume id; NULL where there is none. Only the changed one belongs to this state. */
+	/* By volume id; NULL where there is none. Only the changed ones belong to this state. */
 	struct tt_model_image *images[TT_MODEL_VOLUMES];
+	/* A bit for each. */
 	uint32_t changed;
 };
+
+static inline bool
+tt_model_has_changed(const struct tt_model_state *state, uint32_t volume)
+{
+	return state->changed >> volume & 1;
+}
 
 struct tt_model {
 	struct tt_model_state *states;
@@ -35,7 +42,8 @@ struct tt_model {
 
 void tt_model_fini(struct tt_model *model);
 
-/* Adds a state in which this volume has a copy of its image, cut or zero-filled to the size. */
+/* Adds a state in which this volume has a copy of its image, cut or zero-filled to the size. A
+ * change of a group has one state for all. */
 struct tt_model_image *tt_model_change(struct tt_model *model, uint64_t seq, uint64_t uptime,
 				       uint32_t volume, uint64_t sectors);
 

@@ -51,7 +51,7 @@ tt_sim_task_worked(struct tt_sim_world *world, uint64_t seq)
 {
 	const struct tt_sim_operator *operator= & world->operator;
 	const struct tt_error *error = &operator->task.error;
-	bool expired = seq < world->machine.history->window_start.seq &&
+	bool expired = seq < tt_sim_window(world, operator->volume) &&
 		       !tt_sim_is_pinned(world, operator->volume, seq);
 
 	if (error->code == -ENODATA && world->was_purged) {
@@ -148,6 +148,10 @@ start_policy(struct tt_sim_world *world)
 	change->values[TT_MIN_RETENTION_SEC] = floor;
 	change->values[TT_MAX_RETENTION_SEC] = tt_random_below(world->random, 3);
 	change->values[TT_KEEP_HISTORY] = floor > 0 || !tt_one_in(world->random, 5);
+	for (uint32_t id = 0; id < TT_MODEL_VOLUMES; id++) {
+		change->values[TT_KEEP_HISTORY] |=
+			world->volumes[id].may_exist && tt_sim_may_limit(world, id);
+	}
 	change->values[TT_SANITIZE] = tt_random_below(world->random, TT_SANITIZE_POLLING + 1);
 	change->values[TT_SCRUB_UNIT_PAGES] = tt_random_between(world->random, 1, 3);
 	change->values[TT_GUARD_RETENTION_SEC] = floors[tt_random_between(world->random, 2, 5)];
@@ -245,6 +249,12 @@ static const struct tt_sim_action g_actions[] = {
 	{4, false, tt_sim_start_delete, NULL, tt_sim_finish_delete},
 	{4, false, tt_sim_start_ranges, tt_sim_apply_ranges, tt_sim_finish_ranges},
 	{1, false, tt_sim_start_attributes, NULL, tt_sim_finish_attributes},
+	{3, false, tt_sim_start_volume_policy, NULL, tt_sim_finish_volume_policy},
+	{2, false, tt_sim_start_group_set, NULL, tt_sim_finish_group_set},
+	{2, false, tt_sim_start_group_snapshot, NULL, tt_sim_finish_group_snapshot},
+	{2, false, tt_sim_start_group_clone, tt_sim_apply_group_clone, tt_sim_finish_group_clone},
+	{4, false, tt_sim_start_group_rollback, tt_sim_apply_group_rollback,
+	 tt_sim_finish_group_rollback},
 };
 
 static void

@@ -42,11 +42,11 @@ check_results(struct tt_sim_world *world)
 		if (query->kind >= TT_QUERY_DIFF) {
 			/* These have no seq, and are checked as a whole. */
 		} else if (state->seq != entry->seq ||
-			   state->changed != operator->volume ||
-					     entry->seq <= query->position.since ||
-					     entry->seq> query->position.until) {
+			   !tt_model_has_changed(state, operator->volume) ||
+			   entry->seq <= query->position.since ||
+			   entry->seq > query->position.until) {
 			tt_sim_fail(world, "a query lists seq %" PRIu64 " wrongly", entry->seq);
-		} else if (entry->purged != tt_model_is_purged(state->images[operator->volume], entry->page * page_size, page_size) && entry->seq >= world->machine.history->window_start.seq) {
+		} else if (entry->purged != tt_model_is_purged(state->images[operator->volume], entry->page * page_size, page_size) && entry->seq >= tt_sim_window(world, operator->volume)) {
 			tt_sim_fail(world, "a query is wrong about the purge of seq %" PRIu64,
 				    entry->seq);
 		} else if (query->data != NULL && !entry->purged &&
@@ -93,8 +93,8 @@ check_complete(struct tt_sim_world *world)
 	}
 	for (const struct tt_model_state *state = tt_model_at(&world->model, since) + 1;
 	     state <= last; state++) {
-		for (uint64_t page = extent.page;
-		     state->changed == operator->volume && page<extent.page + extent.count;
+		for (uint64_t page = extent.page; tt_model_has_changed(state, operator->volume) &&
+						  page < extent.page + extent.count;
 		     page++) {
 			if (tt_model_page_differs(state[-1].images[operator->volume],
 					 state->images[operator->volume], page,
@@ -165,8 +165,7 @@ tt_sim_query_finish(struct tt_sim_world *world)
 	uint64_t needed = needed_point(query, operator->listed_count> 0);
 
 	/* A period has to be in the window, and a pin does not help. */
-	if (query->task.error.code == -ERANGE &&
-	    needed < world->machine.history->window_start.seq &&
+	if (query->task.error.code == -ERANGE && needed < tt_sim_window(world, operator->volume) &&
 	    query->kind != TT_QUERY_VERSION_AT && query->kind != TT_QUERY_READ) {
 		return;
 	}

@@ -64,31 +64,6 @@ follow_journal(struct tt_sim_world *world)
 	}
 }
 
-static void
-check_floor(struct tt_sim_world *world)
-{
-	uint64_t window_start = world->machine.history->window_start.seq;
-	uint64_t guard_start = world->machine.history->guard_start.seq;
-	uint64_t floor = spdk_min(world->policy.values[TT_MIN_RETENTION_SEC],
-				  world->next_policy.values[TT_MIN_RETENTION_SEC]);
-
-	if (window_start > world->window_start) {
-		world->counts[TT_SIM_EXPIRIES]++;
-		if (tt_model_at(&world->model, window_start)->uptime + floor * TT_SEC >
-		    world->uptime) {
-			tt_sim_fail(world, "the window starts at %" PRIu64 ", within the floor",
-				    window_start);
-		}
-	}
-	if (world->is_held &&
-	    (window_start > world->window_start || guard_start > world->guard_start ||
-	     world->machine.engine->space.protection.hold_count == 0)) {
-		tt_sim_fail(world, "a hold was lost, or did not stop expiry");
-	}
-	world->window_start = window_start;
-	world->guard_start = guard_start;
-}
-
 /* Returns whether any request is left. */
 static bool
 step(struct tt_sim_world *world)
@@ -100,7 +75,7 @@ step(struct tt_sim_world *world)
 	follow_journal(world);
 	world->uptime += world->machine.now - before;
 	world->reported = spdk_max(world->reported, world->machine.history->seq);
-	check_floor(world);
+	tt_sim_check_retention(world);
 	left = tt_sim_guest_collect(world);
 	tt_sim_operator_collect(world);
 	return left > 0 || world->operator.action != NULL;
@@ -121,6 +96,7 @@ audit(struct tt_sim_world *world)
 	if (fault != NULL) {
 		tt_sim_fail(world, "%s", fault);
 	}
+	tt_sim_check_charges(world);
 }
 
 static void
@@ -135,8 +111,7 @@ check_point(struct tt_sim_world *world, struct tt_volume *volume, uint64_t seq)
 	for (uint64_t offset = 0; offset < size && tt_sim_is_on(world);) {
 		uint64_t length = spdk_min(size - offset, TT_MAX_IO_SIZE);
 
-		if (seq < volume->history->window_start.seq &&
-		    !tt_sim_is_pinned(world, volume->id, seq)) {
+		if (!tt_volume_keeps(volume, seq)) {
 			return;
 		}
 		if (tt_sim_guest_read(world, volume, offset, length, seq)) {
@@ -146,7 +121,7 @@ check_point(struct tt_sim_world *world, struct tt_volume *volume, uint64_t seq)
 		}
 	}
 	world->counts[TT_SIM_POINTS_CHECKED]++;
-	world->counts[TT_SIM_PINNED_POINTS_CHECKED] += seq < volume->history->window_start.seq;
+	world->counts[TT_SIM_PINNED_POINTS_CHECKED] += seq < volume->window_start.seq;
 }
 
 static void
@@ -159,6 +134,12 @@ check_points(struct tt_sim_world *world)
 		volume = tt_sim_pick_volume(world);
 		check_point(world, volume, tt_sim_pick_point(world, volume));
 	}
+	/* The engine makes some snapshots by itself. */
+	if (volume->pins.count > 0) {
+		check_point(world, volume,
+			    volume->pins.entries[tt_random_below(world->random, volume->pins.count)]
+				    .point.seq);
+	}
 	drain(world);
 }
 
@@ -169,6 +150,24 @@ late_recodings(const struct tt_sim_world *world)
 	return world->is_damaged || world->machine.history->tallies[TT_ALIAS_ROWS] > 0 ?
 		       world->machine.engine->packer.recode.bins.pages_written :
 		       0;
+}
+
+/* It changes when anything expires. */
+static uint64_t
+sum_of_horizons(const struct tt_history *history)
+{
+	const struct tt_volume *volume;
+	uint64_t sum = 0;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		sum += volume->window_start.seq + volume->guard_start.seq;
+		for (uint32_t i = 0; i < volume->pins.count; i++) {
+			uint64_t seq = volume->pins.entries[i].point.seq;
+
+			sum += seq < volume->last_change.seq ? seq + 1 : 0;
+		}
+	}
+	return sum;
 }
 
 /* Lets the deadline pass after the last version has expired, and the last page has been packed. */
@@ -187,11 +186,11 @@ check_deadline(struct tt_sim_world *world)
 	}
 	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC) {
 		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
-		    horizons != history->window_start.seq + history->guard_start.seq ||
+		    horizons != sum_of_horizons(history) ||
 		    packed < history->tallies[TT_PACKED_ROWS] || recoded < late_recodings(world)) {
 			since = world->machine.now;
 		}
-		horizons = history->window_start.seq + history->guard_start.seq;
+		horizons = sum_of_horizons(history);
 		packed = history->tallies[TT_PACKED_ROWS];
 		recoded = late_recodings(world);
 		if (world->machine.now > give_up) {
@@ -436,7 +435,7 @@ check_recovered(struct tt_sim_world *world)
 		return;
 	}
 	world->acknowledged = world->flushed = world->recovered = history->seq;
-	check_floor(world);
+	tt_sim_check_retention(world);
 	world->policy = world->next_policy = tt_engine_of(history)->space.policy;
 	tt_sim_follow_purge(world, 0);
 	audit(world);

@@ -176,8 +176,10 @@ tt_sim_check_volumes(struct tt_sim_world *world)
 		known->exists = known->may_exist = exists;
 		if (exists) {
 			tt_sim_check_attributes(world, volume);
+			tt_sim_check_tenant(world, volume);
 		}
 	}
+	tt_sim_check_groups(world);
 	for (uint32_t slot = 0; slot < TT_SIM_VIEWS; slot++) {
 		check_snapshot(world, slot);
 	}

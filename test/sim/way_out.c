@@ -15,6 +15,7 @@ struct call {
 		struct tt_io io;
 		struct tt_task task;
 		struct tt_set_policy policy;
+		struct tt_set_volume_policy volume_policy;
 		struct tt_hold_change hold;
 		struct tt_pinning pinning;
 		struct tt_set_attributes attributes;
@@ -100,6 +101,16 @@ stop_keeping_history(struct tt_sim_world *world, struct tt_volume *volume)
 	}
 }
 
+static void
+drop_own_policy(struct tt_sim_world *world, struct tt_volume *volume)
+{
+	prepare(volume);
+	g_call.volume_policy.inherits[TT_MIN_RETENTION_SEC] = true;
+	g_call.volume_policy.has_quota = g_call.volume_policy.has_keep = true;
+	tt_sim_submit(&world->machine, &g_tt_set_volume_policy, &g_call.task);
+	await(world, "dropping a volume's policy", false);
+}
+
 /* NULL if there is no room. Without a size, it is a clone of the other. */
 static struct tt_volume *
 add_volume(struct tt_sim_world *world, struct tt_volume *other, uint64_t size)
@@ -162,7 +173,11 @@ remove_a_pin(struct tt_sim_world *world, struct tt_volume *volume)
 			prepare(volume);
 			g_call.pinning.pin = *pin;
 			tt_sim_submit(&world->machine, &g_tt_unpin, &g_call.pinning.task);
-			return await(world, "deleting a snapshot", false);
+			/* It may have expired first. */
+			return (g_call.pinning.pin.expires != 0 &&
+				tt_sim_await(&world->machine, &g_call.status, PATIENCE) ==
+					-ENOENT) ||
+			       await(world, "deleting a snapshot", false);
 		}
 	}
 	return false;
@@ -204,6 +219,11 @@ tt_sim_fill_and_empty(struct tt_sim_world *world)
 		return;
 	}
 	stop_keeping_history(world, first);
+	for (uint32_t id = 0; id < TT_MODEL_VOLUMES; id++) {
+		if ((volume = volume_with_id(world, id)) != NULL && !volume->deleted) {
+			drop_own_policy(world, volume);
+		}
+	}
 	fill(world, first);
 	for (uint32_t id = 0; id < TT_MAX_VOLUMES; id++) {
 		while ((volume = volume_with_id(world, id)) != NULL &&

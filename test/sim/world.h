@@ -10,7 +10,9 @@
 #include "ops/provision.h"
 #include "ops/purge.h"
 #include "ops/query.h"
+#include "ops/groups.h"
 #include "ops/ranges.h"
+#include "ops/volume_policy.h"
 #include "ops/rollback.h"
 #include "sim/audit_model.h"
 #include "sim/machine.h"
@@ -19,6 +21,7 @@
 
 #define TT_SIM_GUEST_SLOTS 24U
 #define TT_SIM_VIEWS 6U
+#define TT_SIM_TIMED_SNAPSHOTS 16U
 /* Only so many of the first pages of a volume get attributes. */
 #define TT_SIM_ATTRIBUTE_PAGES 32U
 #define TT_SIM_QUERY_LIMIT 16U
@@ -56,6 +59,17 @@ struct tt_sim_volume {
 	struct tt_sim_attributes next_attributes;
 	/* When they last changed; UINT64_MAX while they do. */
 	uint64_t attributes_changed;
+	struct tt_volume_policy policy;
+	struct tt_volume_policy next_policy;
+	char group[TT_NAME_SIZE];
+	char next_group[TT_NAME_SIZE];
+	/* As last seen; and whether it has had a reason of its own to move them since. */
+	uint64_t window_start;
+	uint64_t guard_start;
+	bool had_reason;
+	/* The snapshots with an expiry that it is known to have for good. */
+	struct tt_pin timed[TT_SIM_TIMED_SNAPSHOTS];
+	uint32_t timed_count;
 };
 
 /* A view or a snapshot. */
@@ -100,6 +114,12 @@ struct tt_sim_operator {
 		struct tt_set_attributes set_attributes;
 		struct tt_purge purge;
 		struct tt_hold_change hold;
+		struct tt_set_volume_policy volume_policy;
+		struct tt_group_task group;
+		struct tt_group_set group_set;
+		struct tt_group_snapshot group_snapshot;
+		struct tt_group_clone group_clone;
+		struct tt_group_rollback group_rollback;
 	};
 	struct tt_missing missing;
 	struct tt_entry entries[TT_SIM_QUERY_LIMIT];
@@ -137,8 +157,6 @@ struct tt_sim_world {
 	/* The policy that was acknowledged, and the one that may have replaced it. */
 	struct tt_policy policy;
 	struct tt_policy next_policy;
-	uint64_t window_start;
-	uint64_t guard_start;
 	bool is_held;
 	bool may_be_held;
 	uint64_t rollbacks[2];
@@ -177,6 +195,14 @@ static inline const struct tt_model_image *
 tt_sim_image(const struct tt_sim_world *world, uint32_t volume, uint64_t seq)
 {
 	return tt_model_at(&world->model, seq)->images[volume];
+}
+
+static inline uint64_t
+tt_sim_window(const struct tt_sim_world *world, uint32_t id)
+{
+	const struct tt_volume *volume = world->machine.history->volume_by_id[id];
+
+	return volume != NULL ? volume->window_start.seq : 0;
 }
 
 /* An I/O error is right only if the disk has failed a request since, or the store has failed. */
@@ -229,6 +255,34 @@ bool tt_sim_start_delete(struct tt_sim_world *world);
 void tt_sim_finish_delete(struct tt_sim_world *world);
 bool tt_sim_grow_base(struct tt_sim_world *world);
 void tt_sim_check_volumes(struct tt_sim_world *world);
+
+/* tenancy.c */
+
+bool tt_sim_start_volume_policy(struct tt_sim_world *world);
+void tt_sim_finish_volume_policy(struct tt_sim_world *world);
+/* Whether it has a floor or a quota, or may have. */
+bool tt_sim_may_limit(const struct tt_sim_world *world, uint32_t id);
+/* After each step: windows move only when they may, and snapshots expire only when they should. */
+void tt_sim_check_retention(struct tt_sim_world *world);
+/* After a load: what was under way may have gone either way. */
+void tt_sim_check_tenant(struct tt_sim_world *world, const struct tt_volume *volume);
+void tt_sim_check_charges(struct tt_sim_world *world);
+void tt_sim_note_timed(struct tt_sim_world *world, uint32_t id, const struct tt_pin *pin);
+
+/* group_actions.c */
+
+bool tt_sim_start_group_set(struct tt_sim_world *world);
+void tt_sim_finish_group_set(struct tt_sim_world *world);
+bool tt_sim_start_group_snapshot(struct tt_sim_world *world);
+void tt_sim_finish_group_snapshot(struct tt_sim_world *world);
+bool tt_sim_start_group_clone(struct tt_sim_world *world);
+void tt_sim_apply_group_clone(struct tt_sim_world *world);
+void tt_sim_finish_group_clone(struct tt_sim_world *world);
+bool tt_sim_start_group_rollback(struct tt_sim_world *world);
+void tt_sim_apply_group_rollback(struct tt_sim_world *world);
+void tt_sim_finish_group_rollback(struct tt_sim_world *world);
+/* After a load. */
+void tt_sim_check_groups(struct tt_sim_world *world);
 
 /* range_actions.c */
 

@@ -229,9 +229,10 @@ own(struct tt_engine *engine)
 				.task = {.volume = history->volume_by_id[0], .done = rolled_back},
 				.length = (uint64_t)PAGES * PAGE,
 				.to = {.kind = TT_WHEN_SEQ,
-				       .value =
-					       (int64_t)(history->window_start.seq + history->seq) /
-					       2}};
+				       .value = (int64_t)(history->volume_by_id[0]
+								  ->window_start.seq +
+							  history->seq) /
+						2}};
 			tt_engine_submit(engine, &g_tt_rollback, &rollback.task);
 			rollbacks++;
 		}

@@ -69,7 +69,7 @@ a_flood_cannot_shorten_the_window(void)
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL(flood(1), blueprint.policy.values[TT_RECOVERY_MIB] * TT_MIB / PAGE);
 	CU_ASSERT_EQUAL(roll_back_all(bad), 0);
-	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+	CU_ASSERT_EQUAL(volume()->window_start.seq, 0);
 
 	/* Time alone cures it. */
 	flood(1);
@@ -168,7 +168,7 @@ every_volume_of_a_full_store_is_rolled_back_and_undone_again_and_again(void)
 			roll_back_every_volume(bad, 666);
 			CU_ASSERT_EQUAL_FATAL(restart(round % 2 == 0), 0);
 		}
-		CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+		CU_ASSERT_EQUAL(volume()->window_start.seq, 0);
 		tear_down();
 	}
 }
@@ -183,7 +183,7 @@ without_a_floor_history_makes_way_only_as_needed(void)
 	set_up(&blueprint);
 	fill_volume(1);
 	fill_volume(2);
-	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+	CU_ASSERT_EQUAL(volume()->window_start.seq, 0);
 	for (uint32_t value = 3; value < 20; value++) {
 		fill_volume(value);
 	}
@@ -256,7 +256,7 @@ a_full_store_fails_writes_while_expiry_is_held(void)
 	start_task(&g_endless, &task);
 	let_pass(TT_SEC);
 	let_pass(2 * DAY);
-	CU_ASSERT(tt_retention_can_reclaim(&g_machine.engine->space));
+	CU_ASSERT(tt_retention_can_reclaim(&g_machine.engine->space, NULL));
 	start = g_machine.now;
 	CU_ASSERT_EQUAL(write_pages(0, 1, 1), -ENOSPC);
 	CU_ASSERT(g_machine.now - start < TT_SEC);

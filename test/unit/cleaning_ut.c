@@ -38,7 +38,7 @@ churn(uint32_t pages, uint32_t writes)
 static uint64_t
 window(void)
 {
-	return newest() - g_machine.history->window_start.seq;
+	return newest() - volume()->window_start.seq;
 }
 
 static void
@@ -68,9 +68,9 @@ the_floor_holds_whatever_cleaning_costs(void)
 	set_up_filled(TT_GC_OVERHEAD_PCT, 1);
 	churn(PAGES, 5000);
 	set_policy(TT_MIN_RETENTION_SEC, 3600);
-	for (uint64_t window_start = g_machine.history->window_start.seq, i = 0; i < 1000; i++) {
+	for (uint64_t window_start = volume()->window_start.seq, i = 0; i < 1000; i++) {
 		churn(PAGES, 1);
-		CU_ASSERT_EQUAL_FATAL(g_machine.history->window_start.seq, window_start);
+		CU_ASSERT_EQUAL_FATAL(volume()->window_start.seq, window_start);
 	}
 	CU_ASSERT(g_machine.engine->packer.overhead.cleaning_per_mille > 10);
 	tear_down();

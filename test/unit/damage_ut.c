@@ -176,7 +176,8 @@ static void
 a_failed_write_is_retried_elsewhere(void)
 {
 	set_up_writes();
-	g_machine.disk.faults.write = 60;
+	/* Seldom, since the store turns read-only if the second try fails too. */
+	g_machine.disk.faults.write = 300;
 	for (uint32_t i = 0; g_machine.disk.errors < 5; i++) {
 		CU_ASSERT_EQUAL_FATAL(write_pages(i % 1000, 4, i), 0);
 		CU_ASSERT_EQUAL(read_page(i % 1000 + 3, TT_LIVE), i);

@@ -48,3 +48,15 @@ has_edits(uint32_t pages, uint64_t seq, uint32_t edits)
 	}
 	return true;
 }
+
+void
+encrypt_pages(uint32_t pages)
+{
+	uint8_t bytes[PAGE];
+
+	for (uint64_t page = 0; page < pages; page++) {
+		read_bytes(page, TT_LIVE, bytes);
+		edited_page(bytes, page, 0);
+		write_page(page, bytes);
+	}
+}

@@ -16,4 +16,7 @@ void edited_page(uint8_t *bytes, uint64_t page, uint32_t edits);
 uint64_t write_edits(uint32_t pages, uint32_t edits);
 bool has_edits(uint32_t pages, uint64_t seq, uint32_t edits);
 
+/* Reads each of the first pages, and overwrites it with noise, as ransomware does. */
+void encrypt_pages(uint32_t pages);
+
 #endif

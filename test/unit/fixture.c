@@ -2,6 +2,10 @@
 
 #include "fixture.h"
 
+#include "ops/protect.h"
+#include "ops/provision.h"
+#include "ops/volume_policy.h"
+
 struct tt_sim_machine g_machine;
 struct tt_error g_error;
 struct tt_volume *g_volume;
@@ -308,4 +312,59 @@ set_policy(enum tt_setting setting, uint64_t value)
 	request.change.given[setting] = true;
 	request.change.values[setting] = value;
 	return RUN_TASK(&g_tt_set_policy, &request);
+}
+
+struct tt_volume *
+new_volume(const char *name, uint64_t pages)
+{
+	struct tt_new_volume request = {.info = {.block_size = 512, .size = pages * PAGE}};
+
+	snprintf(request.info.name, TT_NAME_SIZE, "%s", name);
+	memcpy(&request.info.uuid, name, spdk_min(strlen(name), sizeof(request.info.uuid)));
+	CU_ASSERT_EQUAL_FATAL(RUN_TASK(&g_tt_new_volume, &request), 0);
+	return request.made.handle;
+}
+
+struct tt_volume *
+volume_named(const char *name)
+{
+	struct tt_volume *found = tt_volume_find(g_machine.history, name);
+
+	assert(found != NULL);
+	return found;
+}
+
+int
+set_own_policy(enum tt_setting setting, uint64_t value)
+{
+	struct tt_set_volume_policy request = {0};
+
+	request.change.given[setting] = true;
+	request.change.values[setting] = value;
+	return RUN_TASK(&g_tt_set_volume_policy, &request);
+}
+
+int
+set_quota(uint64_t mib)
+{
+	struct tt_set_volume_policy request = {.has_quota = true, .quota_mib = mib};
+
+	return RUN_TASK(&g_tt_set_volume_policy, &request);
+}
+
+int
+set_keep(const char *text)
+{
+	struct tt_set_volume_policy request = {.has_keep = true};
+	int rc = tt_keep_parse(&request.keep, text, &g_error);
+
+	return rc != 0 ? rc : RUN_TASK(&g_tt_set_volume_policy, &request);
+}
+
+int
+lock_store(uint64_t seconds)
+{
+	struct tt_lock_change request = {.duration_sec = seconds};
+
+	return RUN_TASK(&g_tt_lock_change, &request);
 }

@@ -73,6 +73,14 @@ int roll_back_all(uint64_t seq);
 int snapshot(const char *name, bool create);
 int set_policy(enum tt_setting setting, uint64_t value);
 
+/* In the first volume's store. It does not become g_volume. */
+struct tt_volume *new_volume(const char *name, uint64_t pages);
+struct tt_volume *volume_named(const char *name);
+int set_own_policy(enum tt_setting setting, uint64_t value);
+int set_quota(uint64_t mib);
+int set_keep(const char *text);
+int lock_store(uint64_t seconds);
+
 #define ASSERT_MENTIONS(text, part) CU_ASSERT_PTR_NOT_NULL(strstr(text, part))
 
 #endif

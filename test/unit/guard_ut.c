@@ -42,7 +42,7 @@ attack(void)
 	write_pages(2, 1, 2);
 	write_pages(0, 1, 3);
 	flood(5000);
-	CU_ASSERT(g_machine.history->window_start.seq > clean + 4);
+	CU_ASSERT(volume()->window_start.seq > clean + 4);
 	return clean;
 }
 
@@ -91,7 +91,7 @@ a_read_that_races_writes_returns_what_is_kept(void)
 		seen = read_page(0, TT_LIVE);
 		write_pages(0, 1, 9);
 		flood(5000);
-		CU_ASSERT(g_machine.history->window_start.seq > first + 3);
+		CU_ASSERT(volume()->window_start.seq > first + 3);
 		CU_ASSERT_EQUAL(recover_page(0, when_seq(first + seen - 1)), seen);
 		tear_down();
 	}
@@ -182,14 +182,6 @@ hold(const char *tag, bool holds)
 }
 
 static int
-lock(uint64_t seconds)
-{
-	struct tt_lock_change change = {.duration_sec = seconds};
-
-	return RUN_TASK(&g_tt_lock_change, &change);
-}
-
-static int
 purge(void)
 {
 	struct tt_purge request = {.length = PAGE};
@@ -213,7 +205,7 @@ a_hold_stops_expiry_even_if_writes_fail(void)
 	CU_ASSERT_EQUAL(hold("one", false), 0);
 	CU_ASSERT_EQUAL(hold("one", false), -ENOENT);
 	let_pass(HOUR);
-	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+	CU_ASSERT_EQUAL(volume()->window_start.seq, 0);
 	CU_ASSERT_EQUAL(hold("two", false), 0);
 	CU_ASSERT_EQUAL(write_pages(0, 32, 1), 0);
 	tear_down();
@@ -227,8 +219,8 @@ a_lock_ignores_clock_steps_and_downtime(void)
 	set_up(&blueprint);
 	write_pages(0, 1, 1);
 	snapshot("kept", true);
-	CU_ASSERT_EQUAL(lock(31 * UINT64_C(86400)), -EINVAL);
-	CU_ASSERT_EQUAL(lock(7200), 0);
+	CU_ASSERT_EQUAL(lock_store(31 * UINT64_C(86400)), -EINVAL);
+	CU_ASSERT_EQUAL(lock_store(7200), 0);
 	g_machine.wall_offset += (int64_t)DAY;
 	let_pass(HOUR);
 	tt_sim_crash(&g_machine, true);
@@ -236,7 +228,7 @@ a_lock_ignores_clock_steps_and_downtime(void)
 	CU_ASSERT_EQUAL_FATAL(tt_sim_load(&g_machine), 0);
 
 	CU_ASSERT(g_machine.label.super.locked);
-	CU_ASSERT_EQUAL(lock(60), -EPERM);
+	CU_ASSERT_EQUAL(lock_store(60), -EPERM);
 	CU_ASSERT_EQUAL(purge(), -EPERM);
 	CU_ASSERT_EQUAL(snapshot("kept", false), -EPERM);
 	CU_ASSERT_EQUAL(set_policy(TT_MAX_RETENTION_SEC, 86400), -EPERM);
@@ -257,7 +249,6 @@ an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 {
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 16384);
 	const struct tt_alert *alert;
-	uint8_t bytes[PAGE];
 	uint64_t clean;
 
 	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 0;
@@ -268,11 +259,7 @@ an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 	}
 	clean = newest();
 	let_pass(HOUR);
-	for (uint64_t page = 0; page < 4096; page++) {
-		read_page(page, TT_LIVE);
-		edited_page(bytes, page, 0);
-		write_page(page, bytes);
-	}
+	encrypt_pages(4096);
 	let_pass(2 * TT_SEC);
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL_FATAL(g_machine.engine->guard.alerts.count, 1);

@@ -135,7 +135,7 @@ purge_with_expiry_in(enum tt_purge_stage stage)
 		}
 	}
 	free(purge.snapshots);
-	CU_ASSERT(has_expired && g_machine.history->window_start.seq >= seqs[2]);
+	CU_ASSERT(has_expired && volume()->window_start.seq >= seqs[2]);
 	CU_ASSERT(g_task_status == 0 && purge.is_scrubbed);
 	CU_ASSERT(!is_on_disk(slot, size));
 	live_for(5);
@@ -170,7 +170,7 @@ layers_stay_few_while_the_sanitizer_repacks(void)
 			write_pages(tt_random_below(&g_machine.random, 200) * 3, 3, i), 0);
 		most = spdk_max(most, volume()->layer_count);
 	}
-	CU_ASSERT(g_machine.history->packs > 0 && g_machine.history->window_start.seq > 0);
+	CU_ASSERT(g_machine.history->packs > 0 && volume()->window_start.seq > 0);
 	CU_ASSERT(most <= 32);
 	tear_down();
 }
@@ -193,7 +193,7 @@ copying_a_page_counts_as_reading_it(void)
 	for (uint32_t i = 0; i < 160; i++) {
 		CU_ASSERT_EQUAL_FATAL(write_pages(512 + i % 16 * 32, 32, 9), 0);
 	}
-	CU_ASSERT(g_machine.history->window_start.seq > clean + 2);
+	CU_ASSERT(volume()->window_start.seq > clean + 2);
 	CU_ASSERT_EQUAL(recover_page(0, when_seq(clean)), 1);
 	tear_down();
 }

@@ -51,7 +51,7 @@ snapshots_of_a_volume(void)
 	CU_ASSERT_EQUAL_FATAL(restart(true), 0);
 	CU_ASSERT_EQUAL(snapshot("one more", true), -ENOSPC);
 	ASSERT_MENTIONS(g_error.message, "4096 snapshots");
-	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_new_volume, &clone), -ENOSPC);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_new_volume, &clone), 0);
 	CU_ASSERT_EQUAL(snapshot(name, false), 0);
 	CU_ASSERT_EQUAL(snapshot("one more", true), 0);
 	tear_down();

@@ -66,7 +66,7 @@ the_guard_forgets_no_read_for_lack_of_memory(void)
 	for (uint32_t i = 0; i < 200; i++) {
 		CU_ASSERT_EQUAL_FATAL(write_pages(64, 32, 9), 0);
 	}
-	CU_ASSERT(g_machine.history->window_start.seq > clean + pages);
+	CU_ASSERT(volume()->window_start.seq > clean + pages);
 	for (uint64_t i = 0; i < pages; i++) {
 		CU_ASSERT_EQUAL_FATAL(recover_page(i * stride, when_seq(clean)), 1);
 	}

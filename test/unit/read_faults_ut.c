@@ -79,7 +79,7 @@ an_outage_costs_nothing(void)
 		churn(MANY_WRITES / 2);
 		live_for(10);
 
-		CU_ASSERT_EQUAL(g_machine.history->guard_start.seq, 0);
+		CU_ASSERT_EQUAL(volume()->guard_start.seq, 0);
 		CU_ASSERT(g_machine.history->store.suspects.read_errors > 100);
 		CU_ASSERT(g_machine.logged - logged <= 5);
 		for (uint32_t page = DAMAGED_EVERY; page < PAGES; page += DAMAGED_EVERY) {

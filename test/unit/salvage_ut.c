@@ -125,11 +125,11 @@ seqs_that_would_overflow_refuse_the_load(void)
 	CU_ASSERT_FATAL(tt_frame_parse(frame, &store()->super,
 				       (middle - TT_LABEL_SIZE) / TT_BLOCK_SIZE, &header));
 	record = tt_record_begin(&out);
-	tt_encode_period(&out,
-			 &(struct tt_clock_period){
-				 .time = tt_point_of_seq(g_machine.history, WRITES / 2, NULL).time,
-				 .lost_before = TT_MAX_SEQ},
-			 false);
+	tt_encode_period(
+		&out,
+		&(struct tt_clock_period){.time = tt_point_of_seq(volume(), WRITES / 2, NULL).time,
+					  .lost_before = TT_MAX_SEQ},
+		false);
 	tt_record_end(&out, record, TT_RECORD_CLOCK_PERIOD);
 	header.size = out.next - frame;
 	tt_frame_seal(frame, &store()->super, &header);
@@ -180,12 +180,14 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 	offset = offset_of(0);
 	damage = next_frame();
 	fill_self_checked(words, 1);
-	for (uint32_t value = 2; memcmp(g_machine.disk.visible + offset, words, PAGE) == 0;
+	/* The index may get that place first. */
+	for (uint32_t value = 2;
+	     memcmp(g_machine.disk.visible + offset, words, PAGE) == 0 ||
+	     tt_crc(g_machine.disk.visible + offset, PAGE) != tt_crc(words, PAGE);
 	     value++) {
 		write_self_checked(value);
 		make_durable();
 	}
-	CU_ASSERT_EQUAL(tt_crc(g_machine.disk.visible + offset, PAGE), tt_crc(words, PAGE));
 	CU_ASSERT_EQUAL_FATAL(store()->checkpoint.written, TT_CHECKPOINT_SLOTS);
 
 	tt_sim_disk_damage(&g_machine.disk, damage + 20);

@@ -125,7 +125,7 @@ ages_and_the_floor_ignore_clock_steps(void)
 		CU_ASSERT_EQUAL(resolve(wall_text(0)), 2);
 		CU_ASSERT_EQUAL(restart(true), 0);
 		CU_ASSERT_EQUAL(resolve("-10m"), 1);
-		CU_ASSERT_EQUAL(g_machine.history->window_start.seq, 0);
+		CU_ASSERT_EQUAL(volume()->window_start.seq, 0);
 	}
 	tear_down();
 }
@@ -209,7 +209,7 @@ an_old_version_keeps_its_time_to_the_second(void)
 	set_policy(TT_MIN_RETENTION_SEC, 0);
 	set_policy(TT_KEEP_HISTORY, false);
 	let_pass(TT_SEC);
-	CU_ASSERT_EQUAL(g_machine.history->window_start.seq, newest());
+	CU_ASSERT_EQUAL(volume()->window_start.seq, newest());
 	CU_ASSERT_EQUAL(tt_history_versions(g_machine.history), 2);
 	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_query, &after), 0);
 	CU_ASSERT_EQUAL(entries[1].seq, 3);

@@ -2,6 +2,7 @@
 
 #include "bdev/device.h"
 
+#include "bdev/call.h"
 #include "bdev/disk.h"
 #include "bdev/owner.h"
 #include "bdev/submission.h"
@@ -14,6 +15,7 @@
 #define CLAIM_PERIOD (20 * TT_MSEC)
 
 static TAILQ_HEAD(, tt_device) g_devices = TAILQ_HEAD_INITIALIZER(g_devices);
+static uint64_t g_started;
 static bool g_shutting_down;
 static void (*g_settled)(void);
 
@@ -32,6 +34,12 @@ check_settled(void)
 		g_settled = NULL;
 		settled();
 	}
+}
+
+struct tt_device *
+tt_device_next(const struct tt_device *device)
+{
+	return device != NULL ? TAILQ_NEXT(device, link) : TAILQ_FIRST(&g_devices);
 }
 
 void
@@ -301,20 +309,89 @@ stop_owner(void *arg)
 	return 0;
 }
 
+static void
+renamed(struct tt_task *task, void *arg)
+{
+	answer(arg);
+}
+
+static void
+send_rename(struct tt_device *device)
+{
+	tt_call(device, device->owner->volumes[device->steps.progress].id, &g_tt_rename,
+		&device->renaming.task, renamed, device);
+}
+
+static int
+choose_new_name(struct tt_device *device, const char *name)
+{
+	struct tt_rename *rename = &device->renaming;
+	const char *prefix = device->intent.prefix;
+
+	*rename = (struct tt_rename){.task.act = {.is_audited = true, .kind = TT_AUDIT_RENAME},
+				     .may_be_for_now = true};
+	if (prefix[0] == '\0') {
+		return tt_fail(
+			&device->error, -EEXIST,
+			"its store has a volume '%s', and another bdev has that name. Use bdev_tt_load with a prefix for it, "
+			"or remove that bdev first",
+			name);
+	}
+	if (snprintf(rename->name, TT_NAME_SIZE, "%s%s", prefix, name) >= (int)TT_NAME_SIZE ||
+	    spdk_bdev_get_by_name(rename->name) != NULL) {
+		return tt_fail(
+			&device->error, -EEXIST,
+			"the name of its volume '%s' is taken, and '%s%s' is taken too, or too long. Give another prefix",
+			name, prefix, name);
+	}
+	snprintf(rename->task.act.details, sizeof(rename->task.act.details),
+		 "new_name=\"%s\", as the name was taken at a load", rename->name);
+	return 0;
+}
+
+static bool
+is_taken(const struct tt_volume_ref *volume)
+{
+	return spdk_bdev_get_by_name(volume->info.name) != NULL;
+}
+
+/* All are checked before any is renamed. */
 static int
 check_names(void *arg)
 {
 	struct tt_device *device = arg;
 
 	for (uint32_t i = 0; i < device->owner->volume_count; i++) {
-		const char *name = device->owner->volumes[i].info.name;
-
-		if (spdk_bdev_get_by_name(name) != NULL) {
-			return tt_fail(
-				&device->error, -EEXIST,
-				"its store has a volume '%s', and another bdev has that name. Remove that bdev, then use bdev_tt_load",
-				name);
+		if (is_taken(&device->owner->volumes[i]) &&
+		    choose_new_name(device, device->owner->volumes[i].info.name) != 0) {
+			return device->error.code;
 		}
+	}
+	return 0;
+}
+
+static int
+rename_volumes(void *arg)
+{
+	struct tt_device *device = arg;
+
+	for (; device->steps.progress < device->owner->volume_count; device->steps.progress++) {
+		struct tt_volume_ref *volume = &device->owner->volumes[device->steps.progress];
+
+		if (!device->has_asked && !is_taken(volume)) {
+			continue;
+		}
+		if (!device->has_asked && choose_new_name(device, volume->info.name) != 0) {
+			return device->error.code;
+		}
+		if (ask(device, send_rename) != 0) {
+			return -EAGAIN;
+		}
+		device->error = device->renaming.task.error;
+		if (device->error.code != 0) {
+			return device->error.code;
+		}
+		memcpy(volume->info.name, device->renaming.name, TT_NAME_SIZE);
 	}
 	return 0;
 }
@@ -343,7 +420,7 @@ static const struct tt_step *const g_steps =
 		 TT_STEP_WITH_CLEAN_UP(probe_and_lock, release_locks), TT_STEP(claim),
 		 TT_STEP_WITH_CLEAN_UP(get_thread, put_thread),
 		 TT_STEP_WITH_CLEAN_UP(start_owner, stop_owner), TT_STEP(check_names),
-		 TT_STEP_WITH_CLEAN_UP(register_ports, unregister_ports));
+		 TT_STEP(rename_volumes), TT_STEP_WITH_CLEAN_UP(register_ports, unregister_ports));
 
 static void
 warn_of_base(struct tt_device *device)
@@ -489,6 +566,7 @@ tt_device_start(const char *base_name, const struct tt_intent *intent, struct tt
 		return;
 	}
 	device = tt_must_alloc(sizeof(*device));
+	device->serial = ++g_started;
 	device->intent = *intent;
 	tt_printable(device->base_name, base_name);
 	STAILQ_INIT(&device->waiters);

@@ -11,6 +11,7 @@
 
 #include "bdev/intent.h"
 #include "bdev/lock.h"
+#include "ops/provision.h"
 #include "util/steps.h"
 
 #include "spdk/thread.h"
@@ -64,8 +65,15 @@ struct tt_device {
 	TAILQ_HEAD(, tt_disk) disks;
 	/* By volume id: how many views, clones and other volumes are being made from it. */
 	uint32_t in_the_making[TT_MAX_VOLUMES];
+	/* Rises with each device. */
+	uint64_t serial;
+	/* While it starts: for a volume whose name is taken. */
+	struct tt_rename renaming;
 	TAILQ_ENTRY(tt_device) link;
 };
+
+/* In the order in which they were started. With NULL, the first. */
+struct tt_device *tt_device_next(const struct tt_device *device);
 
 /* Loading a store that is loaded, or on its way, is no error. */
 void tt_device_start(const char *base_name, const struct tt_intent *intent,

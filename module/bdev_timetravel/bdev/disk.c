@@ -49,6 +49,42 @@ tt_disk_find_volume(const char *parameter, const char *name, struct tt_error *er
 	return disk;
 }
 
+struct tt_disk *
+tt_disk_in_group(const char *group, const struct tt_device *after)
+{
+	struct tt_disk *disk;
+
+	while ((after = tt_device_next(after)) != NULL) {
+		TAILQ_FOREACH(disk, &after->disks, link) {
+			if (after->stage == TT_DEVICE_RUNNING && tt_disk_is_in_group(disk, group)) {
+				return disk;
+			}
+		}
+	}
+	return NULL;
+}
+
+int
+tt_disk_check_no_offshoots(const struct tt_disk *disk, struct tt_error *error)
+{
+	const struct tt_disk *other;
+
+	if (disk->device->in_the_making[disk->volume.id] > 0) {
+		return tt_fail(
+			error, -EBUSY,
+			"name '%s' is in use: a view or a volume is being made from it. Try again after that",
+			disk->name);
+	}
+	TAILQ_FOREACH(other, &disk->device->disks, link) {
+		if (other->volume.id == disk->volume.id && tt_disk_is_view(other)) {
+			return tt_fail(error, -EBUSY,
+				       "name '%s' is in use by the view '%s'. Delete that first",
+				       disk->name, other->name);
+		}
+	}
+	return 0;
+}
+
 int
 tt_disk_check_new_name(const char *name, struct tt_error *error)
 {
@@ -84,6 +120,18 @@ tt_disk_user(const struct tt_disk *disk)
 		return tt_bdev_claimant(&disk->bdev);
 	}
 	return __atomic_load_n(&disk->io_channels, __ATOMIC_RELAXED) > 0 ? "an I/O channel" : NULL;
+}
+
+int
+tt_disk_check_not_exported(const struct tt_disk *disk, struct tt_error *error)
+{
+	if (tt_disk_user(disk) != NULL) {
+		return tt_fail(error, -EBUSY,
+			       "name '%s' is exported: %s is using it. Stop the guest and give "
+			       "force, or remove the export first",
+			       disk->name, tt_disk_user(disk));
+	}
+	return 0;
 }
 
 static int
@@ -145,6 +193,29 @@ leave_device(struct tt_task *task, void *arg)
 	}
 }
 
+/* The old bdev is still on the device's list, which keeps the store loaded. But its name and its
+ * UUID are free. */
+static void
+renamed(struct tt_task *task, void *arg)
+{
+	struct tt_disk *disk = arg;
+	struct tt_volume_ref volume = disk->volume;
+	struct tt_error error;
+
+	volume.info.size = disk->bdev.blockcnt * disk->bdev.blocklen;
+	if (task->error.code == 0) {
+		memcpy(volume.info.name, disk->renaming->rename.name, sizeof(volume.info.name));
+	}
+	if (disk->device->stage == TT_DEVICE_RUNNING &&
+	    tt_disk_add_volume(disk->device, &volume, &error) != 0) {
+		tt_fail(&task->error, error.code,
+			"%s. The volume is whole, and comes back at the store's next load",
+			error.message);
+	}
+	disk->renaming->done(disk->renaming);
+	leave_device(task, disk);
+}
+
 static void
 io_channels_gone(void *arg)
 {
@@ -153,6 +224,9 @@ io_channels_gone(void *arg)
 
 	if (tt_disk_is_view(disk) && !disk->expired) {
 		tt_call(disk->device, disk->volume.id, &g_tt_unpin, task, leave_device, disk);
+	} else if (disk->renaming != NULL) {
+		tt_call(disk->device, disk->volume.id, &g_tt_rename, &disk->renaming->rename.task,
+			renamed, disk);
 	} else if (disk->destroy) {
 		tt_call(disk->device, disk->volume.id, &g_tt_delete_volume, task, leave_device,
 			disk);
@@ -186,6 +260,13 @@ tt_disk_remove(struct tt_disk *disk, spdk_bdev_unregister_cb done, void *arg)
 		disk->removing = true;
 		spdk_bdev_unregister(&disk->bdev, done, arg);
 	}
+}
+
+void
+tt_disk_rename(struct tt_disk *disk, struct tt_rename_request *request)
+{
+	disk->renaming = request;
+	tt_disk_remove(disk, NULL, NULL);
 }
 
 static int
@@ -229,6 +310,9 @@ write_own_config(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 	} else {
 		spdk_json_write_named_string(w, "base_bdev_name",
 					     spdk_bdev_get_name(disk->device->base.bdev));
+		if (disk->device->intent.prefix[0] != '\0') {
+			spdk_json_write_named_string(w, "prefix", disk->device->intent.prefix);
+		}
 		if (!tt_device_may_write(disk->device)) {
 			spdk_json_write_named_bool(w,
 						   disk->device->intent.mode == TT_LOAD_SALVAGE ?

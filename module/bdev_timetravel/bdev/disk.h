@@ -14,7 +14,7 @@ struct tt_disk {
 	struct spdk_bdev bdev;
 	char name[TT_NAME_SIZE];
 	struct tt_device *device;
-	/* The size in it is that of the bdev when it was added. */
+	/* The size in it is that of the bdev when it was added. Its group is kept up to date. */
 	struct tt_volume_ref volume;
 	/* TT_LIVE for a volume. */
 	uint64_t at;
@@ -25,6 +25,8 @@ struct tt_disk {
 	bool removing;
 	/* For a volume: delete it from the store once its bdev is gone. */
 	bool destroy;
+	/* Or rename it, and add its bdev again. */
+	struct tt_rename_request *renaming;
 	/* Changed by any thread. */
 	uint32_t io_channels;
 	struct tt_waiter waiter;
@@ -47,6 +49,19 @@ tt_disk_page_blocks(const struct tt_disk *disk)
 struct tt_disk *tt_disk_find(const char *parameter, const char *name, struct tt_error *error);
 struct tt_disk *tt_disk_find_volume(const char *parameter, const char *name,
 				    struct tt_error *error);
+static inline bool
+tt_disk_is_in_group(const struct tt_disk *disk, const char *group)
+{
+	return !tt_disk_is_view(disk) && !disk->removing &&
+	       strcmp(disk->volume.group_name, group) == 0;
+}
+
+/* A member of the group of this name, in the first running store after this one that has any; or
+ * NULL. */
+struct tt_disk *tt_disk_in_group(const char *group, const struct tt_device *after);
+
+/* Whether it has no view, and nothing is being made from it. */
+int tt_disk_check_no_offshoots(const struct tt_disk *disk, struct tt_error *error);
 int tt_disk_check_new_name(const char *name, struct tt_error *error);
 int tt_disk_check_range(const struct tt_disk *disk, const char *parameter, uint64_t lba,
 			uint64_t count, struct tt_error *error);
@@ -70,10 +85,23 @@ struct tt_view_request {
 
 void tt_disk_add_view(struct tt_disk *source, struct tt_view_request *request);
 
+struct tt_rename_request {
+	struct tt_rename rename;
+	/* The result is in rename.task.error. */
+	void (*done)(struct tt_rename_request *request);
+};
+
+/* SPDK cannot rename a bdev, so it is removed and added again. It must have no users and no views.
+ */
+void tt_disk_rename(struct tt_disk *disk, struct tt_rename_request *request);
+
 /* Does nothing if it is already going. */
 void tt_disk_remove(struct tt_disk *disk, spdk_bdev_unregister_cb done, void *arg);
 
 /* What keeps it exported, or NULL. */
 const char *tt_disk_user(const struct tt_disk *disk);
+/* Before a rollback: a running guest would write its cached view of the disk over the restored one.
+ */
+int tt_disk_check_not_exported(const struct tt_disk *disk, struct tt_error *error);
 
 #endif

@@ -20,6 +20,8 @@ struct tt_intent {
 	enum tt_intent_kind kind;
 	bool takeover;
 	enum tt_load_mode mode;
+	/* For a load: it goes before each name that another bdev has. */
+	char prefix[TT_NAME_SIZE];
 
 	/* For a new store. A size or block size of 0 takes the default. */
 	char name[TT_NAME_SIZE];

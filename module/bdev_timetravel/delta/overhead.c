@@ -65,7 +65,7 @@ least_target(const struct tt_packer *packer)
 		 past_pages = pages - tt_history_live_pages(history);
 	uint64_t past =
 		tt_sub_or_zero(tt_history_versions(history), tt_history_written_pages(history));
-	uint64_t optional = spdk_min(tt_retention_pages_past_floor(packer->space), past);
+	uint64_t optional = spdk_min(tt_retention_pages_past_floor(packer->space, NULL), past);
 	uint64_t needed =
 		pages -
 		(past == 0 ? 0 : (uint64_t)((double)past_pages * (double)optional / (double)past));
@@ -126,5 +126,9 @@ tt_overhead_excess(const struct tt_packer *packer)
 {
 	uint64_t target = packer->overhead.page_target;
 
-	return target == 0 ? 0 : tt_sub_or_zero(tt_history_data_pages(packer->history), target);
+	/* The cost may come from a volume with a quota, whose writes must not shorten another's
+	 * window. */
+	return target == 0 || packer->space->quotas.reserved > 0 ?
+		       0 :
+		       tt_sub_or_zero(tt_history_data_pages(packer->history), target);
 }

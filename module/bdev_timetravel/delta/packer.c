@@ -26,15 +26,21 @@ is_left_alone(const struct tt_packer *packer)
 static bool
 is_urgent(const struct tt_packer *packer)
 {
-	return tt_capacity_space_excess(packer->space) > 0 &&
-	       !tt_retention_can_reclaim(packer->space);
+	return tt_capacity_space_excess(packer->space, NULL) > 0 &&
+	       !tt_retention_can_reclaim(packer->space, NULL);
+}
+
+static bool
+is_cornered(const struct tt_packer *packer, const struct tt_volume *volume)
+{
+	return packer->space->tenants[volume->id].is_cornered;
 }
 
 static bool
 is_affordable(const struct tt_packer *packer)
 {
 	return packer->overhead.credit > 0 && (tt_cleaner_is_needed(&packer->history->store) ||
-					       tt_capacity_space_excess(packer->space) > 0);
+					       tt_capacity_space_excess(packer->space, NULL) > 0);
 }
 
 static bool
@@ -71,6 +77,24 @@ oldest_untried(const struct tt_volume *volume, uint64_t least)
 	return 0;
 }
 
+/* A volume that only packing can keep within its quota, and that has something to pack. */
+static struct tt_volume *
+choose_cornered(const struct tt_packer *packer, uint32_t *number)
+{
+	struct tt_volume *volume;
+
+	if (!packer->space->quotas.any_is_cornered || !packer->space->policy.values[TT_DELTA]) {
+		return NULL;
+	}
+	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
+		*number = is_cornered(packer, volume) ? oldest_untried(volume, FEWEST_VERSIONS) : 0;
+		if (*number != 0) {
+			break;
+		}
+	}
+	return volume;
+}
+
 static struct tt_volume *
 choose_layer(const struct tt_packer *packer, uint64_t least, uint32_t *number)
 {
@@ -89,6 +113,18 @@ choose_layer(const struct tt_packer *packer, uint64_t least, uint32_t *number)
 	return chosen;
 }
 
+/* About how many of the batch's could then be packed. */
+static uint64_t
+versions_to_seal(const struct tt_volume *volume, const struct tt_batch *batch)
+{
+	uint64_t versions = batch->is_guesswork ? batch->unsealed : batch->displaced;
+
+	return versions + volume->tallies[TT_UNTRIED_ROWS] < FEWEST_VERSIONS ||
+			       volume->stuck_since != 0 ?
+		       0 :
+		       versions;
+}
+
 /* Only what is sealed can be packed. Returns whether there is anything else. */
 static bool
 ask_for_seals(struct tt_packer *packer)
@@ -99,17 +135,16 @@ ask_for_seals(struct tt_packer *packer)
 
 	TAILQ_FOREACH(volume, &packer->history->volumes, link) {
 		TAILQ_FOREACH(batch, &volume->batches, link) {
-			uint64_t versions =
-				batch->is_guesswork ? batch->unsealed : batch->displaced;
+			uint64_t versions = versions_to_seal(volume, batch);
 
-			if (versions == 0 ||
-			    versions + volume->tallies[TT_UNTRIED_ROWS] < FEWEST_VERSIONS ||
-			    volume->stuck_since != 0) {
+			if (versions == 0) {
 				continue;
 			}
 			any = true;
-			if (is_pressed && (packer->space->capacity.starved ||
-					   versions >= tt_batch_garbage(volume, batch).cost)) {
+			if ((is_pressed || is_cornered(packer, volume)) &&
+			    (packer->space->capacity.starved ||
+			     tt_quota_is_starved(packer->space, volume) ||
+			     versions >= tt_batch_garbage(volume, batch).cost)) {
 				volume->wants_seal = true;
 			} else if (is_left_alone(packer) ||
 				   (versions >= MIN_VERSIONS &&
@@ -143,8 +178,11 @@ static bool
 begin_packing(struct tt_packer *packer)
 {
 	uint32_t number = 0;
-	struct tt_volume *volume = choose_layer(packer, least_versions(packer), &number);
-	struct tt_table *layer = volume != NULL ? tt_volume_table(volume, number) : NULL;
+	struct tt_volume *volume = choose_cornered(packer, &number);
+	struct tt_table *layer;
+
+	volume = volume != NULL ? volume : choose_layer(packer, least_versions(packer), &number);
+	layer = volume != NULL ? tt_volume_table(volume, number) : NULL;
 
 	if (layer == NULL) {
 		return false;
@@ -205,8 +243,9 @@ look(struct tt_packer *packer)
 			      choose_layer(packer, least_versions(packer), &number) != NULL;
 
 	/* The two take turns. */
-	if (packer->has_backlog && (packer->repacks || !tt_repacker_is_due(packer)) &&
-	    may_pack(packer)) {
+	if ((packer->repacks || !tt_repacker_is_due(packer)) &&
+	    ((packer->has_backlog && may_pack(packer)) ||
+	     choose_cornered(packer, &number) != NULL)) {
 		packer->repacks = false;
 	} else if (tt_repacker_is_due(packer)) {
 		packer->repacks = true;
@@ -214,7 +253,8 @@ look(struct tt_packer *packer)
 		return false;
 	}
 	packer->stage = TT_PACKER_AWAITING_TURN;
-	packer->needs_idle = !packer->repacks && tt_idle_is_now(&packer->io->idle, history->now);
+	packer->needs_idle = !packer->repacks && choose_cornered(packer, &number) == NULL &&
+			     tt_idle_is_now(&packer->io->idle, history->now);
 	return true;
 }
 
@@ -259,7 +299,7 @@ static void
 enter_purge_stage(struct tt_packer *packer, enum tt_purge_stage stage)
 {
 	packer->purge_stage = stage;
-	packer->purge_horizon = tt_scheduler_hurry(packer->space);
+	tt_scheduler_hurry(packer->space);
 	tt_repacker_hurry(&packer->repacker);
 }
 
@@ -278,8 +318,7 @@ follow_purge(struct tt_packer *packer)
 	} else if (stage == TT_PURGE_EMPTYING && packer->repacker.whole_passes > 0) {
 		packer->space->erasure = TT_ERASURE_REPACKED;
 	} else if ((stage == TT_PURGE_EXPIRING || stage == TT_PURGE_DROPPING) &&
-		   history->unsealed.upgraded == 0 &&
-		   tt_scheduler_has_reached(packer->space, packer->purge_horizon)) {
+		   history->unsealed.upgraded == 0 && tt_scheduler_has_reached(packer->space)) {
 		bool has_more =
 			history->tallies[TT_DOOMED_ROWS] + history->tallies[TT_LEGACY_ROWS] > 0 ||
 			(history->tallies[TT_ORPHAN_ROWS] > 0 &&
@@ -330,19 +369,50 @@ tt_packer_unpacking_excess(const struct tt_packer *packer)
 	return pages == 0 ? 0 : tt_capacity_excess_with(packer->space, pages);
 }
 
+static bool
+has_versions_to_pack(const struct tt_packer *packer, const struct tt_volume *volume)
+{
+	const struct tt_batch *batch;
+
+	TAILQ_FOREACH(batch, &volume->batches, link) {
+		if (versions_to_seal(volume, batch) > 0) {
+			return true;
+		}
+	}
+	return oldest_untried(volume, FEWEST_VERSIONS) != 0;
+}
+
+/* What a reserved volume gains by packing is its own. */
+static bool
+can_pack_for(const struct tt_packer *packer, const struct tt_volume *owner)
+{
+	const struct tt_volume *volume;
+
+	if (owner == NULL && packer->space->quotas.reserved == 0) {
+		return packer->has_backlog || packer->has_unsealed ||
+		       packer->stage != TT_PACKER_RESTING;
+	}
+	TT_FOREACH_PAYER(volume, packer->space, owner) {
+		if (has_versions_to_pack(packer, volume)) {
+			return true;
+		}
+	}
+	return false;
+}
+
 static void
-add_offer(const void *state, struct tt_offer *offer)
+add_offer(const void *state, const struct tt_volume *owner, struct tt_offer *offer)
 {
 	const struct tt_packer *packer = state;
-	bool may_pack =
-		packer->space->policy.values[TT_DELTA] && !packer->is_stuck && !must_stop(packer);
 
-	offer->will_compress = may_pack && (packer->has_backlog || packer->has_unsealed ||
-					    packer->stage != TT_PACKER_RESTING);
-	offer->will_compress_cheaply =
-		may_pack && packer->has_backlog && packer->overhead.credit > 0;
-	offer->wants_expired =
-		spdk_max(tt_overhead_excess(packer), tt_packer_unpacking_excess(packer));
+	offer->will_compress = packer->space->policy.values[TT_DELTA] && !packer->is_stuck &&
+			       !must_stop(packer) && can_pack_for(packer, owner);
+	if (owner == NULL) {
+		offer->will_compress_cheaply =
+			offer->will_compress && packer->has_backlog && packer->overhead.credit > 0;
+		offer->wants_expired =
+			spdk_max(tt_overhead_excess(packer), tt_packer_unpacking_excess(packer));
+	}
 }
 
 static void

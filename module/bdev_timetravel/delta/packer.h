@@ -45,7 +45,7 @@ struct tt_packer {
 	struct tt_overhead overhead;
 
 	enum tt_purge_stage purge_stage;
-	struct tt_due purge_horizon;
+
 	/* As at the end of the last such stage. While they get fewer, another pass is worth making.
 	 */
 	uint64_t orphans;

@@ -157,6 +157,7 @@ follow_alias(struct tt_packer *packer, struct tt_row *row)
 										   TT_HOLD_PAST,
 				   content.id, 0);
 		tt_effects_lend(&edit->effects, row, true);
+		edit->effects.repeats += tt_content_is_own(&content, edit->volume);
 		tt_row_set_content(row, TT_RAW, content.id, content.extra);
 	}
 	return 0;
@@ -185,8 +186,9 @@ is_in_holed_pack(const struct tt_packer *packer, const struct tt_row *row)
 		tt_content_count(&packer->history->store.contents, row->content, TT_HOLDERS);
 
 	return members < tt_row_pack_slots(row) &&
-	       (tt_space_erases(packer->space) || (2 * members <= tt_row_pack_slots(row) &&
-						   row->end <= packer->history->window_start.seq));
+	       (tt_space_erases(packer->space) ||
+		(2 * members <= tt_row_pack_slots(row) &&
+		 row->end <= packer->recode.edit->volume->window_start.seq));
 }
 
 static int
@@ -236,7 +238,7 @@ may_have_work(const struct tt_packer *packer, const struct tt_volume *volume,
 {
 	const struct tt_repacker *repacker = &packer->repacker;
 	bool erases = tt_space_erases(packer->space),
-	     is_old = group->low <= packer->history->window_start.seq;
+	     is_old = group->low <= volume->window_start.seq;
 
 	if (group->tallies[TT_ALIAS_ROWS] > 0 ||
 	    (group->tallies[TT_LEGACY_ROWS] > 0 && (erases || table->kind == TT_TABLE_MAP))) {
@@ -328,7 +330,8 @@ static void
 leave_group(struct tt_packer *packer, struct tt_table *table, uint32_t index)
 {
 	struct tt_repacker *repacker = &packer->repacker;
-	struct tt_due due = {packer->history->window_start.seq, UINT64_MAX};
+	struct tt_due due = {packer->history->volume_by_id[repacker->volume]->window_start.seq,
+			     UINT64_MAX};
 
 	if (table->groups[index]->tallies[TT_ORPHAN_ROWS] > 0) {
 		table->groups[index]->due = tt_due_min(table->groups[index]->due, due);
@@ -365,9 +368,7 @@ tt_repacker_begin(struct tt_packer *packer)
 			repacker->serial = 0;
 			continue;
 		}
-		if (table->tallies[TT_PACKED_ROWS] + table->tallies[TT_LEGACY_ROWS] +
-			    table->tallies[TT_ALIAS_ROWS] + table->tallies[TT_ORPHAN_ROWS] ==
-		    0) {
+		if (!tt_table_involves_packs(table)) {
 			repacker->serial++;
 			continue;
 		}

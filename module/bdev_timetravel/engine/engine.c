@@ -48,12 +48,13 @@ announce(struct tt_history *history, const struct tt_event *event)
 }
 
 static struct tt_offer
-collect_offers(const struct tt_space *space)
+collect_offers(const struct tt_space *space, const struct tt_volume *owner)
 {
 	struct tt_offer offer = {0};
 
 	FOREACH_POLICY_WITH(policy, offer) {
-		policy->plugin->offer(state_of(tt_engine_of(space->history), policy), &offer);
+		policy->plugin->offer(state_of(tt_engine_of(space->history), policy), owner,
+				      &offer);
 	}
 	return offer;
 }

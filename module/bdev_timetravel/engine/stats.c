@@ -4,62 +4,113 @@
 
 #include "engine/engine.h"
 #include "index/batch.h"
+#include "space/gauge.h"
 #include "upkeep/sieve.h"
 
 #define PATIENCE (200 * TT_MSEC)
+/* For each volume, since a look goes through them all. */
+#define LOOK_PERIOD UINT64_C(20)
+/* A smaller share of guesswork is not worth a seal. */
+#define ROUGH_SHARE 50U
 
 struct tt_usage_stats
 tt_usage_stats(struct tt_space *space)
 {
 	const struct tt_history *history = space->history;
-	uint64_t floor = tt_retention_floor(space, NULL).seq,
-		 recent = tt_retention_pages_within_floor(space), total;
-	uint64_t pages = tt_history_data_pages(history),
-		 past = pages - tt_history_live_pages(history);
+	struct tt_store_kept kept = tt_gauge_store(space);
+	uint64_t pages = tt_history_data_pages(history), live = kept.pages[TT_CAUSE_LIVE], total;
+	uint64_t past = space->protection.hold_count > 0 ?
+				pages - live :
+				kept.pages[TT_CAUSE_FLOOR] + kept.pages[TT_CAUSE_SNAPSHOTS];
 	uint32_t shift = history->page_shift;
-	const struct tt_volume *volume;
-	bool pinned = space->protection.hold_count > 0;
 
-	/* Each page changed within the floor keeps one older content. An older pin may keep any. */
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		pinned |= tt_pins_any(&volume->pins, 0, floor);
-	}
 	tt_capacity_plan_checkpoint(space);
+	tt_quotas_update(space);
 	total = spdk_max(tt_capacity_page_limit(space), pages);
-
 	return (struct tt_usage_stats){
 		.versions = tt_history_versions(history),
 		.written_pages = tt_history_written_pages(history),
-		.full = space->capacity.full && tt_capacity_excess(space) > 0,
+		.full = space->capacity.full && tt_capacity_excess(space, NULL) > 0,
 		.memory_used = tt_memory_used(history),
 		.memory_fixed = tt_memory_fixed(history),
 		.memory_limit = history->memory.limit,
 		.index_bytes = history->index_pages << shift,
 		.total_bytes = total << shift,
-		.live_bytes = (pages - past) << shift,
-		.history_bytes = past << shift,
+		.live_bytes = live << shift,
+		.history_bytes = (pages - live) << shift,
 		.free_bytes = (total - pages) << shift,
-		.protected_bytes = (pages - past + (pinned ? past : spdk_min(past, recent)))
-				   << shift,
-		.recent_bytes = recent << shift,
+		.protected_bytes = (live + past) << shift,
+		.snapshot_bytes = kept.pages[TT_CAUSE_SNAPSHOTS] << shift,
+		.reserved_bytes = (uint64_t)spdk_max(space->quotas.set_aside, 0) << shift,
+		.recent_bytes = kept.recent << shift,
 	};
 }
 
+static struct tt_kept
+kept_now(const struct tt_space *space, const struct tt_volume *volume, int *status)
+{
+	return tt_kept_of(space, volume, tt_retention_floor(space, volume, status).seq, status);
+}
+
+/* `owners` has the volume of each alert. */
 static void
-describe_volume(struct tt_stats *stats, struct tt_volume *volume)
+describe_volume(struct tt_volume_stats *stats, const struct tt_engine *engine,
+		struct tt_volume *volume, const struct tt_volume *const *owners)
 {
 	const struct tt_history *history = volume->history;
+	const struct tt_space *space = &engine->space;
+	const struct tt_alerts *alerts = &engine->guard.alerts;
 
-	stats->volume = tt_volume_describe(volume);
-	stats->boundary_count = volume->attributes.count;
-	for (uint32_t i = 0; i < volume->attributes.count; i++) {
-		stats->boundaries[i] = volume->attributes.boundaries[i];
-	}
+	*stats = (struct tt_volume_stats){
+		.volume = tt_volume_describe(volume),
+		.oldest = tt_moment_of(history, tt_point_oldest(volume)),
+		.oldest_guarded =
+			tt_moment_of(history, volume->guard_start.seq > volume->created.seq ?
+						      volume->guard_start :
+						      volume->created),
+		.is_always_random =
+			tt_detector_is_always_random(engine->guard.detectors[volume->id]),
+		.kept = kept_now(space, volume, NULL),
+		.is_at_quota =
+			space->tenants[volume->id].full && tt_quota_excess(space, volume) > 0,
+		.policy = tt_policy_report(space, volume),
+	};
 	for (uint32_t i = 0; i < volume->pins.count; i++) {
 		stats->snapshots += volume->pins.entries[i].kind == TT_PIN_SNAPSHOT;
 	}
-	stats->oldest = tt_moment_of(history, tt_point_oldest(volume));
-	stats->newest = tt_moment_of(history, tt_point_of_seq(history, history->seq, NULL));
+	for (uint32_t i = 0; i < alerts->count; i++) {
+		stats->unacknowledged_alerts +=
+			!alerts->entries[i].acknowledged &&
+			tt_alert_concerns(&alerts->entries[i], owners[i], volume);
+	}
+}
+
+static void
+describe_volumes(struct tt_stats *stats, const struct tt_engine *engine)
+{
+	const struct tt_history *history = &engine->history;
+	const struct tt_attributes *attributes = &stats->task.volume->attributes;
+	const struct tt_volume *owners[TT_MAX_ALERTS];
+
+	for (uint32_t i = 0; i < engine->guard.alerts.count; i++) {
+		owners[i] = tt_alert_volume(history, &engine->guard.alerts.entries[i]);
+	}
+	describe_volume(&stats->own, engine, stats->task.volume, owners);
+	stats->boundary_count = attributes->count;
+	for (uint32_t i = 0; i < attributes->count; i++) {
+		stats->boundaries[i] = attributes->boundaries[i];
+	}
+	if (stats->wants_all) {
+		struct tt_volume_stats *next = stats->all =
+			tt_must_alloc(history->volume_count * sizeof(*stats->all));
+
+		for (uint32_t id = 0; id < TT_MAX_VOLUMES; id++) {
+			if (history->volume_by_id[id] != NULL &&
+			    !history->volume_by_id[id]->deleted) {
+				describe_volume(next++, engine, history->volume_by_id[id], owners);
+			}
+		}
+	}
 }
 
 static void
@@ -75,7 +126,11 @@ describe_store(struct tt_stats *stats, const struct tt_engine *engine)
 			       TT_NAME_SIZE);
 		}
 	}
+	stats->newest =
+		tt_moment_of(history, tt_point_of_seq(stats->task.volume, history->seq, NULL));
 	stats->policy = engine->space.policy;
+	stats->protection = engine->space.protection;
+	stats->lock_seconds_left = tt_lock_seconds_left(&engine->space);
 	if (history->store.failed) {
 		snprintf(stats->failure, sizeof(stats->failure), "%s", history->store.failure);
 	}
@@ -143,30 +198,6 @@ cleaning_stats(const struct tt_engine *engine)
 	};
 }
 
-static struct tt_protection_stats
-protection_stats(const struct tt_engine *engine, const struct tt_volume *volume)
-{
-	const struct tt_history *history = &engine->history;
-	const struct tt_alerts *alerts = &engine->guard.alerts;
-	struct tt_protection_stats stats = {
-		.protection = engine->space.protection,
-		.lock_seconds_left = tt_lock_seconds_left(&engine->space),
-		.oldest_guarded =
-			tt_moment_of(history, history->guard_start.seq > volume->created.seq ?
-						      history->guard_start :
-						      volume->created),
-		.is_always_random =
-			tt_detector_is_always_random(engine->guard.detectors[volume->id]),
-	};
-
-	for (uint32_t i = 0; i < alerts->count; i++) {
-		stats.unacknowledged_alerts +=
-			!alerts->entries[i].acknowledged &&
-			tt_alert_concerns(&alerts->entries[i], &volume->uuid);
-	}
-	return stats;
-}
-
 static void
 describe_channels(struct tt_stats *stats, const struct tt_engine *engine)
 {
@@ -183,36 +214,51 @@ describe_channels(struct tt_stats *stats, const struct tt_engine *engine)
 	}
 }
 
+static bool
+awaits_seal(struct tt_space *space, struct tt_volume *volume, uint64_t seq, bool is_rough)
+{
+	const struct tt_batch *batch;
+
+	TAILQ_FOREACH(batch, &volume->batches, link) {
+		if ((is_rough || batch->is_guesswork || batch->bulk != NULL) &&
+		    batch->first_seq <= seq &&
+		    (batch->is_closed || space->scheduler.is_closing ||
+		     tt_scheduler_offer_seal(space, volume))) {
+			return true;
+		}
+	}
+	return false;
+}
+
 /* Only a seal finds out for certain what a change displaced. One that is cheap is worth a short
  * wait. */
 static bool
 awaits_exact_figures(struct tt_stats *stats, struct tt_space *space)
 {
 	struct tt_history *history = space->history;
+	bool awaits = history->tallies[TT_UNWEIGHED] > 0;
 	struct tt_volume *volume;
-	int status = 0;
 
 	if (stats->patience_end == 0) {
 		stats->patience_end = history->now + PATIENCE;
 		stats->asked_seq = history->seq;
 	}
+	if (history->now < stats->next_look) {
+		return true;
+	}
 	if (history->now >= stats->patience_end || tt_scheduler_is_stuck(space)) {
 		return false;
 	}
-	tt_retention_floor(space, &status);
+	stats->next_look = history->now + history->volume_count * LOOK_PERIOD;
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		const struct tt_batch *batch;
+		int status = 0;
+		struct tt_kept kept = kept_now(space, volume, &status);
 
-		TAILQ_FOREACH(batch, &volume->batches, link) {
-			if ((batch->is_guesswork || batch->bulk != NULL) &&
-			    batch->first_seq <= stats->asked_seq &&
-			    (batch->is_closed || space->scheduler.is_closing ||
-			     tt_scheduler_offer_seal(space, volume))) {
-				status = -EINPROGRESS;
-			}
-		}
+		awaits |= awaits_seal(space, volume, stats->asked_seq,
+				      kept.rough > kept.total / ROUGH_SHARE) ||
+			  status == -EINPROGRESS;
 	}
-	return status == -EINPROGRESS;
+	return awaits;
 }
 
 static int
@@ -224,14 +270,14 @@ get_stats(struct tt_task *task)
 	if (awaits_exact_figures(stats, &engine->space)) {
 		return -EINPROGRESS;
 	}
-	describe_volume(stats, task->volume);
+	describe_volumes(stats, engine);
 	describe_store(stats, engine);
 	describe_channels(stats, engine);
 	stats->usage = tt_usage_stats(&engine->space);
 	stats->activity = activity_stats(engine);
 	stats->packing = packing_stats(engine);
 	stats->cleaning = cleaning_stats(engine);
-	stats->protection = protection_stats(engine, task->volume);
+	stats->warning_count = tt_quota_warnings(&engine->space, stats->warnings);
 	stats->is_purging = engine->space.erasure != TT_ERASURE_NONE;
 	stats->scrubs.pending_pages = tt_sanitizer_pending_pages(&engine->sanitizer);
 	stats->scrubs.counts = tt_sanitizer_counts(&engine->sanitizer);

@@ -8,6 +8,7 @@
 #include "index/attributes.h"
 #include "index/volume_info.h"
 #include "ops/task.h"
+#include "ops/volume_policy.h"
 #include "space/protection.h"
 #include "store/costs.h"
 #include "store/pauses.h"
@@ -30,9 +31,13 @@ struct tt_usage_stats {
 	uint64_t live_bytes;
 	uint64_t history_bytes;
 	uint64_t free_bytes;
-	/* At most this much cannot be given up: live data, and what the floor and pins keep. */
+	/* This much cannot be given up: live data, and what the floors and pins keep. Only pins
+	 * keep the second. */
 	uint64_t protected_bytes;
-	/* Changed within the floor. */
+	uint64_t snapshot_bytes;
+	/* Of the free space, for quotas. */
+	uint64_t reserved_bytes;
+	/* Changed within the floors. */
 	uint64_t recent_bytes;
 };
 
@@ -68,9 +73,14 @@ struct tt_scrub_stats {
 	struct tt_scrub_counts counts;
 };
 
-struct tt_protection_stats {
-	struct tt_protection protection;
-	uint64_t lock_seconds_left;
+struct tt_volume_stats {
+	struct tt_volume_ref volume;
+	uint32_t snapshots;
+	struct tt_kept kept;
+	/* A write was refused for its quota, and no real room has been made since. */
+	bool is_at_quota;
+	struct tt_policy_report policy;
+	struct tt_moment oldest;
 	struct tt_moment oldest_guarded;
 	bool is_always_random;
 	uint32_t unacknowledged_alerts;
@@ -78,17 +88,19 @@ struct tt_protection_stats {
 
 struct tt_stats {
 	struct tt_task task;
-	/* A store time, and the newest seq when it was asked for. All the rest is the result. */
+	bool wants_all;
+	/* Store times, and the newest seq when it was asked for. All the rest is the result. */
 	uint64_t patience_end;
+	uint64_t next_look;
 	uint64_t asked_seq;
 
-	struct tt_volume_ref volume;
+	/* With wants_all: every volume, in the order of their ids. It is the caller's to free. */
+	struct tt_volume_stats *all;
+	struct tt_volume_stats own;
 	struct tt_boundary boundaries[TT_MAX_BOUNDARIES];
 	uint32_t boundary_count;
-	uint32_t snapshots;
-	struct tt_moment oldest;
-	struct tt_moment newest;
 
+	struct tt_moment newest;
 	struct spdk_uuid store_uuid;
 	char volume_names[TT_MAX_VOLUMES][TT_NAME_SIZE];
 	uint32_t volume_count;
@@ -102,7 +114,10 @@ struct tt_stats {
 	struct tt_activity_stats activity;
 	struct tt_packing_stats packing;
 	struct tt_cleaning_stats cleaning;
-	struct tt_protection_stats protection;
+	struct tt_protection protection;
+	uint64_t lock_seconds_left;
+	char warnings[TT_QUOTA_WARNINGS][TT_MESSAGE_SIZE];
+	uint32_t warning_count;
 	bool is_purging;
 	struct tt_scrub_stats scrubs;
 	uint32_t channel_count;

@@ -103,6 +103,7 @@ add_entry(struct tt_volume *volume, const struct tt_row *row, enum entry_kind ki
 	if (kind != TIME_MARK) {
 		tt_key_set_add(&recent->keys, tt_recent_key(recent, row->page, recent->count));
 		batch->unsealed++;
+		batch->with_data += tt_form_has_data(tt_row_form(row));
 		batch->first_versions += kind == FIRST_VERSION;
 		batch->displaced += kind == AFTER_RAW_VERSION;
 	}
@@ -223,7 +224,7 @@ convert_change(struct tt_old_volume *volume, struct tt_old_change change)
 
 	if (change.seq <= tt_point_oldest(volume->volume).seq) {
 		return is_sound &&
-		       (change.seq <= spdk_max(last.seq, volume->old->history->guard_start.seq) ||
+		       (change.seq <= spdk_max(last.seq, volume->old->guard_start.seq) ||
 			add_entry(volume->volume, &mark, TIME_MARK, true));
 	}
 	if (change.seq > last.seq) {

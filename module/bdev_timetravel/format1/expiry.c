@@ -26,7 +26,7 @@ reap_change(struct tt_old_volume *volume, struct tt_old_changes *changes)
 	for (uint32_t i = 0; i < change.count; i++) {
 		is_wanted |= tt_old_expire(volume, change.page + i, change.seq);
 	}
-	if (is_wanted && change.seq > volume->old->history->guard_start.seq) {
+	if (is_wanted && change.seq > volume->old->guard_start.seq) {
 		tt_old_list_change(&volume->guards, change);
 	}
 	return change.count;
@@ -42,10 +42,10 @@ reap(struct tt_old_index *old, uint32_t budget)
 	TAILQ_FOREACH(each, &history->volumes, link) {
 		struct tt_old_volume *volume = old->volumes[each->id];
 
-		while (work < budget && starts_by(&volume->guards, history->guard_start.seq)) {
+		while (work < budget && starts_by(&volume->guards, old->guard_start.seq)) {
 			work += reap_change(volume, &volume->guards);
 		}
-		while (work < budget && starts_by(&volume->changes, history->window_start.seq)) {
+		while (work < budget && starts_by(&volume->changes, old->window_start.seq)) {
 			work += reap_change(volume, &volume->changes);
 		}
 	}
@@ -137,7 +137,7 @@ tt_old_walk(struct tt_old_volume *volume, enum tt_old_walk kind, uint32_t budget
 	} else if (kind == TT_OLD_FILL && walk_pages(volume, kind, budget, end, 0)) {
 		tt_old_leave_origin(volume);
 	} else if (kind == TT_OLD_SWEEP &&
-		   !starts_by(&volume->changes, volume->old->history->window_start.seq) &&
+		   !starts_by(&volume->changes, volume->old->window_start.seq) &&
 		   walk_pages(volume, kind, budget, end, 0)) {
 		volume->walk_pages[kind] = 0;
 		volume->sweeps--;
@@ -161,8 +161,19 @@ apply_walk(struct tt_old_index *old, struct tt_decoder *in)
 bool
 tt_old_apply_expire(struct tt_old_index *old, struct tt_decoder *in)
 {
-	if (!tt_apply_expire(old->history, in)) {
+	struct tt_point window_start = tt_get_point(old->history, in);
+	struct tt_point guard_start = tt_get_point(old->history, in);
+	struct tt_volume *volume;
+
+	if (in->overrun || window_start.seq < old->window_start.seq ||
+	    guard_start.seq < old->guard_start.seq || guard_start.seq > window_start.seq) {
 		return false;
+	}
+	old->window_start = window_start;
+	old->guard_start = guard_start;
+	TAILQ_FOREACH(volume, &old->history->volumes, link) {
+		volume->window_start = window_start;
+		volume->guard_start = guard_start;
 	}
 	reap(old, tt_get(in, 2));
 	return tt_decoder_left(in) == 0 || apply_walk(old, in);

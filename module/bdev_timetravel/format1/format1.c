@@ -84,11 +84,11 @@ apply_shared(struct tt_old_index *old, struct tt_record *record)
 
 	TAILQ_FOREACH(each, &history->volumes, link) {
 		old->volumes[each->id]->early_pins =
-			tt_pins_seek(&each->pins, history->window_start.seq);
+			tt_pins_seek(&each->pins, old->window_start.seq);
 	}
 	is_sound = old->apply_shared(&history->store, record);
 	TAILQ_FOREACH(each, &history->volumes, link) {
-		if (tt_pins_seek(&each->pins, history->window_start.seq) <
+		if (tt_pins_seek(&each->pins, old->window_start.seq) <
 		    old->volumes[each->id]->early_pins) {
 			tt_old_plan_sweep(old->volumes[each->id]);
 		}

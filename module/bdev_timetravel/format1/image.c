@@ -17,13 +17,12 @@ load_state(struct tt_old_index *old, struct tt_decoder *in)
 	history->seq = tt_get(in, 6);
 	history->next_seq = tt_get(in, 6);
 	history->time = tt_get(in, 8);
-	history->window_start = tt_get_point(history, in);
-	history->guard_start = tt_get_point(history, in);
+	old->window_start = tt_get_point(history, in);
+	old->guard_start = tt_get_point(history, in);
 	old->space->records->allowance = tt_get(in, 8);
 	/* The allowance of memory. */
 	tt_get(in, 8);
-	return history->volume_count == 0 &&
-	       history->guard_start.seq <= history->window_start.seq &&
+	return history->volume_count == 0 && old->guard_start.seq <= old->window_start.seq &&
 	       history->seq < history->next_seq && history->time < TT_MAX_TIME;
 }
 
@@ -110,7 +109,7 @@ load_changes(struct tt_old_volume *volume, struct tt_decoder *in, bool are_guard
 			 time = first_time + tt_get(in, 4);
 
 		if (seq < last.seq ||
-		    seq > (are_guards ? history->window_start.seq : history->seq) ||
+		    seq > (are_guards ? volume->old->window_start.seq : history->seq) ||
 		    time < last.time || time > history->time) {
 			return false;
 		}

@@ -136,6 +136,9 @@ struct tt_old_index {
 	struct tt_space *space;
 	struct tt_history *history;
 	tt_shared_applier *apply_shared;
+	/* Format 1 has one of each for all volumes. Every volume has a copy. */
+	struct tt_point window_start;
+	struct tt_point guard_start;
 
 	struct tt_sparse contents;
 	uint32_t highest;

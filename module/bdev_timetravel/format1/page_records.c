@@ -133,10 +133,10 @@ change_range(const struct change *change, const struct tt_bulk_range *range)
 		if (content != TT_OLD_GAP &&
 		    content !=
 			    tt_old_get(change->volume, range->page + offset, TT_MAX_SEQ).content) {
-			add_version(change->volume, range->page + offset, range->op, content,
-				    tt_guard_bit(change->guards, offset) ||
-					    (change->by_guest &&
-					     change->volume->old->history->tracks_reads));
+			add_version(
+				change->volume, range->page + offset, range->op, content,
+				tt_guard_bit(change->guards, offset) ||
+					(change->by_guest && change->volume->volume->tracks_reads));
 		}
 	}
 }

@@ -150,7 +150,7 @@ drop_leading_zeros(struct tt_old_volume *volume, uint64_t page)
 	uint32_t id;
 
 	while ((id = tt_old_oldest(volume, page)) != 0 &&
-	       seq_of(volume, id) <= volume->old->history->window_start.seq &&
+	       seq_of(volume, id) <= volume->old->window_start.seq &&
 	       tt_old_version(volume, id)->content == 0) {
 		volume->volume->forgotten_zero =
 			spdk_max(volume->volume->forgotten_zero, seq_of(volume, id));
@@ -162,7 +162,7 @@ static bool
 guards(const struct tt_old_volume *volume, uint32_t id)
 {
 	return tt_old_version(volume, id)->guards &&
-	       seq_of(volume, id) > volume->old->history->guard_start.seq;
+	       seq_of(volume, id) > volume->old->guard_start.seq;
 }
 
 static bool
@@ -186,7 +186,7 @@ tt_old_recover(const struct tt_old_volume *volume, uint64_t page, uint64_t seq)
 {
 	uint32_t id = tt_old_find(volume, page, seq), next = next_of(volume, page, id);
 	uint64_t end = next != 0 ? seq_of(volume, next) : TT_MAX_SEQ;
-	bool is_known = end > volume->old->history->window_start.seq ||
+	bool is_known = end > volume->old->window_start.seq ||
 			(id != 0 && next != 0 && guards(volume, next)) ||
 			tt_pins_any(&volume->volume->pins, seq, end);
 
@@ -254,7 +254,7 @@ tt_old_inherit(struct tt_old_volume *volume, uint64_t page)
 	if (oldest == 0) {
 		tt_old_append(volume, page, first);
 	} else if (seq_of(volume, oldest) > first.seq &&
-		   (seq_of(volume, oldest) > volume->old->history->window_start.seq ||
+		   (seq_of(volume, oldest) > volume->old->window_start.seq ||
 		    tt_pins_any(&volume->volume->pins, 0, seq_of(volume, oldest)))) {
 		insert(volume, page, first);
 	}
@@ -279,7 +279,7 @@ tt_old_purge(struct tt_old_volume *volume, uint64_t page, uint64_t seq)
 uint32_t
 tt_old_sweep(struct tt_old_volume *volume, uint64_t page, uint32_t budget)
 {
-	uint64_t window_start = volume->old->history->window_start.seq;
+	uint64_t window_start = volume->old->window_start.seq;
 	uint32_t newest = newest_of(volume, page),
 		 previous = tt_old_find(volume, page, volume->sweep_seq), seen = 1;
 

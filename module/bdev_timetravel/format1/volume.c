@@ -19,6 +19,8 @@ tt_old_volume_add(struct tt_old_index *old, struct tt_volume *volume)
 	added = old->volumes[volume->id] = tt_must_alloc(sizeof(*added));
 	added->old = old;
 	added->volume = volume;
+	volume->window_start = old->window_start;
+	volume->guard_start = old->guard_start;
 	tt_sparse_init(&added->pages, sizeof(struct tt_old_page), TT_MAX_PAGES);
 	tt_sparse_init(&added->changes.entries, sizeof(struct tt_old_change), MAX_CHANGES);
 	tt_sparse_init(&added->guards.entries, sizeof(struct tt_old_change), MAX_CHANGES);
@@ -90,7 +92,7 @@ tt_old_leave_origin(struct tt_old_volume *volume)
 	if (origin == NULL) {
 		return;
 	}
-	if (pin.point.seq < volume->old->history->window_start.seq) {
+	if (pin.point.seq < volume->old->window_start.seq) {
 		tt_old_plan_sweep(origin);
 	}
 	tt_volume_unpin(origin->volume, tt_pins_find(&origin->volume->pins, &pin));
@@ -165,8 +167,8 @@ tt_old_version_time(const struct tt_old_volume *volume, const struct tt_old_vers
 	if (version->seq == volume->volume->created.seq) {
 		return volume->volume->created.time;
 	}
-	if (version->seq == old->history->window_start.seq) {
-		return old->history->window_start.time;
+	if (version->seq == old->window_start.seq) {
+		return old->window_start.time;
 	}
 	for (uint32_t left = old->epoch_count; left > 1; left -= left / 2) {
 		epoch += old->epochs[epoch + left / 2].seq <= version->seq ? left / 2 : 0;

@@ -1,44 +1,60 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "guard/guard.h"
+#include "ops/groups.h"
 
 #define LOOK_PERIOD (20 * TT_MSEC)
-#define GAUGE_PERIOD TT_SEC
+#define COUNT_PERIOD (250 * TT_MSEC)
 #define SNAPSHOTS_PER_VOLUME 4U
-#define SNAPSHOT_LIFE (UINT64_C(20) * 86400 * TT_SEC)
-/* How full the store is of data that cannot be given up, when it alerts and when it may again. */
-#define FILLING_PERCENT 80U
-#define REARMING_PERCENT 70U
+/* In the store. Past the first, only a volume that has none gets one, so that no volume takes
+ * another's. */
+#define PLENTY_OF_SNAPSHOTS 64U
+#define MAX_SNAPSHOTS (TT_MAX_ALERTS - 32U)
 /* Smaller steps are what NTP does. */
 #define ALARMING_STEP ((int64_t)TT_SEC)
 
-/* The newest snapshot that keeps anything from expiring. So the earliest is given up last. */
+/* The newest snapshot that keeps anything of a payer from expiring. So the earliest is given up
+ * last. */
 static const struct tt_alert *
-next_to_yield(const struct tt_guard *guard)
+next_to_yield(const struct tt_guard *guard, const struct tt_volume *owner,
+	      const struct tt_volume **payer)
 {
 	for (uint32_t i = guard->alerts.count; i-- > 0;) {
 		const struct tt_alert *alert = &guard->alerts.entries[i];
 
-		if (alert->has_snapshot && alert->clean.seq < guard->history->window_start.seq) {
-			return alert;
+		if (alert->kind != TT_ALERT_RANSOMWARE) {
+			continue;
+		}
+		TT_FOREACH_PAYER(*payer, guard->space, owner) {
+			if (alert->clean.seq < (*payer)->window_start.seq &&
+			    tt_alert_pin(alert, *payer) != NULL) {
+				return alert;
+			}
 		}
 	}
 	return NULL;
 }
 
 bool
-tt_alerter_can_yield(const struct tt_guard *guard)
+tt_alerter_can_yield(const struct tt_guard *guard, const struct tt_volume *owner)
 {
+	const struct tt_volume *payer;
+
 	return guard->space->protection.hold_count == 0 &&
 	       !tt_is_paused(&guard->history->store.pauses, TT_WORK_WAITING_FOR_YIELD) &&
-	       next_to_yield(guard) != NULL;
+	       next_to_yield(guard, owner, &payer) != NULL;
 }
 
-static bool
-must_yield(const struct tt_guard *guard)
+static const struct tt_alert *
+must_yield(const struct tt_guard *guard, const struct tt_volume *owner,
+	   const struct tt_volume **payer)
 {
-	return tt_alerter_can_yield(guard) && tt_capacity_is_desperate(guard->space) &&
-	       !tt_retention_can_reclaim(guard->space) && !tt_guard_keeps_any(guard->space);
+	bool must = tt_capacity_is_desperate(guard->space, owner) &&
+		    tt_alerter_can_yield(guard, owner) &&
+		    !tt_retention_can_reclaim(guard->space, owner) &&
+		    !tt_guard_keeps_any(guard->space, owner);
+
+	return must ? next_to_yield(guard, owner, payer) : NULL;
 }
 
 static uint32_t
@@ -56,7 +72,7 @@ count_snapshots(const struct tt_alerts *alerts, const struct spdk_uuid *volume, 
 
 /* Of too many in a volume, the earliest and the newest are the ones worth having. */
 static const struct tt_alert *
-next_to_free(const struct tt_guard *guard)
+next_to_retire(const struct tt_guard *guard)
 {
 	const struct tt_alerts *alerts = &guard->alerts;
 
@@ -64,23 +80,83 @@ next_to_free(const struct tt_guard *guard)
 		const struct tt_alert *alert = &alerts->entries[i];
 
 		if (alert->has_snapshot &&
-		    (guard->history->now >= alert->time + SNAPSHOT_LIFE ||
+		    (guard->history->now >= alert->time + TT_ALERT_SNAPSHOT_LIFE ||
 		     (count_snapshots(alerts, &alert->volume, i) == SNAPSHOTS_PER_VOLUME - 1 &&
 		      count_snapshots(alerts, &alert->volume, alerts->count) >
 			      SNAPSHOTS_PER_VOLUME))) {
 			return alert;
 		}
 	}
-	return must_yield(guard) ? next_to_yield(guard) : NULL;
+	return NULL;
+}
+
+/* If it yields for room, it goes in only one volume. */
+static const struct tt_alert *
+next_to_free(struct tt_guard *guard, const struct tt_volume **payer)
+{
+	const struct tt_alert *alert = NULL;
+	const struct tt_volume *volume;
+
+	if (guard->history->now >= guard->alerter.next_count) {
+		guard->alerter.next_count = guard->history->now + COUNT_PERIOD;
+		alert = next_to_retire(guard);
+	}
+	alert = alert != NULL ? alert : must_yield(guard, NULL, payer);
+	TAILQ_FOREACH(volume, &guard->history->volumes, link) {
+		alert = alert != NULL ? alert : must_yield(guard, volume, payer);
+	}
+	return alert;
+}
+
+static bool
+can_pin(const struct tt_volume *volume, uint64_t seq)
+{
+	return volume->pins.count < TT_MAX_PINS && seq >= volume->created.seq &&
+	       tt_volume_keeps(volume, seq);
+}
+
+static bool
+is_name_taken(const struct tt_history *history, uint32_t id)
+{
+	const struct tt_volume *volume;
+	char name[TT_NAME_SIZE];
+
+	tt_alert_snapshot_name(name, id);
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (tt_pins_snapshot(&volume->pins, name) != NULL) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+add_snapshots(const struct tt_guard *guard, const struct tt_volume *volume, struct tt_alert *alert,
+	      struct tt_roster *others)
+{
+	const struct tt_alerts *alerts = &guard->alerts;
+	struct tt_roster group = tt_roster_of(guard->history, volume->group_name);
+
+	if (count_snapshots(alerts, NULL, alerts->count) >=
+	    (count_snapshots(alerts, &volume->uuid, alerts->count) == 0 ? MAX_SNAPSHOTS :
+									  PLENTY_OF_SNAPSHOTS)) {
+		return;
+	}
+	alert->has_snapshot = can_pin(volume, alert->clean.seq);
+	for (uint32_t i = 0; i < group.count && alert->has_snapshot; i++) {
+		if (group.volumes[i] != volume && can_pin(group.volumes[i], alert->clean.seq)) {
+			others->volumes[others->count++] = group.volumes[i];
+		}
+	}
 }
 
 /* False if it must wait for the index. */
 static bool
-complete_alert(struct tt_guard *guard, const struct tt_volume *volume, struct tt_alert *alert)
+complete_alert(struct tt_guard *guard, const struct tt_volume *volume, struct tt_alert *alert,
+	       struct tt_roster *others)
 {
 	struct tt_history *history = guard->history;
 	const struct tt_alerts *alerts = &guard->alerts;
-	char name[TT_NAME_SIZE];
 	int status = 0;
 
 	alert->id = alerts->count == 0 ? 1 : alerts->entries[alerts->count - 1].id + 1;
@@ -88,14 +164,12 @@ complete_alert(struct tt_guard *guard, const struct tt_volume *volume, struct tt
 		alert->clean = (struct tt_point){0};
 		return true;
 	}
-	while (tt_pins_snapshot(&volume->pins, tt_alert_snapshot_name(name, alert->id)) != NULL) {
+	while (is_name_taken(history, alert->id)) {
 		alert->id++;
 	}
 	alert->clean.seq = spdk_min(spdk_max(alert->clean.seq, volume->created.seq), history->seq);
-	alert->clean.time = tt_point_guarded(history, alert->clean.seq, TT_MAX_TIME, &status).time;
-	alert->has_snapshot = alert->clean.seq >= history->window_start.seq &&
-			      volume->pins.count < TT_MAX_PINS &&
-			      count_snapshots(alerts, NULL, alerts->count) < TT_MAX_ALERTS / 2;
+	alert->clean.time = tt_point_guarded(volume, alert->clean.seq, TT_MAX_TIME, &status).time;
+	add_snapshots(guard, volume, alert, others);
 	return status != -EINPROGRESS;
 }
 
@@ -105,6 +179,7 @@ log_alert(void *arg)
 	struct tt_task *task = arg;
 	struct tt_guard *guard = SPDK_CONTAINEROF(task, struct tt_guard, alerter.task);
 	struct tt_alert *alert = &guard->alerter.alert;
+	struct tt_roster others = {0};
 
 	/* The volume that the task was submitted with may have been deleted since. */
 	task->volume = TAILQ_FIRST(&guard->history->volumes);
@@ -112,9 +187,10 @@ log_alert(void *arg)
 	    !tt_store_require_feature(&guard->history->store, TT_FEATURE_DAMAGE_ALERTS)) {
 		return -EINPROGRESS;
 	}
-	return complete_alert(guard, tt_alert_volume(guard->history, alert), alert) ?
-		       tt_alert_log(task, alert) :
-		       -EINPROGRESS;
+	if (!complete_alert(guard, tt_alert_volume(guard->history, alert), alert, &others)) {
+		return -EINPROGRESS;
+	}
+	return tt_alert_log(task, alert, others.volumes, others.count);
 }
 
 static const struct tt_task_type g_raise = {.steps = TT_STEPS(TT_STEP(log_alert))};
@@ -130,10 +206,10 @@ announce(const struct tt_history *history, const struct tt_alert *alert)
 		snprintf(advice, sizeof(advice),
 			 ". The clean point is seq:%" PRIu64 "%s. See timekits recover %s",
 			 alert->clean.seq,
-			 alert->clean.seq < history->window_start.seq && !alert->has_snapshot ?
+			 alert->clean.seq < volume->window_start.seq && !alert->has_snapshot ?
 				 ", which has left the window" :
 				 "",
-			 volume->name);
+			 volume->group_name[0] != '\0' ? volume->group_name : volume->name);
 	}
 	volume = volume != NULL ? volume : TAILQ_FIRST(&history->volumes);
 	tt_log(env, SPDK_LOG_ERROR, "alert %u (%s) on %s: %s%s", alert->id,
@@ -153,6 +229,7 @@ raised(struct tt_task *task)
 
 	announce(task->history, &alerter->alert);
 	alerter->is_raising = false;
+	alerter->next_count = 0;
 }
 
 static bool
@@ -164,7 +241,7 @@ find_ransomware(struct tt_guard *guard, struct tt_alert *alert)
 	TAILQ_FOREACH(volume, &guard->history->volumes, link) {
 		if (!volume->deleted &&
 		    tt_detector_poll(guard->detectors[volume->id], guard->history->now, &finding) &&
-		    guard->space->policy.values[TT_DETECT]) {
+		    guard->detects[volume->id]) {
 			alert->kind = TT_ALERT_RANSOMWARE;
 			alert->volume = volume->uuid;
 			alert->clean = finding.clean;
@@ -173,45 +250,6 @@ find_ransomware(struct tt_guard *guard, struct tt_alert *alert)
 		}
 	}
 	return false;
-}
-
-static bool
-has_unacknowledged(const struct tt_alerts *alerts, enum tt_alert_kind kind)
-{
-	for (uint32_t i = 0; i < alerts->count; i++) {
-		if (alerts->entries[i].kind == kind && !alerts->entries[i].acknowledged) {
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool
-find_filling(struct tt_guard *guard, struct tt_alert *alert)
-{
-	struct tt_alerter *alerter = &guard->alerter;
-	bool is_first_look = alerter->next_gauge == 0, was_told;
-	uint32_t fullness;
-
-	if (guard->history->now < alerter->next_gauge &&
-	    !(guard->space->capacity.full && !alerter->told_of_filling)) {
-		return false;
-	}
-	alerter->next_gauge = guard->history->now + GAUGE_PERIOD;
-	fullness = tt_capacity_fullness(guard->space);
-	was_told = alerter->told_of_filling ||
-		   (is_first_look && has_unacknowledged(&guard->alerts, TT_ALERT_FILLING));
-	alerter->told_of_filling = guard->space->capacity.full ||
-				   fullness >= (was_told ? REARMING_PERCENT : FILLING_PERCENT);
-	if (was_told || !alerter->told_of_filling) {
-		return false;
-	}
-	alert->kind = TT_ALERT_FILLING;
-	snprintf(
-		alert->reason, sizeof(alert->reason),
-		"what cannot be given up takes %u%% of the space. At 100%% writes fail. Grow the base, or lower min_retention_sec",
-		fullness);
-	return true;
 }
 
 static bool
@@ -239,7 +277,7 @@ raise_alert(struct tt_guard *guard)
 				   .wall = tt_clock_wall(&history->clock, history->now)};
 	alerter->is_raising = find_ransomware(guard, alert) ||
 			      tt_damage_watch_next_alert(guard, alert) ||
-			      find_filling(guard, alert) ||
+			      tt_filling_watch_next_alert(guard, alert) ||
 			      find_clock_step(&guard->space->records->timekeeper, alert);
 	if (alerter->is_raising) {
 		alerter->task =
@@ -256,6 +294,7 @@ freed(struct tt_commit *commit, int status)
 	struct tt_store *store = &guard->history->store;
 
 	guard->alerter.is_freeing = false;
+	guard->alerter.next_count = 0;
 	guard->space->retention.next_look = 0;
 	tt_resume(&store->pauses, TT_PAUSE_EXPIRY_IN_FLIGHT);
 	if (status == 0) {
@@ -270,8 +309,9 @@ free_snapshot(struct tt_guard *guard)
 {
 	struct tt_pauses *pauses = &guard->history->store.pauses;
 	struct tt_alerter *alerter = &guard->alerter;
+	const struct tt_volume *volume = NULL;
 	const struct tt_alert *alert =
-		tt_is_paused(pauses, TT_WORK_YIELDING) ? NULL : next_to_free(guard);
+		tt_is_paused(pauses, TT_WORK_YIELDING) ? NULL : next_to_free(guard, &volume);
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
@@ -280,7 +320,7 @@ free_snapshot(struct tt_guard *guard)
 	}
 	alerter->freed_id = alert->id;
 	alerter->commit = (struct tt_commit){.type = TT_RECORD_FREE_ALERT, .done = freed};
-	tt_alert_encode_freeing(&out, alert->id, false);
+	tt_alert_encode_freeing(&out, alert->id, false, volume);
 	tt_commit_set_body(&alerter->commit, body, &out);
 	alerter->is_freeing = tt_record_try_append(guard->history, &alerter->commit);
 	if (alerter->is_freeing) {

@@ -24,12 +24,12 @@ struct tt_alerter {
 	bool is_freeing;
 
 	uint64_t next_look;
-	uint64_t next_gauge;
-	bool told_of_filling;
+	/* When the snapshots' ages and number are next checked. */
+	uint64_t next_count;
 };
 
 bool tt_alerter_poll(struct tt_guard *guard);
-/* Whether an alert's snapshot could be given up for room. */
-bool tt_alerter_can_yield(const struct tt_guard *guard);
+/* Whether an alert's snapshot could be given up for an owner's room. */
+bool tt_alerter_can_yield(const struct tt_guard *guard, const struct tt_volume *owner);
 
 #endif

@@ -3,10 +3,9 @@
 #include "guard/guard.h"
 
 const char *const g_tt_alert_kinds[TT_ALERT_KINDS] = {
-	[TT_ALERT_RANSOMWARE] = "ransomware",
-	[TT_ALERT_FILLING] = "store_filling",
-	[TT_ALERT_CLOCK_STEP] = "clock_step",
-	[TT_ALERT_DAMAGE] = "damage",
+	[TT_ALERT_RANSOMWARE] = "ransomware", [TT_ALERT_FILLING] = "store_filling",
+	[TT_ALERT_CLOCK_STEP] = "clock_step", [TT_ALERT_DAMAGE] = "damage",
+	[TT_ALERT_QUOTA] = "quota_filling",
 };
 
 const char *
@@ -22,12 +21,25 @@ tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert)
 	struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		if (tt_alert_has_volume(alert) && !volume->deleted &&
+		if (alert->kind != TT_ALERT_CLOCK_STEP && !volume->deleted &&
 		    spdk_uuid_compare(&volume->uuid, &alert->volume) == 0) {
 			return volume;
 		}
 	}
 	return NULL;
+}
+
+const struct tt_pin *
+tt_alert_pin(const struct tt_alert *alert, const struct tt_volume *volume)
+{
+	struct tt_pin pin = {.point = alert->clean, .kind = TT_PIN_SNAPSHOT};
+
+	if (alert->kind != TT_ALERT_RANSOMWARE ||
+	    !tt_pins_any(&volume->pins, pin.point.seq, pin.point.seq + 1)) {
+		return NULL;
+	}
+	tt_alert_snapshot_name(pin.name, alert->id);
+	return tt_pins_find(&volume->pins, &pin);
 }
 
 void
@@ -122,6 +134,15 @@ apply_alert(struct tt_guard *guard, struct tt_decoder *in)
 		}
 		tt_volume_pin(volume, &pin);
 	}
+	/* These do not depend on the alert staying in the list. */
+	pin.expires = alert.time + TT_ALERT_SNAPSHOT_LIFE;
+	while (tt_decoder_left(in) > 0) {
+		volume = tt_decode_volume(guard->history, in);
+		if (volume == NULL || volume->deleted || volume->pins.count == TT_MAX_PINS) {
+			return false;
+		}
+		tt_volume_pin(volume, &pin);
+	}
 	if (guard->alerts.count == TT_MAX_ALERTS) {
 		make_room(&guard->alerts);
 	}
@@ -144,23 +165,24 @@ static bool
 apply_freeing(struct tt_guard *guard, struct tt_decoder *in)
 {
 	struct tt_alert *alert = find(&guard->alerts, tt_get(in, 4));
-	struct tt_volume *volume = alert != NULL && alert->has_snapshot ?
-					   tt_alert_volume(guard->history, alert) :
-					   NULL;
-	char name[TT_NAME_SIZE];
-	const struct tt_pin *pin =
-		volume != NULL ?
-			tt_pins_snapshot(&volume->pins, tt_alert_snapshot_name(name, alert->id)) :
-			NULL;
+	bool acknowledges = tt_get(in, 1), is_for_one = tt_decoder_left(in) > 0;
+	const struct tt_volume *one = is_for_one ? tt_decode_volume(guard->history, in) : NULL;
+	struct tt_volume *volume;
 
-	if (pin != NULL) {
-		tt_volume_unpin(volume, pin);
+	if (alert == NULL || (is_for_one && one == NULL)) {
+		return false;
 	}
-	if (alert != NULL) {
-		alert->has_snapshot = false;
-		alert->acknowledged |= tt_get(in, 1) != 0;
+	TAILQ_FOREACH(volume, &guard->history->volumes, link) {
+		const struct tt_pin *pin =
+			!is_for_one || volume == one ? tt_alert_pin(alert, volume) : NULL;
+
+		if (pin != NULL) {
+			tt_volume_unpin(volume, pin);
+		}
 	}
-	return alert != NULL;
+	alert->has_snapshot &= is_for_one && one != tt_alert_volume(guard->history, alert);
+	alert->acknowledged |= acknowledges;
+	return true;
 }
 
 bool
@@ -182,20 +204,41 @@ tt_alerts_save(const struct tt_alerts *alerts, struct tt_encoder *out)
 }
 
 int
-tt_alert_log(struct tt_task *task, const struct tt_alert *alert)
+tt_alert_log(struct tt_task *task, const struct tt_alert *alert, struct tt_volume *const *others,
+	     uint32_t count)
 {
-	uint8_t body[TT_ALERT_RECORD_BYTES];
+	uint8_t body[TT_ALERT_RECORD_BYTES + 2 * TT_MAX_GROUP_VOLUMES];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
 	encode(&out, alert);
+	for (uint32_t i = 0; i < count; i++) {
+		tt_put(&out, others[i]->id, 2);
+	}
 	return tt_task_log(task, TT_RECORD_ALERT, body, &out);
 }
 
 void
-tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges)
+tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges,
+			const struct tt_volume *volume)
 {
 	tt_put(out, id, 4);
 	tt_put(out, acknowledges, 1);
+	if (volume != NULL) {
+		tt_put(out, volume->id, 2);
+	}
+}
+
+static bool
+has_any_snapshot(const struct tt_history *history, const struct tt_alert *alert)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (tt_alert_pin(alert, volume) != NULL) {
+			return true;
+		}
+	}
+	return false;
 }
 
 static int
@@ -214,11 +257,11 @@ acknowledge(void *arg)
 			"id %u is not an alert of the store of %s. tt_get_alerts lists those that are",
 			id, task->volume->name);
 	}
-	if (alert->has_snapshot &&
+	if (has_any_snapshot(task->history, alert) &&
 	    tt_protection_check(guard->space, "free an alert's snapshot", &task->error) != 0) {
 		return task->error.code;
 	}
-	tt_alert_encode_freeing(&out, id, true);
+	tt_alert_encode_freeing(&out, id, true, NULL);
 	return tt_task_log(task, TT_RECORD_FREE_ALERT, body, &out);
 }
 
@@ -235,10 +278,21 @@ copy_alerts(struct tt_task *task)
 
 	for (const struct tt_alert *alert = all->entries; alert < all->entries + all->count;
 	     alert++) {
-		if (tt_alert_concerns(alert, &task->volume->uuid)) {
-			request->clean_walls[request->alerts.count] =
-				tt_moment_of(task->history, alert->clean).wall;
-			request->alerts.entries[request->alerts.count++] = *alert;
+		const struct tt_volume *own = tt_alert_volume(task->history, alert);
+		uint32_t index = request->alerts.count;
+
+		if (!request->wants_all && !tt_alert_concerns(alert, own, task->volume)) {
+			continue;
+		}
+		request->alerts.entries[request->alerts.count++] = *alert;
+		request->clean_walls[index] = tt_moment_of(task->history, alert->clean).wall;
+		if (!request->wants_all && own != task->volume) {
+			request->alerts.entries[index].has_snapshot =
+				tt_alert_pin(alert, task->volume) != NULL;
+		}
+		if (own != NULL) {
+			memcpy(request->volume_names[index], own->name, TT_NAME_SIZE);
+			memcpy(request->group_names[index], own->group_name, TT_NAME_SIZE);
 		}
 	}
 	return 0;

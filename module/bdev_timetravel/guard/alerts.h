@@ -6,13 +6,15 @@
 #define TT_GUARD_ALERTS_H
 
 #include "guard/evidence.h"
+#include "index/volume.h"
 #include "ops/task.h"
 
 #include "spdk/uuid.h"
 
 struct tt_guard;
 
-#define TT_MAX_ALERTS 128U
+#define TT_MAX_ALERTS 256U
+#define TT_ALERT_SNAPSHOT_LIFE (UINT64_C(20) * 86400 * TT_SEC)
 #define TT_ALERT_RECORD_BYTES (TT_RECORD_HEADER_SIZE + 54 + TT_REASON_SIZE)
 
 /* These numbers are on the base. */
@@ -21,6 +23,7 @@ enum tt_alert_kind {
 	TT_ALERT_FILLING,
 	TT_ALERT_CLOCK_STEP,
 	TT_ALERT_DAMAGE,
+	TT_ALERT_QUOTA,
 	TT_ALERT_KINDS,
 };
 
@@ -32,9 +35,10 @@ struct tt_alert {
 	uint64_t time;
 	int64_t wall;
 	bool acknowledged;
-	/* For ransomware and damage. An id may be reused, so a volume is known by its UUID. */
+	/* For all but a clock step. An id may be reused, so a volume is known by its UUID. */
 	struct spdk_uuid volume;
 	struct tt_point clean;
+	/* In that volume. The rest of its group got snapshots of the same name and point. */
 	bool has_snapshot;
 	char reason[TT_REASON_SIZE];
 };
@@ -50,26 +54,36 @@ const char *tt_alert_snapshot_name(char name[TT_NAME_SIZE], uint32_t id);
 static inline bool
 tt_alert_has_volume(const struct tt_alert *alert)
 {
-	return alert->kind == TT_ALERT_RANSOMWARE || alert->kind == TT_ALERT_DAMAGE;
+	return alert->kind == TT_ALERT_RANSOMWARE || alert->kind == TT_ALERT_DAMAGE ||
+	       alert->kind == TT_ALERT_QUOTA;
 }
 
+/* Whether an alert of this volume, which may be NULL, is the other's too. */
 static inline bool
-tt_alert_concerns(const struct tt_alert *alert, const struct spdk_uuid *volume)
+tt_alert_concerns(const struct tt_alert *alert, const struct tt_volume *own,
+		  const struct tt_volume *other)
 {
-	return !tt_alert_has_volume(alert) || spdk_uuid_compare(&alert->volume, volume) == 0;
+	return !tt_alert_has_volume(alert) || own == other ||
+	       (own != NULL && own->group_name[0] != '\0' &&
+		strcmp(own->group_name, other->group_name) == 0);
 }
 
-/* NULL if it is gone, or the alert is about the whole store. */
+/* The alert's snapshot in this volume, or NULL. */
+const struct tt_pin *tt_alert_pin(const struct tt_alert *alert, const struct tt_volume *volume);
+
+/* The one that was attacked or damaged, or that fills the room. NULL if it is gone. */
 struct tt_volume *tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert);
 
 /* The volume's snapshot of this name has been deleted; or with NULL, all of them. */
 void tt_alerts_forget_snapshot(struct tt_alerts *alerts, const struct tt_volume *volume,
 			       const char *name);
 
-/* Ends a task with the alert's record. */
-int tt_alert_log(struct tt_task *task, const struct tt_alert *alert);
-/* The body of the record that drops an alert's snapshot, if it has one. */
-void tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges);
+/* Ends a task with the alert's record. The other volumes get its snapshot too. */
+int tt_alert_log(struct tt_task *task, const struct tt_alert *alert,
+		 struct tt_volume *const *others, uint32_t count);
+/* The body of the record that drops an alert's snapshot: in one volume, or with NULL in all. */
+void tt_alert_encode_freeing(struct tt_encoder *out, uint32_t id, bool acknowledges,
+			     const struct tt_volume *volume);
 
 struct tt_alert_ack {
 	struct tt_task task;
@@ -80,11 +94,15 @@ extern const struct tt_task_type g_tt_alert_ack;
 
 struct tt_get_alerts {
 	struct tt_task task;
-	/*
-	 * The result: those that concern the task's volume, and the wall time of each clean point.
-	 */
+	/* Otherwise only those that concern the task's volume. */
+	bool wants_all;
+	/* The result. An alert has a snapshot there if the task's volume has it, or with wants_all
+	 * its own does. */
 	struct tt_alerts alerts;
 	int64_t clean_walls[TT_MAX_ALERTS];
+	/* Empty if there is none. */
+	char volume_names[TT_MAX_ALERTS][TT_NAME_SIZE];
+	char group_names[TT_MAX_ALERTS][TT_NAME_SIZE];
 };
 
 extern const struct tt_task_type g_tt_get_alerts;

@@ -53,16 +53,25 @@ saved_bytes(const void *state)
 }
 
 static void
-add_offer(const void *state, struct tt_offer *offer)
+add_offer(const void *state, const struct tt_volume *owner, struct tt_offer *offer)
 {
-	offer->can_give_up |= tt_alerter_can_yield(state);
+	offer->can_give_up |= tt_alerter_can_yield(state, owner);
 }
 
 /* It cannot wait for the index, so the point may be too early, which is the safe side. */
 static struct tt_point
-point_at(void *history, uint64_t time)
+point_at(void *volume, uint64_t time)
 {
-	return tt_point_guarded(history, TT_MAX_SEQ, time, NULL);
+	return tt_point_guarded(volume, TT_MAX_SEQ, time, NULL);
+}
+
+static void
+follow_policy(struct tt_guard *guard, const struct tt_volume *volume)
+{
+	if (volume->id != TT_LEGACY_VOLUME) {
+		__atomic_store_n(&guard->detects[volume->id],
+				 tt_setting_of(guard->space, volume, TT_DETECT), __ATOMIC_RELAXED);
+	}
 }
 
 static void
@@ -70,11 +79,14 @@ on_event(void *state, const struct tt_event *event)
 {
 	struct tt_guard *guard = state;
 	struct tt_history *history = guard->history;
+	const struct tt_volume *volume;
 	uint32_t id = event->volume != NULL ? event->volume->id : 0;
 
 	switch (event->kind) {
 	case TT_EVENT_VOLUME_ADDED:
-		guard->detectors[id] = tt_detector_create(point_at, history);
+		guard->detectors[id] = tt_detector_create(point_at, event->volume);
+		guard->filling_watch.told_of_quota[id] = false;
+		follow_policy(guard, event->volume);
 		guard->samplers[id] = (struct tt_sampler){.state = history->store.env->salt + id};
 		break;
 	case TT_EVENT_VOLUME_REMOVED:
@@ -89,8 +101,9 @@ on_event(void *state, const struct tt_event *event)
 		}
 		break;
 	case TT_EVENT_POLICY_CHANGED:
-		__atomic_store_n(&guard->detects, guard->space->policy.values[TT_DETECT],
-				 __ATOMIC_RELAXED);
+		TAILQ_FOREACH(volume, &history->volumes, link) {
+			follow_policy(guard, volume);
+		}
 		break;
 	default:
 		break;
@@ -102,7 +115,7 @@ on_read(void *state, const struct tt_volume *volume, uint64_t offset, uint64_t l
 {
 	const struct tt_guard *guard = state;
 
-	if (__atomic_load_n(&guard->detects, __ATOMIC_RELAXED)) {
+	if (__atomic_load_n(&guard->detects[volume->id], __ATOMIC_RELAXED)) {
 		tt_detector_note_read(
 			guard->detectors[volume->id], offset, length,
 			__atomic_load_n(&guard->history->coarse_now, __ATOMIC_RELAXED));
@@ -119,7 +132,7 @@ on_change(void *state, const struct tt_guest_change *change)
 	struct tt_point before = {change->seq - 1, history->time};
 	struct iovec bytes = {change->bytes, change->length};
 
-	if (!guard->detects) {
+	if (!guard->detects[change->volume->id]) {
 		return;
 	}
 	if (change->is_trim) {

@@ -12,6 +12,7 @@
 #include "guard/alerter.h"
 #include "guard/damage_watch.h"
 #include "guard/detector.h"
+#include "guard/filling_watch.h"
 #include "ops/plugin.h"
 
 struct tt_guard {
@@ -19,9 +20,8 @@ struct tt_guard {
 	struct tt_space *space;
 	struct tt_tasks *tasks;
 
-	/* A copy of the setting, for any thread. */
-	bool detects;
-	/* By volume id. */
+	/* By volume id. The first is a copy of the setting, for any thread. */
+	bool detects[TT_MAX_VOLUMES];
 	struct tt_detector *detectors[TT_MAX_VOLUMES];
 	struct tt_sampler samplers[TT_MAX_VOLUMES];
 
@@ -29,6 +29,7 @@ struct tt_guard {
 	struct tt_alerts alerts;
 	struct tt_alerter alerter;
 	struct tt_damage_watch damage_watch;
+	struct tt_filling_watch filling_watch;
 };
 
 extern const struct tt_plugin g_tt_guard_plugin;

@@ -54,8 +54,7 @@ changed_from(const struct tt_volume *volume, uint64_t time, int *status)
 				   .seq :
 			   0;
 
-	return tt_volume_changed_pages(volume, spdk_max(before, volume->history->window_start.seq),
-				       status);
+	return tt_volume_changed_pages(volume, spdk_max(before, volume->window_start.seq), status);
 }
 
 static int
@@ -79,10 +78,10 @@ list(void *arg)
 		}
 		timeline->steps[timeline->count] = (struct tt_timeline_step){
 			.wall = tt_clock_wall(&history->clock, from),
-			.has_seq = from > history->window_start.time ||
-				   history->window_start.seq <= volume->created.seq,
+			.has_seq = from > volume->window_start.time ||
+				   volume->window_start.seq <= volume->created.seq,
 			.seq = spdk_max(
-				tt_point_of_time(history, tt_sub_or_zero(from, 1), &status).seq,
+				tt_point_of_time(volume, tt_sub_or_zero(from, 1), &status).seq,
 				volume->created.seq),
 			.changed = tt_sub_or_zero(changed_from(volume, from, &status),
 						  changed_from(volume, to, &status))

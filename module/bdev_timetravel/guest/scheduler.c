@@ -155,8 +155,9 @@ is_too_large_to_roll_back(const struct tt_volume *volume)
 static enum tt_guest_status
 check_access(const struct tt_guest_scheduler *scheduler, const struct tt_guest_request *request)
 {
-	return tt_guest_check_access(request->entry[0],
-				     scheduler->tasks->space->policy.values[TT_GUEST_ACCESS]);
+	return tt_guest_check_access(
+		request->entry[0],
+		tt_setting_of(scheduler->tasks->space, request->volume, TT_GUEST_ACCESS));
 }
 
 static enum tt_guest_status

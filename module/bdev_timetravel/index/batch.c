@@ -109,6 +109,8 @@ tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
 	tt_recent_append(&batch->recent, row);
 	batch->last_seq = row->seq;
 	batch->unsealed++;
+	batch->with_data += tt_form_has_data(tt_row_form(row));
+	volume->data_versions += tt_form_has_data(tt_row_form(row));
 	volume->wants_seal |= tt_row_form(row) == TT_ALIAS;
 	batch->first_versions += before == TT_LIVE_UNWRITTEN;
 	batch->displaced += before < TT_LIVE_ZEROS;

@@ -33,6 +33,8 @@ struct tt_batch {
 	uint32_t listed_to;
 	/* How many versions are left to seal. For a bulk change, at most. */
 	uint64_t unsealed;
+	/* Of recent changes, those that are not zeros. */
+	uint64_t with_data;
 
 	/*
 	 * For statistics: how many of those are a page's first, and how many take a content out of

@@ -146,24 +146,17 @@ tt_cursor_next_change(struct tt_cursor *cursor, struct tt_change *change)
 }
 
 uint64_t
-tt_first_change_time(const struct tt_history *history, struct tt_point after)
+tt_first_change_time(const struct tt_volume *volume)
 {
-	const struct tt_volume *volume;
-	uint64_t first = TT_MAX_TIME;
+	struct tt_point oldest = tt_point_oldest(volume);
+	struct tt_cursor cursor = {volume, .seq = oldest.seq + 1};
+	struct tt_change change;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		struct tt_cursor cursor = {volume,
-					   .seq = spdk_max(after.seq, volume->created.seq) + 1};
-		struct tt_change change;
-
-		if (volume->last_change.seq > after.seq && !volume->deleted) {
-			first = spdk_min(first, tt_cursor_next_change(&cursor, &change) == 0 &&
-								change.count > 0 ?
-							change.time :
-							after.time);
-		}
+	if (volume->last_change.seq <= oldest.seq || volume->deleted) {
+		return TT_MAX_TIME;
 	}
-	return first;
+	return tt_cursor_next_change(&cursor, &change) == 0 && change.count > 0 ? change.time :
+										  oldest.time;
 }
 
 static bool
@@ -316,28 +309,18 @@ tt_volume_changed_pages(const struct tt_volume *volume, uint64_t since, int *sta
 }
 
 uint64_t
-tt_changed_pages(const struct tt_history *history, uint64_t since)
+tt_seq_after_pages(const struct tt_volume *volume, uint64_t since, uint64_t pages, uint64_t limit)
 {
-	const struct tt_volume *volume;
-	uint64_t pages = 0;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		pages += tt_volume_changed_pages(volume, since, NULL);
-	}
-	return pages;
-}
-
-uint64_t
-tt_seq_after_pages(struct tt_history *history, uint64_t since, uint64_t pages, uint64_t limit)
-{
-	uint64_t all = tt_changed_pages(history, since), latest = limit;
+	struct tt_history *history = volume->history;
+	uint64_t all = tt_volume_changed_pages(volume, since, NULL), latest = limit;
 	const struct tt_clock_period *lost;
 
 	/* The seqs that it tries are of no lasting interest, so they are not worth a read. */
 	history->cache.only_peeks = true;
 	while (since + 1 < limit) {
 		uint64_t middle = since + (limit - since) / 2,
-			 changed = tt_sub_or_zero(all, tt_changed_pages(history, middle));
+			 changed =
+				 tt_sub_or_zero(all, tt_volume_changed_pages(volume, middle, NULL));
 
 		*(changed < pages ? &since : &limit) = middle;
 		if (changed >= pages && changed - pages <= pages / 8) {

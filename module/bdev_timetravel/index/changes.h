@@ -22,16 +22,14 @@ int tt_cursor_next_change(struct tt_cursor *cursor, struct tt_change *change);
 /* The volume's last that is no later than the limit's seq and time. Zeroed if there is none. */
 struct tt_point tt_last_change(const struct tt_volume *volume, struct tt_point limit, int *status);
 
-/* The time of the store's first change after this point, or too early a one; TT_MAX_TIME if there
- * is none. */
-uint64_t tt_first_change_time(const struct tt_history *history, struct tt_point after);
+/* The time of its first change in the window, or too early a one; TT_MAX_TIME if there is none. */
+uint64_t tt_first_change_time(const struct tt_volume *volume);
 
-/* How many pages the changes after this seq have had: the volume's, and those of all. */
+/* How many pages the changes after this seq have had. */
 uint64_t tt_volume_changed_pages(const struct tt_volume *volume, uint64_t since, int *status);
-uint64_t tt_changed_pages(const struct tt_history *history, uint64_t since);
 
 /* About the seq by which so many pages have changed since another, but no later than the limit. */
-uint64_t tt_seq_after_pages(struct tt_history *history, uint64_t since, uint64_t pages,
+uint64_t tt_seq_after_pages(const struct tt_volume *volume, uint64_t since, uint64_t pages,
 			    uint64_t limit);
 
 #endif

@@ -156,8 +156,7 @@ static int
 search_layers(struct search *search)
 {
 	const struct tt_volume *volume = search->cursor->volume;
-	bool has_no_gaps =
-		search->cursor->seq >= volume->history->window_start.seq && !volume->deleted;
+	bool has_no_gaps = search->cursor->seq >= volume->window_start.seq && !volume->deleted;
 	uint32_t first = 0, end = volume->layer_count;
 	int failure = 0;
 
@@ -291,13 +290,13 @@ struct tt_known
 tt_known_at(const struct tt_volume *volume, uint64_t seq)
 {
 	uint32_t pin = tt_pins_seek(&volume->pins, seq);
-	uint64_t until = spdk_max(volume->history->window_start.seq, seq);
+	uint64_t until = spdk_max(volume->window_start.seq, seq);
 
 	/* What lasted until a pin was kept for it, with nothing dropped in between. */
 	return (struct tt_known){pin < volume->pins.count ?
 					 spdk_min(until, volume->pins.entries[pin].point.seq) :
 					 until,
-				 volume->history->guard_start.seq};
+				 volume->guard_start.seq};
 }
 
 /* Whether the search has found the truth. */
@@ -363,7 +362,7 @@ describe_version(struct search *search, struct tt_version *version)
 		version->time = row->time;
 		version->op = tt_row_op(row);
 		version->is_guarded = (row->flags & TT_ROW_GUARD) &&
-				      row->end > search->cursor->volume->history->guard_start.seq;
+				      row->end > search->cursor->volume->guard_start.seq;
 	}
 	return rc;
 }

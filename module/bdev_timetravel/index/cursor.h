@@ -87,6 +87,13 @@ int tt_cursor_skip(struct tt_cursor *cursor);
 
 /* Whether they are known to be the same, without reading them. */
 bool tt_content_equals(const struct tt_content *a, const struct tt_content *b);
+/* Whether a new version of the volume that shares it takes no more of the volume's space. */
+static inline bool
+tt_content_is_own(const struct tt_content *content, const struct tt_volume *volume)
+{
+	return content->form == TT_RAW && content->volume == volume;
+}
+
 /* What to read for one that has data. */
 int tt_content_recipe(const struct tt_content *content, struct tt_recipe *recipe);
 /* Gives a new version the content, or an alias of it. The caller takes the hold or the loan. */

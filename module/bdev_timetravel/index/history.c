@@ -10,6 +10,7 @@ tt_history_init(struct tt_history *history, uint32_t page_size,
 	history->page_shift = spdk_u32log2(page_size);
 	history->announce = announce;
 	history->next_seq = 1;
+	history->next_snapshot_expiry = UINT64_MAX;
 	TAILQ_INIT(&history->volumes);
 	TAILQ_INIT(&history->removed_volumes);
 	TAILQ_INIT(&history->removed_batches);

@@ -57,8 +57,7 @@ struct tt_history {
 	uint32_t page_size;
 	uint32_t page_shift;
 	void (*announce)(struct tt_history *history, const struct tt_event *event);
-	/* For any thread: whether the guard is on, and a copy of `now` that seldom changes. */
-	bool tracks_reads;
+	/* For any thread: a copy of `now` that seldom changes. */
 	uint64_t coarse_now;
 
 	struct tt_clock clock;
@@ -68,9 +67,8 @@ struct tt_history {
 	/* The store time of this poll, and the seq for the next change. */
 	uint64_t now;
 	uint64_t next_seq;
-	struct tt_point window_start;
-	/* The guard keeps what was overwritten after this point. It is never past window_start. */
-	struct tt_point guard_start;
+	/* No snapshot expires before this store time. */
+	uint64_t next_snapshot_expiry;
 
 	TAILQ_HEAD(, tt_volume) volumes;
 	struct tt_volume *volume_by_id[TT_VOLUME_IDS];

@@ -21,6 +21,8 @@ enum tt_pin_kind {
 struct tt_pin {
 	struct tt_point point;
 	enum tt_pin_kind kind;
+	/* The store time at which a snapshot goes by itself, or 0. */
+	uint64_t expires;
 	/* Empty unless it is a snapshot. */
 	char name[TT_NAME_SIZE];
 };

@@ -11,51 +11,65 @@ is_within(struct tt_point point, struct tt_point limit)
 	return point.seq <= limit.seq && point.time <= limit.time;
 }
 
-/* The last change in any volume that is at or before both the seq and the time. */
+struct tt_point
+tt_point_own(const struct tt_volume *volume, struct tt_point limit, int *status)
+{
+	struct tt_point found = tt_last_change(volume, limit, status);
+
+	for (uint32_t i = volume->size_count; i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
+		if (is_within(volume->sizes[i].point, limit)) {
+			found = volume->sizes[i].point;
+		}
+	}
+	return found;
+}
+
+/*
+ * The last change in any volume that is within the limit, or else `last`. Other volumes may have
+ * forgotten theirs, which only gives an earlier seq for the same state.
+ */
 static struct tt_point
-last_change(const struct tt_history *history, uint64_t seq, uint64_t time, bool guarded,
+last_change(const struct tt_history *history, struct tt_point limit, struct tt_point last,
 	    int *status)
 {
-	struct tt_point last = guarded ? history->guard_start : history->window_start,
-			limit = {seq, time};
 	const struct tt_volume *volume;
 
 	TAILQ_FOREACH(volume, &history->volumes, link) {
-		struct tt_point found = volume->last_change.seq > last.seq ?
-						tt_last_change(volume, limit, status) :
-						(struct tt_point){0};
+		if (spdk_max(volume->last_change.seq,
+			     volume->sizes[volume->size_count - 1].point.seq) > last.seq) {
+			struct tt_point found = tt_point_own(volume, limit, status);
 
-		for (uint32_t i = volume->size_count;
-		     i-- > 0 && volume->sizes[i].point.seq > found.seq;) {
-			if (is_within(volume->sizes[i].point, limit)) {
-				found = volume->sizes[i].point;
-			}
-		}
-		if (found.seq > last.seq) {
-			last = found;
+			last = found.seq > last.seq ? found : last;
 		}
 	}
 	return last;
 }
 
 struct tt_point
-tt_point_of_seq(const struct tt_history *history, uint64_t seq, int *status)
+tt_point_of_seq(const struct tt_volume *volume, uint64_t seq, int *status)
 {
+	struct tt_point limit = {seq, TT_MAX_TIME};
+
 	return (struct tt_point){
-		.seq = seq, .time = last_change(history, seq, TT_MAX_TIME, false, status).time};
+		seq, last_change(volume->history, limit, volume->window_start, status).time};
 }
 
 struct tt_point
-tt_point_of_time(const struct tt_history *history, uint64_t time, int *status)
+tt_point_of_time(const struct tt_volume *volume, uint64_t time, int *status)
 {
-	return last_change(history, TT_MAX_SEQ, time, false, status);
+	return last_change(volume->history, (struct tt_point){TT_MAX_SEQ, time},
+			   volume->window_start, status);
 }
 
 struct tt_point
-tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time, int *status)
+tt_point_guarded(const struct tt_volume *volume, uint64_t seq, uint64_t time, int *status)
 {
-	return last_change(history, seq, time,
-			   !is_within(history->window_start, (struct tt_point){seq, time}), status);
+	struct tt_point limit = {seq, time};
+
+	return last_change(volume->history, limit,
+			   is_within(volume->window_start, limit) ? volume->window_start :
+								    volume->guard_start,
+			   status);
 }
 
 struct tt_moment
@@ -67,10 +81,8 @@ tt_moment_of(const struct tt_history *history, struct tt_point point)
 struct tt_point
 tt_point_oldest(const struct tt_volume *volume)
 {
-	const struct tt_history *history = volume->history;
-
-	return history->window_start.seq > volume->created.seq ? history->window_start :
-								 volume->created;
+	return volume->window_start.seq > volume->created.seq ? volume->window_start :
+								volume->created;
 }
 
 static const char *
@@ -87,12 +99,14 @@ too_old(const struct tt_volume *volume, const struct tt_when *when, struct tt_er
 
 	return tt_fail(error, -ERANGE,
 		       "%s %s. The oldest point of %s is seq:%" PRIu64
-		       " (%s); give that or a later "
-		       "one",
+		       " (%s); give that or a later one%s",
 		       when->label,
 		       oldest.seq == volume->created.seq ? "is before the volume was created" :
 							   "has expired: it is before the window",
-		       volume->name, oldest.seq, time_text(text, volume->history, oldest));
+		       volume->name, oldest.seq, time_text(text, volume->history, oldest),
+		       tt_pins_any(&volume->pins, 0, oldest.seq) ?
+			       ", or one of the earlier snapshots that tt_snapshot_list gives" :
+			       "");
 }
 
 static int
@@ -135,7 +149,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 			       "seq:%" PRIu64,
 			       when->label, lost->lost_after, lost->lost_before);
 	}
-	*point = (struct tt_point){seq, tt_point_guarded(history, seq, TT_MAX_TIME, &status).time};
+	*point = (struct tt_point){seq, tt_point_guarded(volume, seq, TT_MAX_TIME, &status).time};
 	/* Damage can make the time too early, but the point is the right one. */
 	return status == -EINPROGRESS ? status : 0;
 }
@@ -147,7 +161,7 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 	const struct tt_history *history = volume->history;
 	uint64_t first = 0, last = 0;
 	uint64_t oldest = reach & TT_OR_GUARDED ?
-				  spdk_max(history->guard_start.time, volume->created.time) :
+				  spdk_max(volume->guard_start.time, volume->created.time) :
 				  tt_point_oldest(volume).time;
 	struct tt_point earlier;
 	int rc;
@@ -167,12 +181,12 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 	}
 	if (rc != 0 || last < oldest) {
 		*point = volume->created;
-		return (reach & TT_OR_CREATION) && history->window_start.seq <= point->seq ?
+		return (reach & TT_OR_CREATION) && volume->window_start.seq <= point->seq ?
 			       0 :
 			       too_old(volume, when, error);
 	}
-	*point = tt_point_guarded(history, TT_MAX_SEQ, last, &rc);
-	earlier = tt_point_guarded(history, TT_MAX_SEQ, first, &rc);
+	*point = tt_point_guarded(volume, TT_MAX_SEQ, last, &rc);
+	earlier = tt_point_guarded(volume, TT_MAX_SEQ, first, &rc);
 	if (rc != 0) {
 		return rc == -EINPROGRESS ?
 			       rc :
@@ -219,7 +233,7 @@ tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, uns
 {
 	switch (when->kind) {
 	case TT_WHEN_NOW:
-		*point = tt_point_of_seq(volume->history, volume->history->seq, NULL);
+		*point = tt_point_of_seq(volume, volume->history->seq, NULL);
 		return 0;
 	case TT_WHEN_SEQ:
 		return resolve_seq(volume, when, reach, point, error);

@@ -76,17 +76,20 @@ int tt_period_check(const struct tt_when *since, struct tt_point start, const st
 struct tt_moment tt_moment_of(const struct tt_history *history, struct tt_point point);
 struct tt_point tt_point_oldest(const struct tt_volume *volume);
 
-/* These three set a status as those in changes.h do. Their answer may then be too early. */
+/* These four set a status as those in changes.h do. Their answer may then be too early. */
 
 /* For a seq in the window. */
-struct tt_point tt_point_of_seq(const struct tt_history *history, uint64_t seq, int *status);
+struct tt_point tt_point_of_seq(const struct tt_volume *volume, uint64_t seq, int *status);
 
-/* The last change in the store at or before a time; or the window's start, if that is later. */
-struct tt_point tt_point_of_time(const struct tt_history *history, uint64_t time, int *status);
+/* The last change in the store at or before a time; or the start of the volume's window, if that is
+ * later. */
+struct tt_point tt_point_of_time(const struct tt_volume *volume, uint64_t time, int *status);
 
 /* The last change at or before both. Before the window, only some in each second are known. */
-struct tt_point tt_point_guarded(const struct tt_history *history, uint64_t seq, uint64_t time,
+struct tt_point tt_point_guarded(const struct tt_volume *volume, uint64_t seq, uint64_t time,
 				 int *status);
+/* The volume's own last change, or change of size, within the limit. Zeroed if none is known. */
+struct tt_point tt_point_own(const struct tt_volume *volume, struct tt_point limit, int *status);
 
 /* The store time that a point names, even if it has expired. */
 int tt_when_time(const struct tt_volume *volume, const struct tt_when *when, uint64_t *time,

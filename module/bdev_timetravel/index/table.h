@@ -38,6 +38,12 @@ enum tt_tally {
 	/* Those that are kept only for a delta, or are doomed and still lent. */
 	TT_ORPHAN_ROWS,
 	TT_LOST_ROWS,
+	/* The pages that the rows' data takes, where a packed one has its share of a pack. */
+	TT_DATA_PAGES,
+	/* Of those, in a layer: the ones that a pin keeps. */
+	TT_PINNED_PAGES,
+	/* 1 for a group where that must be counted again, since pins have come or gone. */
+	TT_UNWEIGHED,
 	TT_TALLIES,
 };
 
@@ -121,6 +127,7 @@ struct tt_table {
 	/* Likewise for packing; and the group where that goes on. */
 	uint64_t next_packing;
 	uint32_t packing_hint;
+	uint32_t weighing_hint;
 	struct tt_expiry_pass pass;
 };
 
@@ -145,6 +152,15 @@ tt_is_due(struct tt_due due, struct tt_due horizon)
 	return due.window <= horizon.window || due.guard <= horizon.guard;
 }
 
+/* Whether any row is in a pack, stands for one that is, or is kept for one. */
+static inline bool
+tt_table_involves_packs(const struct tt_table *table)
+{
+	return table->tallies[TT_PACKED_ROWS] + table->tallies[TT_LEGACY_ROWS] +
+		       table->tallies[TT_ALIAS_ROWS] + table->tallies[TT_ORPHAN_ROWS] >
+	       0;
+}
+
 static inline struct tt_key
 tt_group_key(const struct tt_group *group, uint32_t block)
 {
@@ -158,7 +174,7 @@ tt_group_size(uint32_t block_count)
 }
 
 /* At most, with the ids and CRCs of its pages. */
-#define TT_SAVED_GROUP_SIZE 78U
+#define TT_SAVED_GROUP_SIZE 84U
 #define TT_SAVED_BLOCK_SIZE 24U
 
 /* All but the ids and CRCs. */

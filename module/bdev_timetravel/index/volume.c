@@ -129,6 +129,20 @@ tt_volume_find(const struct tt_history *history, const char *name)
 	return volume;
 }
 
+void
+tt_volume_rename(struct tt_volume *volume, const char *name)
+{
+	struct tt_volume *other;
+
+	snprintf(volume->name, sizeof(volume->name), "%s", name);
+	TAILQ_FOREACH(other, &volume->history->volumes, link) {
+		if (other->lineage.name[0] != '\0' &&
+		    spdk_uuid_compare(&other->lineage.uuid, &volume->uuid) == 0) {
+			memcpy(other->lineage.name, volume->name, sizeof(volume->name));
+		}
+	}
+}
+
 struct tt_volume *
 tt_alias_volume(const struct tt_history *history, const struct tt_row *row)
 {
@@ -148,6 +162,8 @@ tt_volume_describe(struct tt_volume *volume)
 			 .size = volume->size},
 		.page_size = volume->history->page_size,
 	};
+
+	memcpy(ref.group_name, volume->group_name, sizeof(ref.group_name));
 
 	memcpy(ref.info.name, volume->name, sizeof(ref.info.name));
 	return ref;
@@ -269,6 +285,7 @@ count_group(struct tt_volume *volume, struct tt_table *table, const struct tt_gr
 	history->map_rows += table->kind == TT_TABLE_MAP ? sign * group->tallies[TT_ROWS] : 0;
 	history->group_count += sign;
 	history->index_pages += sign * (group->block_count + 1);
+	volume->index_pages += sign * (group->block_count + 1);
 	history->memory.groups += sign * (tt_group_size(group->block_count) + sizeof(void *) +
 					  TT_ALLOCATION_OVERHEAD);
 }
@@ -304,10 +321,22 @@ tt_volume_splice(struct tt_volume *volume, struct tt_table *table, uint32_t firs
 	}
 }
 
+void
+tt_volume_retally(struct tt_volume *volume, struct tt_table *layer, struct tt_group *group,
+		  enum tt_tally tally, uint16_t value)
+{
+	int64_t change = (int64_t)value - group->tallies[tally];
+
+	group->tallies[tally] = value;
+	layer->tallies[tally] += change;
+	volume->tallies[tally] += change;
+	volume->history->tallies[tally] += change;
+}
+
 bool
 tt_volume_keeps(const struct tt_volume *volume, uint64_t seq)
 {
-	return seq >= volume->history->window_start.seq || tt_pins_any(&volume->pins, seq, seq + 1);
+	return seq >= volume->window_start.seq || tt_pins_any(&volume->pins, seq, seq + 1);
 }
 
 /* A lost version may have begun at any time before its row says. */
@@ -335,14 +364,12 @@ tt_row_is_lent(const struct tt_volume *volume, const struct tt_row *row, bool on
 bool
 tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row)
 {
-	const struct tt_history *history = volume->history;
-
 	if (tt_row_form(row) == TT_GAP) {
 		return false;
 	}
 	if (!volume->deleted &&
-	    (row->end > history->window_start.seq ||
-	     ((row->flags & TT_ROW_GUARD) && row->end > history->guard_start.seq))) {
+	    (row->end > volume->window_start.seq ||
+	     ((row->flags & TT_ROW_GUARD) && row->end > volume->guard_start.seq))) {
 		return true;
 	}
 	return tt_pins_any(&volume->pins, earliest_seq(row), row->end) ||
@@ -350,30 +377,69 @@ tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row)
 }
 
 int
-tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *when,
-		      struct tt_point *point, struct tt_error *error)
+tt_volume_check_new_pin(const struct tt_volume *volume, const char *name, struct tt_error *error)
 {
+	const struct tt_pin *taken = tt_pins_snapshot(&volume->pins, name);
+
+	if (taken != NULL) {
+		return tt_fail(error, -EEXIST,
+			       "snapshot '%s' already exists in %s, at seq:%" PRIu64
+			       ". Choose another name, or delete that one",
+			       taken->name, volume->name, taken->point.seq);
+	}
 	if (volume->pins.count == TT_MAX_PINS) {
 		return tt_fail(error, -ENOSPC,
 			       "%s already has %u snapshots and views. Delete one first",
 			       volume->name, TT_MAX_PINS);
 	}
-	return tt_point_resolve(volume, when, TT_OR_PINNED, point, error);
+	return 0;
+}
+
+/* What pins keep has changed in the groups with rows that end after the seq. */
+static void
+unweigh(struct tt_volume *volume, uint64_t seq, bool is_new_pin)
+{
+	for (uint32_t i = 0; i < volume->layer_count; i++) {
+		struct tt_table *layer = volume->layers[i];
+		bool may_change =
+			layer->high > seq && (is_new_pin || layer->tallies[TT_PINNED_PAGES] > 0);
+
+		for (uint32_t j = 0; may_change && j < layer->count; j++) {
+			struct tt_group *group = layer->groups[j];
+
+			if (group->high > seq &&
+			    (is_new_pin || group->tallies[TT_PINNED_PAGES] > 0)) {
+				tt_volume_retally(volume, layer, group, TT_UNWEIGHED, 1);
+			}
+		}
+	}
 }
 
 void
 tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin)
 {
+	struct tt_history *history = volume->history;
+
 	tt_pins_add(&volume->pins, pin);
-	volume->history->detail_count++;
+	history->detail_count++;
+	if (pin->expires != 0) {
+		history->next_snapshot_expiry =
+			spdk_min(history->next_snapshot_expiry, pin->expires);
+	}
+	/* Most views are gone in seconds, so they are not worth reading the layers for. */
+	if (pin->kind == TT_PIN_SNAPSHOT && pin->point.seq < volume->last_change.seq) {
+		volume->releases++;
+		unweigh(volume, pin->point.seq, true);
+	}
 }
 
 void
 tt_volume_sweep(struct tt_volume *volume, uint64_t seq)
 {
-	uint64_t window_start = volume->deleted ? TT_MAX_SEQ : volume->history->window_start.seq;
+	uint64_t window_start = volume->deleted ? TT_MAX_SEQ : volume->window_start.seq;
 
 	volume->releases++;
+	unweigh(volume, seq, false);
 	if (seq >= window_start) {
 		return;
 	}

@@ -46,6 +46,14 @@ struct tt_volume {
 	bool deleted;
 	TAILQ_ENTRY(tt_volume) link;
 	struct tt_lineage lineage;
+	/* Of the group of volumes that it is in, or empty. */
+	char group_name[TT_NAME_SIZE];
+
+	struct tt_point window_start;
+	/* The guard keeps what was overwritten after this point. It is never past window_start. */
+	struct tt_point guard_start;
+	/* For any thread: whether its guard is on. */
+	bool tracks_reads;
 
 	/* Odd while the live map is changing. A live read that sees it move starts again. */
 	uint64_t generation;
@@ -60,6 +68,16 @@ struct tt_volume {
 	uint32_t layer_count;
 	/* Over the map and the layers. */
 	uint64_t tallies[TT_TALLIES];
+	/* What all its tables take on the base. */
+	uint64_t index_pages;
+	/*
+	 * At least so many of its versions repeat the content of another of its own, as after a
+	 * rollback. A release cannot tell whose the other holders are, so it lowers this if there
+	 * are any.
+	 */
+	uint64_t repeats;
+	/* How many versions with data it has ever been given, other than by bulk changes. */
+	uint64_t data_versions;
 	/* How many pages have ever been put in the table of changes. */
 	uint64_t listed_pages;
 	struct tt_point last_change;
@@ -70,7 +88,10 @@ struct tt_volume {
 	struct tt_pins pins;
 	struct tt_loan *loans;
 	uint32_t loan_count;
-	/* How often a pin or a loan has gone. An edit that began before that has kept too much. */
+	/*
+	 * How often a pin or a loan has gone, or a snapshot of the past was made. An edit that
+	 * began before that has kept too much, or misjudged what pins keep.
+	 */
 	uint64_t releases;
 	/* Until the groups that were due at this seq are done, expiry is dropping what those had
 	 * kept. */
@@ -85,6 +106,8 @@ struct tt_volume {
 	bool wants_seal;
 	/* Guests' changes that are under way. */
 	uint32_t writes;
+	/* A task on its group is waiting for those to end, so no new one begins. */
+	bool is_held;
 };
 
 struct tt_volume *tt_volume_add(struct tt_history *history, uint32_t id,
@@ -96,6 +119,8 @@ bool tt_volumes_free(struct tt_history *history, uint32_t *budget);
 
 /* NULL if there is none, or it is deleted. */
 struct tt_volume *tt_volume_find(const struct tt_history *history, const char *name);
+/* Its clones then know it by the new name. */
+void tt_volume_rename(struct tt_volume *volume, const char *name);
 /* The one that an alias names, or NULL. */
 struct tt_volume *tt_alias_volume(const struct tt_history *history, const struct tt_row *row);
 struct tt_volume_ref tt_volume_describe(struct tt_volume *volume);
@@ -156,6 +181,10 @@ void tt_volume_drop_empty_layers(struct tt_volume *volume);
 void tt_volume_splice(struct tt_volume *volume, struct tt_table *table, uint32_t first,
 		      uint32_t removed, struct tt_group *const *added, uint32_t count);
 
+/* For the tallies that change without the group being written again. */
+void tt_volume_retally(struct tt_volume *volume, struct tt_table *layer, struct tt_group *group,
+		       enum tt_tally tally, uint16_t value);
+
 /* Whether a point of it is in the window, or pinned. */
 bool tt_volume_keeps(const struct tt_volume *volume, uint64_t seq);
 /* For a row of a layer: whether anything but a delta still needs its version; and whether a loan
@@ -163,9 +192,9 @@ bool tt_volume_keeps(const struct tt_volume *volume, uint64_t seq);
 bool tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row);
 bool tt_row_is_lent(const struct tt_volume *volume, const struct tt_row *row, bool only_to_aliases);
 
-/* Resolves a point that is about to be pinned, if the volume can take another pin. */
-int tt_volume_resolve_pin(const struct tt_volume *volume, const struct tt_when *when,
-			  struct tt_point *point, struct tt_error *error);
+/* Whether it can take another pin, of this name. That is empty for a view's. */
+int tt_volume_check_new_pin(const struct tt_volume *volume, const char *name,
+			    struct tt_error *error);
 void tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin);
 void tt_volume_unpin(struct tt_volume *volume, const struct tt_pin *pin);
 void tt_volume_unpin_all(struct tt_volume *volume, enum tt_pin_kind kind);

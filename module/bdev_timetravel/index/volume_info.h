@@ -12,6 +12,7 @@
 #include "spdk/uuid.h"
 
 #define TT_MAX_VOLUMES 1024U
+#define TT_MAX_GROUP_VOLUMES 64U
 #define TT_MAX_SIZES 1024U
 /* With the largest pages. */
 #define TT_MAX_SIZE_MIB (TT_MAX_PAGES * TT_MAX_PAGE_SIZE / TT_MIB)
@@ -30,6 +31,8 @@ struct tt_volume_ref {
 	struct tt_volume *handle;
 	struct tt_volume_info info;
 	uint32_t page_size;
+	/* Empty unless it is in a group. */
+	char group_name[TT_NAME_SIZE];
 };
 
 /* What a clone was made from, which it remembers when that is gone. Zeroed for other volumes. */

@@ -161,7 +161,7 @@ set_read_bits(struct tt_io_path *path, struct tt_volume *volume, const struct tt
 {
 	bool is_clear = true;
 
-	if (!__atomic_load_n(&volume->history->tracks_reads, __ATOMIC_RELAXED)) {
+	if (!__atomic_load_n(&volume->tracks_reads, __ATOMIC_RELAXED)) {
 		return true;
 	}
 	for (uint64_t page = extent->page; page < extent->page + extent->count; page++) {

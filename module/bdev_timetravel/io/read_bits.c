@@ -11,8 +11,8 @@ tt_read_bits_get(struct tt_volume *volume, const struct tt_extent *extent, uint8
 	for (uint64_t i = 0; i < extent->count; i++) {
 		/* A page of zeros counts too: an earlier write in flight may be about to fill it.
 		 */
-		bool was_read = volume->history->tracks_reads &&
-				tt_live_was_read(&volume->live, extent->page + i);
+		bool was_read =
+			volume->tracks_reads && tt_live_was_read(&volume->live, extent->page + i);
 
 		bits[i / 8] |= was_read << i % 8;
 		summary.any_was_read |= was_read;

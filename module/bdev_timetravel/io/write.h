@@ -54,6 +54,8 @@ struct tt_write {
 	uint64_t changing[TT_MAX_LISTED_PAGES / 64];
 	uint32_t changing_count;
 	uint64_t next_page;
+	/* What its volume's quota has admitted. */
+	uint64_t quota_pages;
 	struct tt_flush flush;
 	uint8_t *buffer;
 	uint32_t reads_left;

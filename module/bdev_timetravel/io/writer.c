@@ -14,6 +14,7 @@ tt_writer_init(struct tt_io_path *path)
 
 	STAILQ_INIT(&writer->incoming);
 	STAILQ_INIT(&writer->held);
+	STAILQ_INIT(&writer->over_quota);
 	TAILQ_INIT(&writer->free);
 	TAILQ_INIT(&writer->claims);
 	TAILQ_INIT(&writer->runnable);
@@ -52,6 +53,7 @@ complete(struct tt_write *write, int status)
 	if (io->type == TT_IO_WRITE && io->copy != NULL) {
 		tt_write_copy_return(io->copies, io->copy, io->length);
 	}
+	tt_quota_release(write->path->space, io->volume, write->quota_pages);
 	io->volume->writes--;
 	TAILQ_INSERT_HEAD(&writer->free, write, link);
 	io->done(io, status);
@@ -347,6 +349,8 @@ commit_done(struct tt_commit *commit, int status)
 	set_in_flight(write, false);
 	capacity->pending_pages -= commit->page_count;
 	capacity->pending_versions -= commit->work;
+	tt_quota_count_in_journal(write->path->space, write->io->volume,
+				  -(int64_t)commit->page_count);
 	write->status = status;
 	release(write);
 }
@@ -412,6 +416,7 @@ append(struct tt_write *write)
 	write->path->writer.host_pages += commit->page_count;
 	write->path->space->capacity.pending_pages += commit->page_count;
 	write->path->space->capacity.pending_versions += commit->work;
+	tt_quota_count_in_journal(write->path->space, write->io->volume, commit->page_count);
 	tt_cleaner_charge(&history->store.cleaner, commit->page_count);
 	return 0;
 }
@@ -515,19 +520,56 @@ check(const struct tt_write *write)
 	return 0;
 }
 
-static void
+/* At most. A trim of whole pages is the way back below a quota, so it needs none. */
+static uint64_t
+quota_pages(const struct tt_io *io)
+{
+	struct tt_extent extent =
+		tt_extent_of(io->offset, io->length, io->volume->history->page_shift);
+
+	if (io->type == TT_IO_ZERO || io->type == TT_IO_FLUSH) {
+		return io->type == TT_IO_ZERO ? tt_extent_edge_count(&extent) : 0;
+	}
+	return record_type(io) == TT_RECORD_WRITE ?
+		       extent.count :
+		       1 + tt_index_pages_for(io->volume->history,
+					      extent.count * (1 + TT_RESERVED_ROLLBACKS));
+}
+
+/* False if it must wait for its quota. */
+static bool
 begin(struct tt_write *write, struct tt_io *io)
 {
+	enum tt_verdict verdict;
+
 	write->io = io;
 	write->offset = io->offset;
 	write->type = record_type(io);
 	write->status = io->type == TT_IO_FLUSH ? 0 : check(write);
+	write->quota_pages = write->status == 0 ? quota_pages(io) : 0;
+	verdict = tt_quota_admit(write->path->space, io->volume, write->quota_pages);
+	if (verdict == TT_WAIT) {
+		return false;
+	}
+	if (verdict != TT_ADMIT) {
+		write->quota_pages = 0;
+		write->status = verdict == TT_REFUSE ? -ENOSPC : -EIO;
+	}
+	TAILQ_REMOVE(&write->path->writer.free, write, link);
 	io->volume->writes++;
 	if (io->type == TT_IO_FLUSH || write->status != 0) {
 		finish(write);
 	} else {
 		tt_write_schedule(write, TT_WRITE_CLAIM);
 	}
+	return true;
+}
+
+static void
+put_first(struct tt_io_queue *queue, struct tt_io_queue *first)
+{
+	STAILQ_CONCAT(first, queue);
+	STAILQ_CONCAT(queue, first);
 }
 
 static void
@@ -538,19 +580,18 @@ take_incoming(struct tt_io_path *path)
 	struct tt_write *write;
 	struct tt_io *io;
 
-	if (held == NULL && !STAILQ_EMPTY(&writer->held)) {
-		STAILQ_CONCAT(&writer->held, &writer->incoming);
-		STAILQ_CONCAT(&writer->incoming, &writer->held);
+	put_first(&writer->incoming, &writer->over_quota);
+	if (held == NULL) {
+		put_first(&writer->incoming, &writer->held);
 	}
 	while ((io = STAILQ_FIRST(&writer->incoming)) != NULL &&
 	       (write = TAILQ_FIRST(&writer->free)) != NULL) {
 		STAILQ_REMOVE_HEAD(&writer->incoming, link);
-		if (io->volume == held) {
+		if (io->volume == held || io->volume->is_held) {
 			STAILQ_INSERT_TAIL(&writer->held, io, link);
-			continue;
+		} else if (!begin(write, io)) {
+			STAILQ_INSERT_TAIL(&writer->over_quota, io, link);
 		}
-		TAILQ_REMOVE(&writer->free, write, link);
-		begin(write, io);
 	}
 }
 

@@ -26,6 +26,8 @@ struct tt_writer {
 	/* Waiting for a tt_write, and for their volume. */
 	struct tt_io_queue incoming;
 	struct tt_io_queue held;
+	/* Those that wait for their quota. They hold nothing that another volume needs. */
+	struct tt_io_queue over_quota;
 	/* Those that have claimed their pages, oldest first, and how many of them need an order. */
 	struct tt_write_list claims;
 	uint32_t merging;

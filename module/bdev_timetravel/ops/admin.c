@@ -2,6 +2,8 @@
 
 #include "ops/admin.h"
 
+#include "records/pin_records.h"
+
 #include "ops/tasks.h"
 #include "records/catalog.h"
 
@@ -25,6 +27,27 @@ audit_policy(struct tt_task *task, const struct tt_policy *wanted)
 }
 
 static int
+check_volumes(struct tt_task *task, const struct tt_policy *wanted)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &task->history->volumes, link) {
+		struct tt_policy policy =
+			tt_policy_of(wanted, &task->tasks->space->tenants[volume->id].policy);
+
+		if (!volume->deleted && !policy.values[TT_KEEP_HISTORY] &&
+		    policy.values[TT_MIN_RETENTION_SEC] > 0) {
+			return tt_fail(
+				&task->error, -EINVAL,
+				"history false expires everything at once, which the floor of %s forbids. "
+				"Give it min_retention_sec 0 with bdev_tt_set_volume_policy first",
+				volume->name);
+		}
+	}
+	return 0;
+}
+
+static int
 set_policy(void *arg)
 {
 	struct tt_task *task = arg;
@@ -37,7 +60,9 @@ set_policy(void *arg)
 
 	rc = tt_policy_change(&policy, &request->change, &history->store.super.geometry,
 			      &task->error);
-	if (rc != 0 || tt_protection_check_policy(task->tasks->space, &policy, &task->error) != 0) {
+	if (rc != 0 || check_volumes(task, &policy) != 0 ||
+	    tt_protection_check_policy(task->tasks->space, &task->tasks->space->policy, &policy,
+				       &task->error) != 0) {
 		return task->error.code;
 	}
 	if (!audit_policy(task, &policy)) {
@@ -62,6 +87,12 @@ const struct tt_task_type g_tt_set_policy = {
 	.report = report_policy,
 };
 
+uint64_t
+tt_snapshot_expiry(const struct tt_history *history, uint64_t expires_sec)
+{
+	return expires_sec != 0 ? history->now + expires_sec * TT_SEC : 0;
+}
+
 static int
 log_pin(struct tt_pinning *request, uint16_t type)
 {
@@ -81,17 +112,14 @@ pin(void *arg)
 	struct tt_task *task = arg;
 	struct tt_pinning *request = SPDK_CONTAINEROF(task, struct tt_pinning, task);
 	struct tt_pin *new_pin = &request->pin;
-	const struct tt_pin *taken = tt_pins_snapshot(&task->volume->pins, new_pin->name);
-	int rc;
+	int rc = tt_volume_check_new_pin(task->volume, new_pin->name, &task->error);
 
-	if (taken != NULL) {
-		return tt_fail(&task->error, -EEXIST,
-			       "snapshot '%s' already exists in %s, at seq:%" PRIu64
-			       ". Choose another name, or delete that one",
-			       taken->name, task->volume->name, taken->point.seq);
+	if (rc != 0) {
+		return rc;
 	}
 	new_pin->kind = new_pin->name[0] != '\0' ? TT_PIN_SNAPSHOT : TT_PIN_VIEW;
-	rc = tt_volume_resolve_pin(task->volume, &request->at, &new_pin->point, &task->error);
+	rc = tt_point_resolve(task->volume, &request->at, TT_OR_PINNED, &new_pin->point,
+			      &task->error);
 	request->is_past_seq = request->at.kind == TT_WHEN_SEQ &&
 			       (uint64_t)request->at.value <= task->history->seq;
 	request->size = tt_volume_size_at(task->volume, rc == 0 ? new_pin->point.seq :
@@ -99,6 +127,7 @@ pin(void *arg)
 	if (rc != 0) {
 		return rc;
 	}
+	new_pin->expires = tt_snapshot_expiry(task->history, request->expires_sec);
 	request->wall = tt_clock_wall(&task->history->clock, new_pin->point.time);
 	return log_pin(request, TT_RECORD_PIN);
 }

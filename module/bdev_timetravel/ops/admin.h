@@ -22,6 +22,8 @@ extern const struct tt_task_type g_tt_set_policy;
 struct tt_pinning {
 	struct tt_task task;
 	struct tt_when at;
+	/* For a snapshot that is to go by itself. */
+	uint64_t expires_sec;
 	/* With a name it is a snapshot, else a view's. Pinning sets the rest. */
 	struct tt_pin pin;
 	int64_t wall;
@@ -30,6 +32,9 @@ struct tt_pinning {
 	/* The point is a seq that the store has had, whether or not it is still kept. */
 	bool is_past_seq;
 };
+
+/* As a pin has it. */
+uint64_t tt_snapshot_expiry(const struct tt_history *history, uint64_t expires_sec);
 
 /* For a view both work on a read-only store too, so that its past can still be copied out. */
 extern const struct tt_task_type g_tt_pin;

@@ -97,7 +97,21 @@ tt_plan_count(struct tt_plan *plan, struct tt_task *task)
 	}
 	return rc == 0 || rc == -EINPROGRESS ?
 		       rc :
-		       tt_index_error(task->volume, plan->page, &task->error);
+		       tt_index_error(plan->bulk.volume, plan->page, &task->error);
+}
+
+/* A content of its own costs the volume nothing more, unless it has to be unpacked. */
+int
+tt_plan_check_quota(const struct tt_plan *plan, struct tt_task *task)
+{
+	const struct tt_volume *volume = plan->bulk.volume;
+	uint64_t packed = volume->tallies[TT_PACKED_ROWS] + volume->tallies[TT_ALIAS_ROWS] +
+			  volume->tallies[TT_LEGACY_ROWS];
+	uint64_t pages =
+		plan->bulk.source != volume ? plan->versions : spdk_min(plan->versions, packed);
+
+	return tt_quota_admit_bulk(task->tasks->space, volume, pages + TT_EDGES, plan->versions,
+				   &task->error);
 }
 
 static int

@@ -39,7 +39,10 @@ bool tt_plan_is_ready(const struct tt_task *task, const struct tt_volume *source
 /* A step's result. */
 int tt_plan_count(struct tt_plan *plan, struct tt_task *task);
 
-/* Likewise. If counting is not finished, it makes at most so many versions. */
+/* Once it is counted. An operator's rollback needs no room in the quota. */
+int tt_plan_check_quota(const struct tt_plan *plan, struct tt_task *task);
+
+/* A step's result too. If counting is not finished, it makes at most so many versions. */
 int tt_plan_log(struct tt_plan *plan, struct tt_task *task, uint64_t versions);
 
 #endif

@@ -32,8 +32,8 @@ struct tt_plugin {
 	void (*save)(const void *state, struct tt_encoder *out);
 	uint64_t (*saved_bytes)(const void *state);
 
-	/* Adds what it can do, or give up, for room. */
-	void (*offer)(const void *state, struct tt_offer *offer);
+	/* Adds what it can do, or give up, for an owner's room, as in space/capacity.h. */
+	void (*offer)(const void *state, const struct tt_volume *owner, struct tt_offer *offer);
 
 	void (*on_event)(void *state, const struct tt_event *event);
 	/* As in struct tt_io_path. */

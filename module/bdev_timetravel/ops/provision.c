@@ -6,28 +6,30 @@
 #include "ops/tasks.h"
 #include "records/catalog.h"
 
-static uint32_t
-free_id(const struct tt_history *history)
+uint32_t
+tt_free_volume_id(const struct tt_history *history, uint32_t from)
 {
-	uint32_t id = 0;
-
-	while (id < TT_MAX_VOLUMES && history->volume_by_id[id] != NULL) {
-		id++;
+	while (from < TT_MAX_VOLUMES && history->volume_by_id[from] != NULL) {
+		from++;
 	}
-	return id;
+	return from;
 }
 
-/* The clone itself has nothing to fill yet, so this is the weight of a rollback of its source. */
-static bool
-is_too_heavy(const struct tt_new_volume *request)
+/* A clone itself has nothing to fill yet, so its weight is that of a rollback of its source. */
+bool
+tt_volume_is_too_heavy(struct tt_volume *volume)
 {
 	struct tt_bulk_range range = {.op = TT_OP_ROLLBACK};
-	struct tt_bulk like = {.volume = request->task.volume,
-			       .seq = TT_MAX_SEQ,
-			       .source = request->task.volume,
-			       .ranges = &range};
+	struct tt_bulk like = {
+		.volume = volume, .seq = TT_MAX_SEQ, .source = volume, .ranges = &range};
 
-	return request->is_clone && tt_bulk_weight(&like) > TT_MAX_BULK_WEIGHT;
+	return tt_bulk_weight(&like) > TT_MAX_BULK_WEIGHT;
+}
+
+static bool
+must_await_fills(const struct tt_new_volume *request)
+{
+	return request->is_clone && tt_volume_is_too_heavy(request->task.volume);
 }
 
 /* Background work fills clones in, and frees the ids of deleted volumes. */
@@ -43,24 +45,18 @@ is_ready_to_add(struct tt_task *task)
 			    volume->id != TT_LEGACY_VOLUME;
 	}
 	return tt_scheduler_is_stuck(task->tasks->space) ||
-	       (!is_too_heavy(SPDK_CONTAINEROF(task, struct tt_new_volume, task)) &&
-		(free_id(task->history) < TT_MAX_VOLUMES || !frees_id));
+	       (!must_await_fills(SPDK_CONTAINEROF(task, struct tt_new_volume, task)) &&
+		(tt_free_volume_id(task->history, 0) < TT_MAX_VOLUMES || !frees_id));
 }
 
-static int
-check_not_purged(struct tt_new_volume *request, uint64_t seq)
+int
+tt_check_not_purged(const struct tt_volume *source, uint64_t seq, const struct tt_when *at,
+		    uint64_t *page, struct tt_error *error)
 {
-	const struct tt_volume *source = request->task.volume;
-
-	if (request->zeroes_purged || !tt_volume_may_have_purged(source)) {
-		return 0;
-	}
-	/* An age names a later point at each step, so it is fixed here. */
-	request->at.kind = TT_WHEN_SEQ;
-	request->at.value = (int64_t)seq;
-	for (uint32_t work = 0; request->page < tt_volume_pages(source); work++) {
-		struct tt_cursor cursor = {source, request->page, .seq = seq};
-		struct tt_cursor next = {source, request->page + 1, .seq = 0};
+	for (uint32_t work = 0;
+	     tt_volume_may_have_purged(source) && *page < tt_volume_pages(source); work++) {
+		struct tt_cursor cursor = {source, *page, .seq = seq};
+		struct tt_cursor next = {source, *page + 1, .seq = 0};
 		struct tt_content content;
 		int rc = work >= source->history->store.env->slice ?
 				 -EINPROGRESS :
@@ -68,17 +64,27 @@ check_not_purged(struct tt_new_volume *request, uint64_t seq)
 
 		rc = rc != 0 ? rc : tt_cursor_skip(&next);
 		if (rc != 0) {
-			return rc == -EINPROGRESS ?
-				       rc :
-				       tt_index_error(source, request->page, &request->task.error);
+			return rc == -EINPROGRESS ? rc : tt_index_error(source, *page, error);
 		}
 		if (content.form == TT_PURGED) {
-			return tt_purged_error(source, request->page, &request->at,
-					       &request->task.error);
+			return tt_purged_error(source, *page, at, error);
 		}
-		request->page = next.page;
+		*page = next.page;
 	}
 	return 0;
+}
+
+static int
+check_not_purged(struct tt_new_volume *request, uint64_t seq)
+{
+	if (request->zeroes_purged || !tt_volume_may_have_purged(request->task.volume)) {
+		return 0;
+	}
+	/* An age names a later point at each step, so it is fixed here. */
+	request->at.kind = TT_WHEN_SEQ;
+	request->at.value = (int64_t)seq;
+	return tt_check_not_purged(request->task.volume, seq, &request->at, &request->page,
+				   &request->task.error);
 }
 
 static int
@@ -93,14 +99,14 @@ check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 			       "name '%s' already exists in the store. Choose another",
 			       request->info.name);
 	}
-	request->id = free_id(task->history);
+	request->id = tt_free_volume_id(task->history, 0);
 	if (request->id == TT_MAX_VOLUMES) {
 		return tt_fail(&task->error, -ENOSPC,
 			       "the store of %s already has %u volumes. Delete one first",
 			       source->name, TT_MAX_VOLUMES);
 	}
 	if (request->is_clone) {
-		rc = tt_volume_resolve_pin(source, &request->at, at, &task->error);
+		rc = tt_point_resolve(source, &request->at, TT_OR_PINNED, at, &task->error);
 		rc = rc != 0 ? rc : check_not_purged(request, at->seq);
 		if (rc != 0) {
 			return rc;
@@ -112,7 +118,7 @@ check_new_volume(struct tt_new_volume *request, struct tt_point *at)
 	if (rc != 0 || !request->is_clone) {
 		return rc;
 	}
-	if (is_too_heavy(request) && !task->history->store.failed) {
+	if (must_await_fills(request) && !task->history->store.failed) {
 		return tt_task_stuck_error(task);
 	}
 	return tt_capacity_admit_bulk(task->tasks->space, tt_volume_written_bound(source), false,
@@ -132,7 +138,8 @@ add_volume(void *arg)
 	if (rc != 0) {
 		return rc;
 	}
-	tt_encode_add_volume(&out, task->history, request->id, &request->info,
+	tt_encode_next_seq(&out, task->history);
+	tt_encode_new_volume(&out, request->id, &request->info,
 			     request->is_clone ? task->volume : NULL, at);
 	return tt_task_log(task, TT_RECORD_ADD_VOLUME, body, &out);
 }
@@ -150,6 +157,30 @@ const struct tt_task_type g_tt_new_volume = {
 	.is_ready = is_ready_to_add,
 	.report = report_volume,
 };
+
+static int
+rename_volume(void *arg)
+{
+	struct tt_task *task = arg;
+	const struct tt_rename *request = SPDK_CONTAINEROF(task, struct tt_rename, task);
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	if (tt_volume_find(task->history, request->name) != NULL) {
+		return tt_fail(&task->error, -EEXIST,
+			       "name '%s' already exists in the store. Choose another",
+			       request->name);
+	}
+	if (task->history->store.failed && request->may_be_for_now) {
+		tt_volume_rename(task->volume, request->name);
+		return 0;
+	}
+	tt_put(&out, task->volume->id, 2);
+	tt_put_string(&out, request->name);
+	return tt_task_log(task, TT_RECORD_RENAME, body, &out);
+}
+
+const struct tt_task_type g_tt_rename = {.steps = TT_STEPS(TT_STEP(rename_volume))};
 
 static int
 resize(void *arg)

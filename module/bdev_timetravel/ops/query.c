@@ -233,7 +233,7 @@ static bool
 is_kept(const struct tt_volume *volume, const struct tt_version *version)
 {
 	return version->content.form != TT_GAP &&
-	       (version->end == 0 || version->end > volume->history->window_start.seq ||
+	       (version->end == 0 || version->end > volume->window_start.seq ||
 		version->is_guarded || tt_pins_any(&volume->pins, version->seq, version->end));
 }
 

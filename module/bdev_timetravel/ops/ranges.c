@@ -165,7 +165,7 @@ plan(void *arg)
 			 .at = task->history->seq,
 			 .ranges = request->targets,
 			 .three_way.prefer_newest = request->on_conflict == TT_CONFLICT_NEWEST,
-			 .guards = task->by_guest && task->history->tracks_reads,
+			 .guards = task->by_guest && task->volume->tracks_reads,
 			 .by_guest = task->by_guest},
 		.stops_at_conflicts = request->on_conflict == TT_CONFLICT_FAIL,
 	};
@@ -234,6 +234,9 @@ count_and_log(void *arg)
 	}
 	if (is_forget && request->plan.versions == 0) {
 		return 0;
+	}
+	if (!is_forget && tt_plan_check_quota(&request->plan, task) != 0) {
+		return task->error.code;
 	}
 	if (task->by_guest ?
 		    tt_capacity_admit_guest_bulk(task->tasks->space, request->plan.versions,

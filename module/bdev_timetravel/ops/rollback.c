@@ -32,7 +32,7 @@ resolve(void *arg)
 		rollback->read.partial = true;
 	}
 	rollback->to_seq = to.seq;
-	rollback->undo = tt_moment_of(history, tt_point_of_seq(history, history->seq, NULL));
+	rollback->undo = tt_moment_of(history, tt_point_of_seq(volume, history->seq, NULL));
 	rollback->extent = tt_extent_of(rollback->offset, rollback->length, history->page_shift);
 	rollback->plan = (struct tt_plan){
 		.bulk = {.volume = volume,
@@ -43,7 +43,7 @@ resolve(void *arg)
 			 .range_count = 1,
 			 .partial = rollback->missing != NULL && rollback->missing->is_partial,
 			 .known = tt_known_at(volume, to.seq),
-			 .guards = rollback->task.by_guest && history->tracks_reads,
+			 .guards = rollback->task.by_guest && volume->tracks_reads,
 			 .by_guest = rollback->task.by_guest},
 		.missing = rollback->missing,
 	};
@@ -182,6 +182,9 @@ count(void *arg)
 				       &task->error);
 	}
 	rollback->pages = rollback->plan.versions;
+	if (task->by_guest && tt_plan_check_quota(&rollback->plan, task) != 0) {
+		return task->error.code;
+	}
 	return task->by_guest ? tt_capacity_admit_guest_bulk(task->tasks->space, rollback->pages,
 							     &task->error) :
 				tt_capacity_admit_bulk(task->tasks->space, rollback->pages, true,

@@ -104,6 +104,9 @@ list_nodes(void *arg)
 		if (pin->kind == TT_PIN_SNAPSHOT) {
 			list->snapshots[list->snapshot_count] =
 				node(history, pin->name, pin->point);
+			list->snapshots[list->snapshot_count].expires = pin->expires != 0;
+			list->snapshots[list->snapshot_count].seconds_left =
+				SPDK_CEIL_DIV(tt_sub_or_zero(pin->expires, history->now), TT_SEC);
 			list->snapshots[list->snapshot_count++].frees_pages = list->kept_alone[i];
 		}
 	}

@@ -12,6 +12,9 @@ struct tt_snapshot_list_node {
 	char name[TT_NAME_SIZE];
 	uint64_t seq;
 	int64_t wall;
+	/* For a snapshot that goes by itself. */
+	bool expires;
+	uint64_t seconds_left;
 	/* At most. */
 	uint64_t frees_pages;
 };

@@ -2,11 +2,13 @@
 
 #include "records/catalog.h"
 
+#include "records/pin_records.h"
+
 #include "records/records.h"
 
 /* Upper bounds, with their record headers. */
-#define VOLUME_SIZE 320U
-#define DETAIL_SIZE 96U
+#define VOLUME_SIZE 432U
+#define DETAIL_SIZE 104U
 
 static void
 put_info(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info)
@@ -37,11 +39,9 @@ tt_decode_new_volume(struct tt_history *history, struct tt_decoder *in, struct t
 }
 
 void
-tt_encode_add_volume(struct tt_encoder *out, const struct tt_history *history, uint32_t id,
-		     const struct tt_volume_info *info, const struct tt_volume *source,
-		     struct tt_point at)
+tt_encode_new_volume(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info,
+		     const struct tt_volume *source, struct tt_point at)
 {
-	tt_encode_next_seq(out, history);
 	put_info(out, id, info);
 	if (source != NULL) {
 		tt_put(out, source->id, 2);
@@ -84,6 +84,64 @@ apply_add_volume(struct tt_history *history, struct tt_decoder *in)
 	}
 	return volume != NULL && volume->id != TT_LEGACY_VOLUME &&
 	       (tt_decoder_left(in) == 0 || make_clone(volume, in));
+}
+
+static bool
+apply_group_clone(struct tt_history *history, struct tt_decoder *in)
+{
+	char name[TT_NAME_SIZE];
+
+	if (!tt_decode_next_seq(history, in)) {
+		return false;
+	}
+	tt_get_string(in, name, sizeof(name));
+	while (tt_decoder_left(in) > 0) {
+		struct tt_volume *volume = tt_decode_new_volume(
+			history, in, (struct tt_point){history->seq, history->time});
+
+		if (volume == NULL || volume->id == TT_LEGACY_VOLUME || !make_clone(volume, in)) {
+			return false;
+		}
+		memcpy(volume->group_name, name, sizeof(name));
+	}
+	return true;
+}
+
+static bool
+apply_set_group(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_volume *volume;
+	char name[TT_NAME_SIZE];
+
+	tt_get_string(in, name, sizeof(name));
+	TAILQ_FOREACH(volume, &history->volumes, link) {
+		if (strcmp(volume->group_name, name) == 0) {
+			volume->group_name[0] = '\0';
+		}
+	}
+	while (tt_decoder_left(in) > 0) {
+		volume = tt_decode_volume(history, in);
+		if (volume == NULL || volume->deleted) {
+			return false;
+		}
+		memcpy(volume->group_name, name, sizeof(name));
+	}
+	return true;
+}
+
+static bool
+apply_rename(struct tt_history *history, struct tt_decoder *in)
+{
+	struct tt_volume *volume = tt_decode_volume(history, in);
+	char name[TT_NAME_SIZE] = "";
+	struct tt_error error;
+
+	tt_get_string(in, name, sizeof(name));
+	if (volume == NULL || volume->deleted || tt_name_check("name", name, &error) != 0) {
+		return false;
+	}
+	tt_volume_rename(volume, name);
+	return true;
 }
 
 static bool
@@ -132,47 +190,12 @@ apply_delete(struct tt_history *history, struct tt_decoder *in)
 		return false;
 	}
 	volume->deleted = true;
+	volume->group_name[0] = '\0';
 	tt_announce(history,
 		    (struct tt_event){.kind = TT_EVENT_SNAPSHOT_DELETED, .volume = volume});
 	tt_volume_unpin_all(volume, TT_PIN_SNAPSHOT);
 	tt_volume_sweep(volume, 0);
 	return true;
-}
-
-void
-tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume, const struct tt_pin *pin)
-{
-	tt_put(out, volume->id, 2);
-	tt_put_point(out, pin->point);
-	tt_put(out, pin->kind, 1);
-	tt_put_string(out, pin->name);
-}
-
-static bool
-apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
-{
-	struct tt_volume *volume = tt_decode_volume(history, in);
-	struct tt_pin pin = {.point = tt_get_point(history, in)};
-	const struct tt_pin *found;
-
-	pin.kind = tt_get(in, 1);
-	tt_get_string(in, pin.name, sizeof(pin.name));
-	if (volume == NULL || in->overrun ||
-	    pin.kind != (pin.name[0] != '\0' ? TT_PIN_SNAPSHOT : TT_PIN_VIEW)) {
-		return false;
-	}
-	if (add && volume->pins.count < TT_MAX_PINS) {
-		tt_volume_pin(volume, &pin);
-		return true;
-	}
-	found = add ? NULL : tt_pins_find(&volume->pins, &pin);
-	if (found != NULL) {
-		tt_announce(history, (struct tt_event){.kind = TT_EVENT_SNAPSHOT_DELETED,
-						       .volume = volume,
-						       .name = pin.name});
-		tt_volume_unpin(volume, found);
-	}
-	return found != NULL;
 }
 
 void
@@ -226,6 +249,11 @@ save_volume(const struct tt_volume *volume, struct tt_encoder *out)
 	tt_put_string(out, volume->lineage.name);
 	tt_put_bytes(out, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
 	tt_put_point(out, volume->lineage.point);
+	tt_put_string(out, volume->group_name);
+	tt_put_point(out, volume->window_start);
+	tt_put_point(out, volume->guard_start);
+	tt_put(out, volume->repeats, 8);
+	tt_put(out, volume->data_versions, 8);
 	tt_record_end(out, header, TT_RECORD_VOLUME);
 }
 
@@ -245,11 +273,17 @@ load_volume(struct tt_history *history, struct tt_decoder *in)
 	tt_get_string(in, volume->lineage.name, sizeof(volume->lineage.name));
 	tt_get_bytes(in, &volume->lineage.uuid, sizeof(volume->lineage.uuid));
 	volume->lineage.point = tt_get_point(history, in);
+	tt_get_string(in, volume->group_name, sizeof(volume->group_name));
+	volume->window_start = tt_get_point(history, in);
+	volume->guard_start = tt_get_point(history, in);
+	volume->repeats = tt_get(in, 8);
+	volume->data_versions = tt_get(in, 8);
 	/* The checkpoint does not say how far a sweep had got. */
 	volume->is_sweeping = true;
-	volume->swept_to = volume->deleted ? TT_MAX_SEQ : history->window_start.seq;
+	volume->swept_to = volume->deleted ? TT_MAX_SEQ : volume->window_start.seq;
 	volume->map->pass.wants_all = volume->deleted;
-	return volume->deleted || volume->id != TT_LEGACY_VOLUME;
+	return (volume->deleted || volume->id != TT_LEGACY_VOLUME) &&
+	       volume->guard_start.seq <= volume->window_start.seq;
 }
 
 static bool
@@ -325,9 +359,12 @@ tt_catalog_apply(struct tt_history *history, struct tt_record *record)
 		return apply_size(history, in, record->type == TT_RECORD_RESIZE);
 	case TT_RECORD_DELETE_VOLUME:
 		return apply_delete(history, in);
-	case TT_RECORD_PIN:
-	case TT_RECORD_UNPIN:
-		return apply_pin(history, in, record->type == TT_RECORD_PIN);
+	case TT_RECORD_GROUP_CLONE:
+		return apply_group_clone(history, in);
+	case TT_RECORD_SET_GROUP:
+		return apply_set_group(history, in);
+	case TT_RECORD_RENAME:
+		return apply_rename(history, in);
 	case TT_RECORD_ATTRIBUTES:
 		return apply_attributes(history, in);
 	case TT_RECORD_VOLUME:

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The records that say which volumes there are: their sizes, origins, pins, loans and attributes.
+/* The records that say which volumes there are: their names, groups, sizes, origins, loans and
+ * attributes.
  */
 
 #ifndef TT_RECORDS_CATALOG_H
@@ -9,13 +10,11 @@
 #include "index/volume.h"
 #include "store/record.h"
 
-/* The source is NULL unless it is a clone. */
-void tt_encode_add_volume(struct tt_encoder *out, const struct tt_history *history, uint32_t id,
-			  const struct tt_volume_info *info, const struct tt_volume *source,
-			  struct tt_point at);
 void tt_encode_resize(struct tt_encoder *out, const struct tt_volume *volume, uint64_t size);
-void tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume,
-		   const struct tt_pin *pin);
+/* What follows the seq in ADD_VOLUME, and for each clone in GROUP_CLONE. The source is NULL unless
+ * it is a clone. */
+void tt_encode_new_volume(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info,
+			  const struct tt_volume *source, struct tt_point at);
 void tt_encode_attributes(struct tt_encoder *out, const struct tt_volume *volume,
 			  const struct tt_attribute_change *change);
 

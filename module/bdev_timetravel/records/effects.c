@@ -103,6 +103,7 @@ tt_effects_encode(const struct tt_effects *effects, struct tt_encoder *out)
 	tt_put_varint(out, effects->releases);
 	tt_put_varint(out, effects->forgotten_zero);
 	tt_put_varint(out, effects->lost_rows);
+	tt_put_varint(out, effects->repeats);
 	tt_put(out, effects->splices.next - effects->splice_bytes, 2);
 	tt_put_bytes(out, effects->splice_bytes, effects->splices.next - effects->splice_bytes);
 	tt_put(out, effects->loan_count, 1);
@@ -112,6 +113,7 @@ tt_effects_encode(const struct tt_effects *effects, struct tt_encoder *out)
 		tt_put_varint(out, seal->sealed_to);
 		tt_put_varint(out, seal->listed_to);
 		tt_put_varint(out, seal->unsealed);
+		tt_put_varint(out, seal->with_data);
 		tt_put_varint(out, seal->first_versions);
 		tt_put_varint(out, seal->displaced);
 		tt_put_varint(out, seal->listed_pages);
@@ -164,7 +166,8 @@ note_holes(struct tt_volume *volume, uint32_t number)
 	}
 }
 
-/* If a pin or a loan has gone since the edit began, the new groups may have kept rows for it. */
+/* If pins or loans have changed since the edit began, the new groups may have kept too much, and
+ * are weighed wrongly. */
 static bool
 apply_splice(struct tt_records *records, struct tt_volume *volume, struct tt_decoder *in,
 	     bool is_stale)
@@ -193,6 +196,7 @@ apply_splice(struct tt_records *records, struct tt_volume *volume, struct tt_dec
 			added[i]->due.window = 0;
 			volume->is_sweeping = true;
 		}
+		added[i]->tallies[TT_UNWEIGHED] = 1;
 	}
 	note_holes(volume, number);
 	tt_volume_splice(volume, table, first, removed, added, count);
@@ -247,6 +251,7 @@ apply_seal(struct tt_volume *volume, struct tt_decoder *in, bool ends)
 	batch->sealed_to = sealed_to;
 	batch->listed_to = listed_to;
 	batch->unsealed = tt_get_varint(in) % (TT_MAX_PAGES + 1);
+	batch->with_data = tt_get_varint(in) % (TT_MAX_PAGES + 1);
 	batch->first_versions = tt_get_varint(in) % (TT_MAX_PAGES + 1);
 	batch->displaced = tt_get_varint(in) % (TT_MAX_PAGES + 1);
 	volume->listed_pages = tt_get_varint(in);
@@ -258,8 +263,9 @@ apply_seal(struct tt_volume *volume, struct tt_decoder *in, bool ends)
 }
 
 static bool
-recount(struct tt_history *history, uint32_t kind, uint64_t id, uint32_t crc)
+recount(struct tt_volume *volume, uint32_t kind, uint64_t id, uint32_t crc)
 {
+	struct tt_history *history = volume->history;
 	static const struct {
 		int holders, live_holders;
 	} changes[] = {[TT_HOLD_LIVE] = {1, 1},
@@ -272,12 +278,15 @@ recount(struct tt_history *history, uint32_t kind, uint64_t id, uint32_t crc)
 	if (kind >= TT_RELEASE_SLOT) {
 		return kind == TT_RELEASE_SLOT && tt_slot_release(history, id, crc);
 	}
+	if (kind >= TT_RELEASE_LIVE && volume->repeats > 0) {
+		volume->repeats -= tt_content_count(&history->store.contents, id, TT_HOLDERS) > 1;
+	}
 	return tt_content_recount(&history->store, id, crc, changes[kind].holders,
 				  changes[kind].live_holders);
 }
 
 static bool
-apply_recounts(struct tt_history *history, struct tt_decoder *in)
+apply_recounts(struct tt_volume *volume, struct tt_decoder *in)
 {
 	bool is_sound = true;
 
@@ -292,9 +301,9 @@ apply_recounts(struct tt_history *history, struct tt_decoder *in)
 			kinds[count] = entry % (1U << KIND_BITS);
 			crcs[count] = kinds[count] >= TT_RELEASE_LIVE ? tt_get(in, 4) : 0;
 		}
-		tt_contents_prefetch(&history->store.contents, ids, count);
+		tt_contents_prefetch(&volume->history->store.contents, ids, count);
 		for (uint32_t i = 0; is_sound && i < count; i++) {
-			is_sound = recount(history, kinds[i], ids[i], crcs[i]);
+			is_sound = recount(volume, kinds[i], ids[i], crcs[i]);
 		}
 	}
 	return is_sound;
@@ -324,6 +333,7 @@ apply_to_volume(struct tt_records *records, struct tt_decoder *in)
 	}
 	volume->forgotten_zero = spdk_max(volume->forgotten_zero, forgotten_zero);
 	history->lost_rows += tt_get_varint(in);
+	volume->repeats += tt_get_varint(in) % TT_MAX_PAGES;
 	if (flags & TT_EFFECT_PURGES) {
 		tt_announce(history, (struct tt_event){.kind = TT_EVENT_PURGED});
 	}
@@ -331,7 +341,7 @@ apply_to_volume(struct tt_records *records, struct tt_decoder *in)
 	       apply_loans(history, in) &&
 	       ((flags & TT_EFFECT_SEALS) == 0 ||
 		apply_seal(volume, in, flags & TT_EFFECT_ENDS_BATCH)) &&
-	       apply_recounts(history, in) &&
+	       apply_recounts(volume, in) &&
 	       ((flags & TT_EFFECT_REMOVES_VOLUME) == 0 || remove_volume(volume));
 }
 

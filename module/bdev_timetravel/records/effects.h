@@ -39,6 +39,7 @@ struct tt_seal_progress {
 	uint64_t sealed_to;
 	uint64_t listed_to;
 	uint64_t unsealed;
+	uint64_t with_data;
 	uint64_t first_versions;
 	uint64_t displaced;
 	uint64_t listed_pages;
@@ -51,6 +52,7 @@ struct tt_effects {
 	uint64_t releases;
 	uint64_t forgotten_zero;
 	uint64_t lost_rows;
+	uint64_t repeats;
 	struct tt_seal_progress seal;
 
 	/* For aliases. */

@@ -60,8 +60,6 @@ save_state(const struct tt_records *records, struct tt_encoder *out)
 	tt_put(out, history->seq, 6);
 	tt_put(out, history->next_seq, 6);
 	tt_put(out, history->time, 8);
-	tt_put_point(out, history->window_start);
-	tt_put_point(out, history->guard_start);
 	tt_put(out, records->allowance, 8);
 	tt_put(out, history->packs, 8);
 	tt_put(out, history->lost_rows, 8);
@@ -76,14 +74,11 @@ load_state(struct tt_records *records, struct tt_decoder *in)
 	history->seq = tt_get(in, 6);
 	history->next_seq = tt_get(in, 6);
 	history->time = tt_get(in, 8);
-	history->window_start = tt_get_point(history, in);
-	history->guard_start = tt_get_point(history, in);
 	records->allowance = tt_get(in, 8);
 	history->packs = tt_get(in, 8);
 	history->lost_rows = tt_get(in, 8);
-	return history->volume_count == 0 &&
-	       history->guard_start.seq <= history->window_start.seq &&
-	       history->seq < history->next_seq && history->time < TT_MAX_TIME;
+	return history->volume_count == 0 && history->seq < history->next_seq &&
+	       history->time < TT_MAX_TIME;
 }
 
 static void
@@ -106,6 +101,7 @@ save_batch(const struct tt_volume *volume, struct tt_batch *batch, struct tt_enc
 		tt_put(out, batch->recent.unordered, 4);
 		tt_put(out, batch->listed_to, 4);
 		tt_put(out, batch->unsealed, 4);
+		tt_put(out, batch->with_data, 4);
 		tt_put(out, batch->first_versions, 4);
 		tt_put(out, batch->displaced, 4);
 	}
@@ -133,6 +129,7 @@ load_batch(struct tt_volume *volume, struct tt_decoder *in)
 		batch->recent.unordered = tt_get(in, 4);
 		batch->listed_to = tt_get(in, 4);
 		batch->unsealed = tt_get(in, 4);
+		batch->with_data = tt_get(in, 4);
 		batch->first_versions = tt_get(in, 4);
 		batch->displaced = tt_get(in, 4);
 		tt_batch_count(volume->history, batch, 1);

@@ -91,9 +91,13 @@ tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan, struct tt
 		   const uint8_t *guards)
 {
 	uint64_t page = 0, content = 0;
+	struct tt_encoder header;
+	uint32_t repeats = 0;
 	int status = 0;
 
 	encode_target(out, plan);
+	header = *out;
+	tt_put(out, 0, 2);
 	listing->shares = false;
 	/* It goes on after "not yet", so that all the blocks are asked for at once. */
 	for (uint32_t i = 0; i < listing->count && (status == 0 || status == -EINPROGRESS); i++) {
@@ -114,8 +118,10 @@ tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan, struct tt
 			tt_put_step(out, &content, row.content);
 			tt_put(out, row.extra, tt_row_form(&row) == TT_RAW ? 4 : 6);
 			listing->shares = true;
+			repeats += tt_content_is_own(&outcome.content, plan->volume);
 		}
 	}
+	tt_put(&header, repeats, 2);
 	return status;
 }
 
@@ -154,6 +160,7 @@ tt_apply_versions(struct tt_history *history, struct tt_record *record)
 	if (volume == NULL) {
 		return false;
 	}
+	volume->repeats += tt_get(in, 2);
 	tt_volume_begin_change(volume);
 	for (; is_sound && tt_decoder_left(in) > 0; least = page + 1) {
 		struct tt_row row = {
@@ -302,6 +309,53 @@ tt_apply_bulk(struct tt_history *history, struct tt_record *record)
 	}
 	tt_batch_add_bulk(&bulk, versions);
 	announce(bulk.volume, is_rollback);
+	return true;
+}
+
+void
+tt_encode_member_rollback(struct tt_encoder *out, const struct tt_bulk *plan, uint64_t versions)
+{
+	tt_put(out, plan->volume->id, 2);
+	tt_put(out, versions > 0, 1);
+	if (versions > 0) {
+		put_description(out, plan, versions);
+	}
+}
+
+static bool
+roll_member_back(struct tt_volume *volume, struct tt_decoder *in)
+{
+	struct tt_bulk_range ranges[TT_MAX_BULK_RANGES];
+	struct tt_bulk bulk = {.volume = volume,
+			       .seq = volume->history->seq,
+			       .time = volume->history->time,
+			       .ranges = ranges};
+	uint64_t versions;
+
+	if (volume->last_change.seq == bulk.seq || !get_description(in, &bulk, &versions) ||
+	    bulk.source != volume || bulk.edges[TT_FIRST_EDGE].is_given ||
+	    bulk.edges[TT_LAST_EDGE].is_given) {
+		return false;
+	}
+	tt_batch_add_bulk(&bulk, versions);
+	return true;
+}
+
+bool
+tt_apply_group_rollback(struct tt_history *history, struct tt_decoder *in)
+{
+	if (!tt_decode_next_seq(history, in)) {
+		return false;
+	}
+	while (tt_decoder_left(in) > 0) {
+		struct tt_volume *volume = tt_decode_volume(history, in);
+
+		if (volume == NULL || volume->deleted ||
+		    (tt_get(in, 1) && !roll_member_back(volume, in))) {
+			return false;
+		}
+		announce(volume, true);
+	}
 	return true;
 }
 

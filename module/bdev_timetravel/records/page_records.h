@@ -31,6 +31,11 @@ int tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan,
 /* It makes at most so many versions. */
 void tt_encode_bulk(struct tt_encoder *out, const struct tt_bulk *plan, uint64_t versions);
 
+/* For each volume of a group's rollback, after tt_encode_next_seq(). */
+void tt_encode_member_rollback(struct tt_encoder *out, const struct tt_bulk *plan,
+			       uint64_t versions);
+
+bool tt_apply_group_rollback(struct tt_history *history, struct tt_decoder *in);
 bool tt_apply_write(struct tt_history *history, struct tt_record *record);
 bool tt_apply_versions(struct tt_history *history, struct tt_record *record);
 bool tt_apply_bulk(struct tt_history *history, struct tt_record *record);

@@ -5,6 +5,7 @@
 #include "records/catalog.h"
 #include "records/effects.h"
 #include "records/page_records.h"
+#include "records/pin_records.h"
 
 static bool
 takes_seq(uint16_t type)
@@ -68,8 +69,8 @@ tt_get_loan(struct tt_decoder *in)
 	return loan;
 }
 
-static bool
-advance_time(struct tt_history *history, uint64_t time)
+bool
+tt_advance_time(struct tt_history *history, uint64_t time)
 {
 	if (time < history->time || time >= TT_MAX_TIME) {
 		return false;
@@ -90,7 +91,7 @@ tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in)
 {
 	uint64_t seq = tt_get(in, 6);
 
-	if (seq <= history->seq || !advance_time(history, tt_get(in, 8))) {
+	if (seq <= history->seq || !tt_advance_time(history, tt_get(in, 8))) {
 		return false;
 	}
 	history->seq = seq;
@@ -132,7 +133,7 @@ apply_period(struct tt_history *history, struct tt_decoder *in)
 	period.lost_after = tt_get(in, 6);
 	period.lost_before = tt_get(in, 6);
 	if (!tt_is_wall_time(period.wall) || period.downtime >= TT_MAX_TIME ||
-	    !advance_time(history, period.time)) {
+	    !tt_advance_time(history, period.time)) {
 		return false;
 	}
 	tt_clock_add_period(&history->clock, &period);
@@ -144,24 +145,30 @@ apply_period(struct tt_history *history, struct tt_decoder *in)
 }
 
 void
-tt_encode_expire(struct tt_encoder *out, struct tt_point window_start, struct tt_point guard_start)
+tt_encode_expire(struct tt_encoder *out, const struct tt_volume *volume,
+		 struct tt_point window_start, struct tt_point guard_start)
 {
+	tt_put(out, volume->id, 2);
 	tt_put_point(out, window_start);
 	tt_put_point(out, guard_start);
 }
 
-bool
-tt_apply_expire(struct tt_history *history, struct tt_decoder *in)
+static bool
+apply_expire(struct tt_history *history, struct tt_decoder *in)
 {
-	struct tt_point window_start = tt_get_point(history, in),
-			guard_start = tt_get_point(history, in);
+	while (tt_decoder_left(in) > 0) {
+		struct tt_volume *volume = tt_decode_volume(history, in);
+		struct tt_point window_start = tt_get_point(history, in);
+		struct tt_point guard_start = tt_get_point(history, in);
 
-	if (in->overrun || window_start.seq < history->window_start.seq ||
-	    guard_start.seq < history->guard_start.seq || guard_start.seq > window_start.seq) {
-		return false;
+		if (volume == NULL || in->overrun || window_start.seq < volume->window_start.seq ||
+		    guard_start.seq < volume->guard_start.seq ||
+		    guard_start.seq > window_start.seq) {
+			return false;
+		}
+		volume->window_start = window_start;
+		volume->guard_start = guard_start;
 	}
-	history->window_start = window_start;
-	history->guard_start = guard_start;
 	return true;
 }
 
@@ -184,17 +191,20 @@ apply_without_pages(struct tt_records *records, struct tt_record *record)
 
 	switch (record->type) {
 	case TT_RECORD_EXPIRE:
-		return tt_apply_expire(history, in);
+		return apply_expire(history, in);
 	case TT_RECORD_TICK:
-		return advance_time(history, tt_get(in, 8));
+		return tt_advance_time(history, tt_get(in, 8));
 	case TT_RECORD_CLOCK_PERIOD:
 		return apply_period(history, in);
 	case TT_RECORD_CLOSE_BATCH:
 		return apply_close_batch(history, in);
 	case TT_RECORD_COMMIT:
 		return tt_effects_apply(records, in);
+	case TT_RECORD_GROUP_ROLLBACK:
+		return tt_apply_group_rollback(history, in);
 	default:
-		return tt_catalog_apply(history, record) || tt_image_load(records, record);
+		return tt_catalog_apply(history, record) || tt_pin_records_apply(history, record) ||
+		       tt_image_load(records, record);
 	}
 }
 

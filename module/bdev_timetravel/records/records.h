@@ -21,6 +21,8 @@ enum tt_history_record {
 	TT_RECORD_RESIZE,
 	TT_RECORD_VERSIONS,
 	TT_RECORD_BULK,
+	TT_RECORD_GROUP_ROLLBACK,
+	TT_RECORD_GROUP_CLONE,
 
 	TT_RECORD_EXPIRE = 32,
 	TT_RECORD_TICK,
@@ -40,6 +42,12 @@ enum tt_history_record {
 	TT_RECORD_FREE_ALERT,
 	TT_RECORD_CLOSE_BATCH,
 	TT_RECORD_COMMIT,
+	TT_RECORD_VOLUME_POLICY,
+	TT_RECORD_KEEP,
+	TT_RECORD_SNAPSHOTS,
+	TT_RECORD_EXPIRE_SNAPSHOTS,
+	TT_RECORD_SET_GROUP,
+	TT_RECORD_RENAME,
 
 	/* In checkpoints only. */
 	TT_RECORD_STATE = 64,
@@ -71,14 +79,17 @@ struct tt_records {
 /* Starts the body of a record that takes a seq. It must be appended in the same poll. */
 void tt_encode_next_seq(struct tt_encoder *out, const struct tt_history *history);
 
+/* Makes it the latest store time in any record. False if it is not. */
+bool tt_advance_time(struct tt_history *history, uint64_t time);
 /* Decodes that seq and its time, and makes them the newest. False if they are not later. */
 bool tt_decode_next_seq(struct tt_history *history, struct tt_decoder *in);
 
 void tt_encode_period(struct tt_encoder *out, const struct tt_clock_period *period, bool is_load);
 
-void tt_encode_expire(struct tt_encoder *out, struct tt_point window_start,
-		      struct tt_point guard_start);
-bool tt_apply_expire(struct tt_history *history, struct tt_decoder *in);
+/* The record is a list of these. */
+#define TT_EXPIRE_ENTRY_SIZE 30U
+void tt_encode_expire(struct tt_encoder *out, const struct tt_volume *volume,
+		      struct tt_point window_start, struct tt_point guard_start);
 
 /* Sets the commit's body to what the encoder has written since `body`. */
 static inline void

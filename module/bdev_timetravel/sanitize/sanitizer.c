@@ -17,7 +17,7 @@ tt_sanitizer_pending_pages(const struct tt_sanitizer *sanitizer)
 			 (uint64_t)store->bitmaps.doubted_segments * store->segments.pages_each +
 			 (sanitizer->scrubber.is_running ? sanitizer->scrubber.pages : 0);
 	bool is_coming = sanitizer->space->erasure != TT_ERASURE_NONE ||
-			 tt_retention_is_reclaiming(sanitizer->space);
+			 tt_retention_is_reclaiming_any(sanitizer->space);
 
 	return tt_space_erases(sanitizer->space) ? spdk_max(pages, (uint64_t)is_coming) : 0;
 }

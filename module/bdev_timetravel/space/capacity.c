@@ -3,6 +3,7 @@
 #include "index/changes.h"
 #include "space/garbage.h"
 #include "space/guard_window.h"
+#include "space/gauge.h"
 #include "space/space.h"
 
 /* Shares of the segments. Cleaning gets dearer as the last few per cent go. */
@@ -19,11 +20,6 @@
 /* Random data gains nothing from packing, and a long backlog of it must not hang the guest. */
 #define MAX_PACKING_WAIT (5 * TT_SEC)
 
-/* A rollback of every volume, and its undo. */
-#define RESERVED_ROLLBACKS 2U
-/* A version takes about as much as so many rows of a full group: in a table, and among the changes.
- */
-#define ROWS_PER_VERSION 3U
 /* Writes take the last share of recent changes at a rate that would use up the rest in this time.
  */
 #define PACED_SHARE 8U
@@ -32,6 +28,35 @@
 #define MAX_PACE_STEP (2 * TT_MSEC)
 /* In a checkpoint. */
 #define RECENT_VERSION_SIZE 24U
+
+/* A reservation is no promise that the base works. If it runs out all the same, the writer pays
+ * with the rest. */
+bool
+tt_is_payer(const struct tt_space *space, const struct tt_volume *owner,
+	    const struct tt_volume *volume)
+{
+	if (owner != NULL) {
+		return volume == owner;
+	}
+	return !tt_quota_is_reserved(space, volume) ||
+	       (space->capacity.starved && volume == space->capacity.starved_volume);
+}
+
+struct tt_volume *
+tt_next_payer(const struct tt_space *space, const struct tt_volume *owner,
+	      const struct tt_volume *volume)
+{
+	struct tt_volume *next =
+		volume != NULL ? TAILQ_NEXT(volume, link) : TAILQ_FIRST(&space->history->volumes);
+
+	if (owner != NULL) {
+		return volume == NULL ? space->history->volume_by_id[owner->id] : NULL;
+	}
+	while (next != NULL && !tt_is_payer(space, NULL, next)) {
+		next = TAILQ_NEXT(next, link);
+	}
+	return next;
+}
 
 static uint64_t
 kept_pages(const struct tt_space *space)
@@ -43,13 +68,6 @@ static uint64_t
 recovery_pages(const struct tt_space *space)
 {
 	return space->policy.values[TT_RECOVERY_MIB] * TT_MIB >> space->history->page_shift;
-}
-
-static uint64_t
-index_pages_for(const struct tt_history *history, uint64_t versions)
-{
-	return versions * ROWS_PER_VERSION * (tt_group_blocks(history) + 1) /
-	       tt_group_rows(history);
 }
 
 /* The pages for data, if the index had so many more versions. */
@@ -65,7 +83,7 @@ pages_with(const struct tt_space *space, uint64_t versions)
 			      (uint64_t)TT_CHECKPOINTS_HELD * store->checkpoint.planned_segments *
 					      store->segments.pages_each +
 				      tt_editor_room(history) + history->index_pages +
-				      index_pages_for(history, versions));
+				      tt_index_pages_for(history, versions));
 }
 
 static uint64_t
@@ -98,7 +116,7 @@ normal_limit_with(const struct tt_space *space, uint64_t versions)
 {
 	const struct tt_history *history = space->history;
 	uint64_t shared = history->store.contents.live_holders - history->store.contents.live_pages;
-	uint64_t all = pages_with(space, versions + RESERVED_ROLLBACKS * shared);
+	uint64_t all = pages_with(space, versions + TT_RESERVED_ROLLBACKS * shared);
 
 	return tt_sub_or_zero(all * NORMAL_PERCENT / 100, recovery_pages(space) + all / TRIM_SHARE);
 }
@@ -142,35 +160,80 @@ tt_capacity_restore_reserve(struct tt_space *space)
 			 tt_history_data_pages(space->history) + recovery_pages(space));
 }
 
-uint64_t
-tt_capacity_space_excess(const struct tt_space *space)
+/* The normal limit, less what reserved quotas have not used yet. */
+static uint64_t
+unreserved_page_limit(const struct tt_space *space)
 {
-	return tt_sub_or_zero(kept_pages(space) + all_pages(space) / HEADROOM_SHARE +
+	return spdk_max((int64_t)normal_page_limit(space) - space->quotas.set_aside, 0);
+}
+
+static uint64_t
+page_limit_for(const struct tt_space *space, const struct tt_volume *volume)
+{
+	if (space->quotas.reserved == 0) {
+		return tt_capacity_page_limit(space);
+	}
+	return spdk_max(unreserved_page_limit(space),
+			tt_quota_is_reserved(space, volume) ?
+				tt_capacity_page_limit(space) :
+				spdk_min(space->records->allowance, released_page_limit(space)));
+}
+
+uint64_t
+tt_capacity_headroom(const struct tt_space *space, const struct tt_volume *owner)
+{
+	return (owner != NULL ? tt_quota_of(space, owner) : all_pages(space)) / HEADROOM_SHARE;
+}
+
+uint64_t
+tt_capacity_reservable(const struct tt_space *space)
+{
+	return tt_sub_or_zero(normal_page_limit(space),
+			      tt_capacity_headroom(space, NULL) + TT_MAX_IO_PAGES);
+}
+
+uint64_t
+tt_capacity_space_excess(const struct tt_space *space, const struct tt_volume *owner)
+{
+	if (owner != NULL) {
+		return tt_quota_excess(space, owner);
+	}
+	return tt_sub_or_zero(kept_pages(space) + tt_capacity_headroom(space, NULL) +
 				      TT_MAX_IO_PAGES,
-			      normal_page_limit(space));
+			      unreserved_page_limit(space));
+}
+
+static bool
+has_waiting_write(const struct tt_space *space, const struct tt_volume *owner)
+{
+	return owner != NULL ? tt_quota_is_starved(space, owner) : space->capacity.starved;
 }
 
 uint64_t
-tt_capacity_excess(const struct tt_space *space)
+tt_capacity_excess(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return tt_capacity_space_excess(space) + space->capacity.starved;
+	return tt_capacity_space_excess(space, owner) + has_waiting_write(space, owner);
 }
 
 bool
-tt_capacity_is_pressing(const struct tt_space *space)
+tt_capacity_is_pressing(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return space->capacity.starved ||
-	       tt_capacity_space_excess(space) > (space->collect_offers(space).will_compress ?
-							  all_pages(space) / HEADROOM_SHARE / 2 :
-							  0);
+	return has_waiting_write(space, owner) ||
+	       tt_capacity_space_excess(space, owner) >
+		       (space->collect_offers(space, owner).will_compress ?
+				tt_capacity_headroom(space, owner) / 2 :
+				0);
 }
 
 bool
-tt_capacity_is_desperate(const struct tt_space *space)
+tt_capacity_is_desperate(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return space->capacity.starved && !tt_retention_is_thwarted(space) &&
-	       (!space->collect_offers(space).will_compress ||
-		space->history->now - space->capacity.waiting_since >= MAX_PACKING_WAIT);
+	uint64_t since = owner != NULL ? space->tenants[owner->id].waiting_since :
+					 space->capacity.waiting_since;
+
+	return has_waiting_write(space, owner) && !tt_retention_is_thwarted(space, owner) &&
+	       (!space->collect_offers(space, owner).will_compress ||
+		space->history->now - since >= MAX_PACKING_WAIT);
 }
 
 uint64_t
@@ -192,37 +255,18 @@ tt_capacity_may_repack(const struct tt_space *space)
 }
 
 static void
-log_full(const struct tt_space *space, const struct tt_volume *volume)
+log_full(struct tt_space *space, const struct tt_volume *volume)
 {
-	const struct tt_history *history = space->history;
-	uint64_t floor = space->policy.values[TT_MIN_RETENTION_SEC], wait;
-	char when[160] = "No history is waiting to expire";
-	char time[TT_TIME_TEXT_SIZE], cure[192];
+	struct tt_reading reading = tt_gauge_read(space, NULL);
+	char cure[TT_CURE_SIZE];
 
-	if (tt_retention_next_expiry(space, &wait)) {
-		snprintf(when, sizeof(when),
-			 "Some next comes free in %" PRIu64 " s, at %s, when the oldest history "
-			 "passes the floor of %" PRIu64 " s",
-			 SPDK_CEIL_DIV(wait, TT_SEC),
-			 tt_format_time(time, tt_clock_wall(&history->clock, history->now + wait)),
-			 floor);
-	}
-	if (space->protection.hold_count > 0) {
-		snprintf(when, sizeof(when), "Nothing expires under a hold");
-		snprintf(cure, sizeof(cure), "To end it: rpc.py tt_release %s %s", volume->name,
-			 space->protection.holds[0]);
-	} else if (floor > 0) {
-		snprintf(cure, sizeof(cure),
-			 "To give history up: rpc.py bdev_tt_set_policy %s --min-retention-sec 0",
-			 volume->name);
-	} else {
-		snprintf(cure, sizeof(cure), "To see what uses it: rpc.py bdev_tt_get_stats %s",
-			 volume->name);
-	}
-	tt_log(history->store.env, SPDK_LOG_ERROR,
-	       "the store of %s is full: it is out of space, and writes fail with Capacity Exceeded. "
-	       "%s. %s. To free live data, delete snapshots and views, and then trim it or delete volumes. Trims of whole pages always work then, and what a clone shares goes with its last copy. After an attack, keep the history and use tt_rollback_all, which also releases room to write",
-	       volume->name, when, cure);
+	tt_log(space->history->store.env, SPDK_LOG_ERROR,
+	       "the store of %s is full: it is out of space%s, and writes fail with Capacity Exceeded. "
+	       "%s. To free live data, delete snapshots and views, and then trim it or delete volumes. "
+	       "Trims of whole pages always work then, and what a clone shares goes with its last copy. "
+	       "After an attack, keep the history and use tt_rollback_all, which also releases room to write",
+	       volume->name, space->quotas.reserved > 0 ? " that no quota reserves" : "",
+	       tt_gauge_cure(cure, space, &reading));
 }
 
 static bool
@@ -232,33 +276,51 @@ is_starved(const struct tt_store *store, uint32_t pages)
 	       store->checkpoint.stage == TT_CHECKPOINT_IDLE;
 }
 
+static bool
+has_waited(const struct tt_history *history, uint64_t since)
+{
+	return since != 0 && history->now - since >= TT_FAULT_PATIENCE;
+}
+
+static bool
+can_reclaim_without_floor(const struct tt_space *space, const struct tt_volume *owner)
+{
+	const struct tt_volume *volume;
+
+	TT_FOREACH_PAYER(volume, space, owner) {
+		if (tt_setting_of(space, volume, TT_MIN_RETENTION_SEC) == 0 &&
+		    tt_retention_can_reclaim(space, volume)) {
+			return space->protection.hold_count == 0;
+		}
+	}
+	return false;
+}
+
 /*
  * A checkpoint or a task can hold expiry up for long. That is worth waiting for, unless there is so
- * little to expire that the store is in truth full.
+ * little to expire that the owner is in truth full.
  */
-static bool
-is_worth_waiting(struct tt_space *space)
+bool
+tt_capacity_is_worth_waiting(struct tt_space *space, const struct tt_volume *owner, uint64_t *since)
 {
 	struct tt_history *history = space->history;
-	struct tt_capacity *capacity = &space->capacity;
-	bool packs = space->collect_offers(space).will_compress,
-	     expires = tt_retention_can_reclaim(space) || tt_retention_can_sacrifice(space);
+	uint64_t headroom = tt_capacity_headroom(space, owner);
+	bool packs = space->collect_offers(space, owner).will_compress;
+	bool expires =
+		tt_retention_can_reclaim(space, owner) || tt_retention_can_sacrifice(space, owner);
 
-	if (!packs && !expires) {
+	if ((!packs && !expires) || has_waited(history, space->editor->starved_since)) {
 		return false;
 	}
-	if (capacity->waiting_since == 0) {
-		capacity->waiting_since = history->now;
-	}
+	*since = *since != 0 ? *since : history->now;
 	if (!expires) {
-		return history->now - capacity->waiting_since < MAX_PACKING_WAIT;
+		return history->now - *since < MAX_PACKING_WAIT;
 	}
-	return history->now - capacity->waiting_since < (packs ? MAX_PACKING_WAIT : MAX_WAIT) ||
-	       (space->policy.values[TT_MIN_RETENTION_SEC] == 0 &&
-		space->protection.hold_count == 0) ||
-	       tt_retention_can_sacrifice(space) ||
-	       tt_garbage_total(history).pages >= all_pages(space) / HEADROOM_SHARE ||
-	       tt_retention_pages_past_floor(space) >= all_pages(space) / HEADROOM_SHARE;
+	return history->now - *since < (packs ? MAX_PACKING_WAIT : MAX_WAIT) ||
+	       can_reclaim_without_floor(space, owner) ||
+	       tt_retention_can_sacrifice(space, owner) ||
+	       tt_retention_garbage(space, owner).pages >= headroom ||
+	       tt_retention_pages_past_floor(space, owner) >= headroom;
 }
 
 /* Checkpoints grow by whole segments, which in a small store can lower the limit by more. */
@@ -273,15 +335,15 @@ trim_slack(const struct tt_space *space)
 static bool
 has_given_up_all(const struct tt_space *space)
 {
-	const struct tt_history *history = space->history;
 	const struct tt_volume *volume;
-	bool has_pins = false;
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		has_pins |= volume->pins.count > 0;
+	TT_FOREACH_PAYER(volume, space, NULL) {
+		if (volume->pins.count > 0 ||
+		    (!volume->deleted && volume->window_start.seq < volume->last_change.seq)) {
+			return false;
+		}
 	}
-	return !has_pins && history->window_start.seq == history->seq &&
-	       !tt_guard_keeps_any(space) && !tt_retention_is_reclaiming(space);
+	return !tt_guard_keeps_any(space, NULL) && !tt_retention_is_reclaiming(space, NULL);
 }
 
 /*
@@ -300,12 +362,6 @@ has_room_to_trim(const struct tt_space *space)
 
 	return kept_pages(space) + TT_EDGES + recovery_pages(space) <= released_page_limit(space) ||
 	       (space->capacity.pending_versions == 0 && (has_no_past || has_given_up_all(space)));
-}
-
-static bool
-has_waited(const struct tt_history *history, uint64_t since)
-{
-	return since != 0 && history->now - since >= TT_FAULT_PATIENCE;
 }
 
 /*
@@ -347,27 +403,30 @@ admit_to_memory(struct tt_space *space, const struct tt_volume *volume)
 }
 
 static enum tt_verdict
-admit_to_space(struct tt_space *space, uint32_t pages, bool is_trim)
+admit_to_space(struct tt_space *space, const struct tt_volume *volume, uint32_t pages, bool is_trim)
 {
 	struct tt_capacity *capacity = &space->capacity;
 	bool is_out = kept_pages(space) + pages >
-			      tt_capacity_page_limit(space) + (is_trim ? trim_slack(space) : 0) &&
+			      page_limit_for(space, volume) + (is_trim ? trim_slack(space) : 0) &&
 		      !(is_trim && has_room_to_trim(space));
 
 	if (!is_out && !is_starved(&space->history->store, pages)) {
-		capacity->waiting_since = 0;
-		capacity->full = capacity->full && tt_capacity_excess(space) > 0;
+		/* That a reserved volume has room says nothing of the others. */
+		if (!tt_quota_is_reserved(space, volume) ||
+		    (capacity->waiting_since != 0 && tt_capacity_excess(space, NULL) == 0)) {
+			capacity->waiting_since = 0;
+		}
+		capacity->full = capacity->full && tt_capacity_excess(space, NULL) > 0;
 		return pages > 0 && tt_cleaner_is_behind(&space->history->store) ? TT_WAIT :
 										   TT_ADMIT;
 	}
 	/* Whatever the estimate of the excess says, this write needs expiry to go on. */
 	capacity->starved = true;
-	if (tt_retention_is_thwarted(space)) {
+	if (tt_retention_is_thwarted(space, NULL)) {
 		return TT_FAIL;
 	}
 	return capacity->pending_versions > 0 ||
-			       (is_worth_waiting(space) &&
-				!has_waited(space->history, space->editor->starved_since)) ?
+			       tt_capacity_is_worth_waiting(space, NULL, &capacity->waiting_since) ?
 		       TT_WAIT :
 		       TT_REFUSE;
 }
@@ -379,7 +438,8 @@ tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume, uint32
 	enum tt_verdict verdict = admit_to_memory(space, volume);
 
 	space->capacity.starved = false;
-	verdict = verdict == TT_ADMIT ? admit_to_space(space, pages, is_trim) : verdict;
+	space->capacity.starved_volume = volume;
+	verdict = verdict == TT_ADMIT ? admit_to_space(space, volume, pages, is_trim) : verdict;
 	space->capacity.starved &= verdict == TT_WAIT;
 	if (verdict == TT_REFUSE && !space->capacity.full) {
 		space->capacity.full = true;
@@ -420,8 +480,9 @@ tt_capacity_admit_guest_bulk(struct tt_space *space, uint64_t versions, struct t
 {
 	space->capacity.reserved_versions = 0;
 	/* Each of its pages may come to share a content, which the reserve must then cover too. */
-	if (versions > 0 && kept_pages(space) + TT_EDGES >
-				    normal_limit_with(space, versions * (1 + RESERVED_ROLLBACKS))) {
+	if (versions > 0 &&
+	    kept_pages(space) + TT_EDGES >
+		    normal_limit_with(space, versions * (1 + TT_RESERVED_ROLLBACKS))) {
 		return tt_fail(error, -ENOSPC,
 			       "the store has no room for a guest to change %" PRIu64 " pages",
 			       versions);
@@ -437,18 +498,4 @@ tt_capacity_history_pages(const struct tt_space *space, uint64_t live_pages)
 		normal_limit_with(space, tt_sub_or_zero(normal_page_limit(space),
 							tt_history_versions(space->history))),
 		live_pages);
-}
-
-uint32_t
-tt_capacity_fullness(const struct tt_space *space)
-{
-	const struct tt_history *history = space->history;
-	uint64_t pages = tt_history_data_pages(history), garbage = tt_garbage_total(history).pages;
-	uint64_t optional = space->protection.hold_count > 0 ?
-				    0 :
-				    tt_retention_pages_past_floor(space) + tt_guard_pages(space);
-
-	pages -= spdk_min(optional + spdk_min(garbage, pages),
-			  pages - tt_history_live_pages(history));
-	return spdk_min(pages * 100 / (tt_capacity_page_limit(space) + 1), 100U);
 }

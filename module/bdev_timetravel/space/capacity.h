@@ -4,6 +4,10 @@
  * How much space guests may use. The limit stops short of the real one, so that a store that a
  * guest has filled can still clean, checkpoint, roll back, undo that, and boot the guest. The index
  * and the checkpoints are taken off the store first, and the limits are shares of the rest.
+ *
+ * Room can run short in the store, or in one volume's quota. The *owner* that many functions take
+ * is that volume, or NULL for the store. Its *payers* are the volumes that give history up for it:
+ * the volume itself, or all those whose room is not reserved.
  */
 
 #ifndef TT_SPACE_CAPACITY_H
@@ -27,6 +31,7 @@ struct tt_capacity {
 	uint64_t paced_at;
 	/* A write waits for a segment that cleaning alone cannot free. */
 	bool starved;
+	const struct tt_volume *starved_volume;
 	/* The store time since which writes have waited for expiry, or 0. */
 	uint64_t waiting_since;
 	/* A write was refused, and there has been no real room since. */
@@ -43,6 +48,16 @@ enum tt_verdict {
 	TT_FAIL,
 };
 
+/* With NULL, the first. */
+struct tt_volume *tt_next_payer(const struct tt_space *space, const struct tt_volume *owner,
+				const struct tt_volume *volume);
+bool tt_is_payer(const struct tt_space *space, const struct tt_volume *owner,
+		 const struct tt_volume *volume);
+
+#define TT_FOREACH_PAYER(volume, space, owner)                               \
+	for ((volume) = tt_next_payer(space, owner, NULL); (volume) != NULL; \
+	     (volume) = tt_next_payer(space, owner, volume))
+
 /* For a guest's change that writes so many pages. */
 enum tt_verdict tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume,
 				  uint32_t pages, bool is_trim);
@@ -58,16 +73,21 @@ int tt_capacity_admit_bulk(struct tt_space *space, uint64_t versions, bool is_ro
 int tt_capacity_admit_guest_bulk(struct tt_space *space, uint64_t versions, struct tt_error *error);
 
 /* Roughly how many pages of history should expire to keep room for guests. */
-uint64_t tt_capacity_excess(const struct tt_space *space);
+uint64_t tt_capacity_excess(const struct tt_space *space, const struct tt_volume *owner);
 
 /* The same, whether or not a write is waiting. */
-uint64_t tt_capacity_space_excess(const struct tt_space *space);
+uint64_t tt_capacity_space_excess(const struct tt_space *space, const struct tt_volume *owner);
+/* Expiry starts so many pages before the limit. */
+uint64_t tt_capacity_headroom(const struct tt_space *space, const struct tt_volume *owner);
 
 /* Whether there is an excess that cannot wait for packing any longer. */
-bool tt_capacity_is_pressing(const struct tt_space *space);
+bool tt_capacity_is_pressing(const struct tt_space *space, const struct tt_volume *owner);
 
 /* Whether a write is waiting, and packing will not help it. */
-bool tt_capacity_is_desperate(const struct tt_space *space);
+bool tt_capacity_is_desperate(const struct tt_space *space, const struct tt_volume *owner);
+/* For a write that has no room. It keeps the store time at which the wait began. */
+bool tt_capacity_is_worth_waiting(struct tt_space *space, const struct tt_volume *owner,
+				  uint64_t *since);
 
 /* How many pages are missing to store so many more, and still leave what a rollback promises. */
 uint64_t tt_capacity_excess_with(const struct tt_space *space, uint64_t pages);
@@ -86,7 +106,7 @@ uint64_t tt_capacity_page_limit(const struct tt_space *space);
 /* How many one-page overwrites the store can keep beside this many live pages. */
 uint64_t tt_capacity_history_pages(const struct tt_space *space, uint64_t live_pages);
 
-/* In per cent of what guests may use: at least this much cannot be given up. */
-uint32_t tt_capacity_fullness(const struct tt_space *space);
+/* How many pages quotas can add up to, before expiry has to make room in the store. */
+uint64_t tt_capacity_reservable(const struct tt_space *space);
 
 #endif

@@ -18,9 +18,9 @@
 #define MIN_SAVINGS 4096U
 
 static struct tt_due
-present_horizon(const struct tt_history *history)
+present_horizon(const struct tt_volume *volume)
 {
-	return (struct tt_due){history->window_start.seq, history->guard_start.seq};
+	return (struct tt_due){volume->window_start.seq, volume->guard_start.seq};
 }
 
 static int64_t
@@ -29,13 +29,27 @@ most_credit(const struct tt_history *history)
 	return (int64_t)spdk_max(history->index_pages, MIN_SAVINGS);
 }
 
-struct tt_due
-tt_scheduler_hurry(struct tt_space *space)
+static void
+make_urgent(struct tt_space *space)
 {
-	space->scheduler.urgent = present_horizon(space->history);
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		space->tenants[volume->id].urgent = present_horizon(volume);
+	}
 	space->scheduler.last_urgent = space->history->now;
 	space->scheduler.next_look = 0;
-	return space->scheduler.urgent;
+}
+
+void
+tt_scheduler_hurry(struct tt_space *space)
+{
+	const struct tt_volume *volume;
+
+	make_urgent(space);
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		space->tenants[volume->id].awaited = present_horizon(volume);
+	}
 }
 
 void
@@ -44,6 +58,7 @@ tt_chores_move_horizons(struct tt_space *space)
 	const struct tt_history *history = space->history;
 	struct tt_scheduler *scheduler = &space->scheduler;
 	const uint64_t *policy = space->policy.values;
+	const struct tt_volume *volume;
 	uint64_t periods = (history->now - scheduler->last_lazy) / LAZY_PERIOD;
 
 	if (periods > 0) {
@@ -56,14 +71,16 @@ tt_chores_move_horizons(struct tt_space *space)
 				spdk_min(scheduler->credit + (int64_t)earned, most_credit(history));
 		scheduler->seq_seen = history->seq;
 		scheduler->last_lazy = history->now;
-		scheduler->lazy = present_horizon(history);
+		TAILQ_FOREACH(volume, &history->volumes, link) {
+			space->tenants[volume->id].lazy = present_horizon(volume);
+		}
 	}
 	if (policy[TT_SANITIZE] != TT_SANITIZE_OFF &&
 	    history->now - scheduler->last_urgent >=
 		    (policy[TT_SANITIZE] == TT_SANITIZE_IMMEDIATE ?
 			     IMMEDIATE_PERIOD :
 			     policy[TT_SANITIZE_DEADLINE_SEC] * TT_SEC / DEADLINE_SHARE)) {
-		tt_scheduler_hurry(space);
+		make_urgent(space);
 	}
 }
 
@@ -74,12 +91,22 @@ can_afford(const struct tt_space *space, uint64_t cost)
 }
 
 static bool
-is_worth_freeing(const struct tt_space *space, struct tt_due due, struct tt_garbage garbage)
+is_starved(const struct tt_space *space, const struct tt_volume *volume)
 {
+	return space->capacity.starved || tt_quota_is_starved(space, volume);
+}
+
+static bool
+is_worth_freeing(const struct tt_space *space, const struct tt_volume *volume, struct tt_due due,
+		 struct tt_garbage garbage)
+{
+	const struct tt_tenant *tenant = &space->tenants[volume->id];
+
 	return garbage.pages > 0 &&
-	       (space->capacity.starved || tt_is_due(due, space->scheduler.urgent) ||
-		(garbage.pages >= garbage.cost && space->retention.is_short) ||
-		(tt_is_due(due, space->scheduler.lazy) && can_afford(space, garbage.cost)));
+	       (is_starved(space, volume) || tt_is_due(due, tenant->urgent) ||
+		(garbage.pages >= garbage.cost &&
+		 (space->retention.is_short || tenant->is_short)) ||
+		(tt_is_due(due, tenant->lazy) && can_afford(space, garbage.cost)));
 }
 
 static struct tt_batch *
@@ -126,7 +153,7 @@ choose_closing(struct tt_space *space)
 			continue;
 		}
 		if (volume->wants_seal || volume->deleted ||
-		    is_worth_freeing(space, (struct tt_due){batch->first_seq, UINT64_MAX},
+		    is_worth_freeing(space, volume, (struct tt_due){batch->first_seq, UINT64_MAX},
 				     tt_batch_garbage(volume, batch))) {
 			return volume;
 		}
@@ -251,10 +278,10 @@ wants_pass(const struct tt_space *space, const struct tt_volume *volume,
 		return true;
 	}
 	if (table->kind == TT_TABLE_LAYER) {
-		return is_worth_freeing(space, table->due, tt_layer_garbage(volume, table));
+		return is_worth_freeing(space, volume, table->due, tt_layer_garbage(volume, table));
 	}
-	return space->capacity.starved ||
-	       (tt_is_due(table->due, space->scheduler.lazy) && can_afford(space, 1));
+	return is_starved(space, volume) ||
+	       (tt_is_due(table->due, space->tenants[volume->id].lazy) && can_afford(space, 1));
 }
 
 /*
@@ -303,7 +330,7 @@ choose_expiry(struct tt_space *space)
 			 table = follow_round(space, volume);
 
 		if (table != UINT32_MAX && distance <= nearest &&
-		    (may_sweep || !volume->is_sweeping)) {
+		    (may_sweep || !volume->is_sweeping || space->tenants[volume->id].is_short)) {
 			nearest = distance;
 			choice = (struct tt_choice){volume, table};
 		}

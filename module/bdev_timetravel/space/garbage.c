@@ -28,8 +28,8 @@ tt_layer_garbage(const struct tt_volume *volume, const struct tt_table *layer)
 	uint64_t rows = layer->tallies[TT_ROWS], guarded = layer->tallies[TT_GUARDED_ROWS];
 	uint64_t pages =
 		tt_layer_share(layer, spdk_max(rows - guarded, 1U), due.window,
-			       history->window_start.seq) +
-		tt_layer_share(layer, spdk_max(guarded, 1U), due.guard, history->guard_start.seq);
+			       volume->window_start.seq) +
+		tt_layer_share(layer, spdk_max(guarded, 1U), due.guard, volume->guard_start.seq);
 
 	return (struct tt_garbage){pages, (uint64_t)layer->count * (tt_group_blocks(history) + 1) *
 						  tt_sub_or_zero(rows, pages) / rows};
@@ -38,18 +38,17 @@ tt_layer_garbage(const struct tt_volume *volume, const struct tt_table *layer)
 struct tt_garbage
 tt_batch_garbage(const struct tt_volume *volume, const struct tt_batch *batch)
 {
-	const struct tt_history *history = volume->history;
 	const struct tt_recent *recent = &batch->recent;
-	uint64_t expired = batch->first_seq > history->window_start.seq ?
+	uint64_t expired = batch->first_seq > volume->window_start.seq ?
 				   0 :
 				   tt_recent_after(recent, recent->unordered,
-						   history->window_start.seq, TT_MAX_TIME);
+						   volume->window_start.seq, TT_MAX_TIME);
 
 	return (struct tt_garbage){
 		.pages =
 			spdk_min(expired, batch->is_guesswork ? batch->unsealed : batch->displaced),
 		.cost = SEAL_PAGES + spdk_min(batch->unsealed, (uint64_t)volume->map->count) *
-					     (tt_group_blocks(history) + 1),
+					     (tt_group_blocks(volume->history) + 1),
 	};
 }
 
@@ -85,7 +84,7 @@ add_volume(struct tt_garbage_total *total, const struct tt_volume *volume)
 	}
 	TAILQ_FOREACH(batch, &volume->batches, link) {
 		uint64_t pages = batch->bulk == NULL ? tt_batch_garbage(volume, batch).pages :
-				 batch->last_seq <= history->window_start.seq &&
+				 batch->last_seq <= volume->window_start.seq &&
 						 batch->last_seq != volume->created.seq ?
 						       batch->unsealed :
 						       0;
@@ -97,18 +96,12 @@ add_volume(struct tt_garbage_total *total, const struct tt_volume *volume)
 	return is_known;
 }
 
-struct tt_garbage_total
-tt_garbage_total(const struct tt_history *history)
+void
+tt_garbage_add(struct tt_garbage_total *total, const struct tt_volume *volume)
 {
-	struct tt_garbage_total total = {0};
-	const struct tt_volume *volume;
-	bool is_known = true;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		is_known &= add_volume(&total, volume);
+	if (total->pages != UINT64_MAX && !add_volume(total, volume)) {
+		total->pages = UINT64_MAX;
 	}
-	total.pages = is_known ? total.pages : UINT64_MAX;
-	return total;
 }
 
 uint64_t

@@ -36,7 +36,7 @@ struct tt_garbage_total {
 	uint64_t unread_rows;
 };
 
-struct tt_garbage_total tt_garbage_total(const struct tt_history *history);
+void tt_garbage_add(struct tt_garbage_total *total, const struct tt_volume *volume);
 
 /* 0 only if no expired data can be left in a pack, or for the sake of one. Otherwise a rough count.
  */

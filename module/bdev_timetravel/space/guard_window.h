@@ -12,16 +12,14 @@
 
 struct tt_space;
 
-bool tt_guard_is_on(const struct tt_space *space);
+bool tt_guard_is_on(const struct tt_space *space, const struct tt_volume *volume);
 
-/* Where the guard should start, given where the window does, and how many pages it must give up. */
-struct tt_point tt_guard_next_start(const struct tt_space *space, struct tt_point window,
-				    uint64_t give_up, int *status);
+/* Where the volume's guard should start, given where its window does, and how many pages it must
+ * give up. */
+struct tt_point tt_guard_next_start(const struct tt_space *space, const struct tt_volume *volume,
+				    struct tt_point window, uint64_t give_up, int *status);
 
-/* Whether it has anything to give up. */
-bool tt_guard_keeps_any(const struct tt_space *space);
-
-/* About how many versions only it keeps. */
-uint64_t tt_guard_pages(const struct tt_space *space);
+/* Whether it has anything to give up. The owner is as in capacity.h. */
+bool tt_guard_keeps_any(const struct tt_space *space, const struct tt_volume *owner);
 
 #endif

@@ -9,8 +9,12 @@ static const char *const g_access_names[] = {"none", "query", "rollback"};
 static const char *const g_flag_names[] = {"false", "true"};
 
 const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
-	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec", .most = TT_CENTURY_SEC},
-	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec", .most = TT_CENTURY_SEC},
+	[TT_MIN_RETENTION_SEC] = {.name = "min_retention_sec",
+				  .most = TT_CENTURY_SEC,
+				  .is_per_volume = true},
+	[TT_MAX_RETENTION_SEC] = {.name = "max_retention_sec",
+				  .most = TT_CENTURY_SEC,
+				  .is_per_volume = true},
 	[TT_KEEP_HISTORY] = {.name = "history", .most = 1, .is_flag = true},
 	[TT_MAX_MEMORY_MIB] = {.name = "max_memory_mib", .least = 1, .most = UINT32_MAX},
 	[TT_RECOVERY_MIB] = {.name = "recovery_mib", .most = UINT32_MAX},
@@ -27,11 +31,14 @@ const struct tt_setting_info g_tt_settings[TT_SETTINGS] = {
 				      .least = 1,
 				      .most = TT_CENTURY_SEC},
 	[TT_SCRUB_UNIT_PAGES] = {.name = "scrub_unit_pages", .least = 1, .most = MAX_SCRUB_UNIT},
-	[TT_GUARD_RETENTION_SEC] = {.name = "guard_retention_sec", .most = TT_CENTURY_SEC},
-	[TT_DETECT] = {.name = "detect", .most = 1, .is_flag = true},
+	[TT_GUARD_RETENTION_SEC] = {.name = "guard_retention_sec",
+				    .most = TT_CENTURY_SEC,
+				    .is_per_volume = true},
+	[TT_DETECT] = {.name = "detect", .most = 1, .is_flag = true, .is_per_volume = true},
 	[TT_GUEST_ACCESS] = {.name = "guest_access",
 			     .most = TT_GUEST_ROLLBACK,
-			     .names = g_access_names},
+			     .names = g_access_names,
+			     .is_per_volume = true},
 };
 
 struct tt_policy
@@ -56,10 +63,11 @@ tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory, uint
 	}};
 }
 
-static bool
-is_in_range(size_t setting, uint64_t value)
+bool
+tt_setting_is_valid(size_t setting, uint64_t value)
 {
-	return value >= g_tt_settings[setting].least && value <= g_tt_settings[setting].most;
+	return setting < TT_SETTINGS && value >= g_tt_settings[setting].least &&
+	       value <= g_tt_settings[setting].most;
 }
 
 const char *
@@ -156,7 +164,7 @@ tt_policy_change(struct tt_policy *policy, const struct tt_policy_change *change
 		if (!change->given[i]) {
 			continue;
 		}
-		if (!is_in_range(i, change->values[i])) {
+		if (!tt_setting_is_valid(i, change->values[i])) {
 			return tt_fail(error, -EINVAL,
 				       "%s %" PRIu64 " is not between %" PRIu64 " and %" PRIu64,
 				       info->name, change->values[i], info->least, info->most);
@@ -205,7 +213,7 @@ tt_policy_decode(struct tt_policy *policy, struct tt_decoder *in)
 		size_t setting = tt_get(in, 2);
 		uint64_t value = tt_get(in, 8);
 
-		if (setting >= TT_SETTINGS || !is_in_range(setting, value)) {
+		if (!tt_setting_is_valid(setting, value)) {
 			return false;
 		}
 		policy->values[setting] = value;

@@ -49,6 +49,8 @@ struct tt_setting_info {
 	uint64_t least;
 	uint64_t most;
 	bool is_flag;
+	/* A volume can have a value of its own. */
+	bool is_per_volume;
 	/* If its values have names: one for each, from 0 to the most. */
 	const char *const *names;
 };
@@ -66,6 +68,8 @@ struct tt_policy_change {
 
 struct tt_policy tt_policy_default(const struct tt_geometry *geometry, uint64_t host_memory,
 				   uint32_t scrub_unit);
+
+bool tt_setting_is_valid(size_t setting, uint64_t value);
 
 /* A value as a user would give it. */
 const char *tt_setting_text(char text[TT_VALUE_TEXT_SIZE], enum tt_setting setting, uint64_t value);

@@ -106,18 +106,18 @@ tt_protection_check_erasure(const struct tt_space *space, const char *action,
 }
 
 int
-tt_protection_check_policy(const struct tt_space *space, const struct tt_policy *wanted,
-			   struct tt_error *error)
+tt_protection_check_policy(const struct tt_space *space, const struct tt_policy *present,
+			   const struct tt_policy *wanted, struct tt_error *error)
 {
 	for (size_t i = 0; i < TT_SETTINGS; i++) {
 		char action[TT_PRINTABLE_SIZE + 64], from[TT_VALUE_TEXT_SIZE],
 			to[TT_VALUE_TEXT_SIZE];
 
-		if (tt_setting_keeps_less(i, space->policy.values[i], wanted->values[i])) {
+		if (tt_setting_keeps_less(i, present->values[i], wanted->values[i])) {
 			snprintf(action, sizeof(action),
 				 "change %s from %s to %s, which keeps less history",
 				 g_tt_settings[i].name,
-				 tt_setting_text(from, i, space->policy.values[i]),
+				 tt_setting_text(from, i, present->values[i]),
 				 tt_setting_text(to, i, wanted->values[i]));
 			return tt_protection_check(space, action, error);
 		}

@@ -34,8 +34,8 @@ int tt_protection_check(const struct tt_space *space, const char *action, struct
 /* A hold forbids it too. */
 int tt_protection_check_erasure(const struct tt_space *space, const char *action,
 				struct tt_error *error);
-int tt_protection_check_policy(const struct tt_space *space, const struct tt_policy *wanted,
-			       struct tt_error *error);
+int tt_protection_check_policy(const struct tt_space *space, const struct tt_policy *present,
+			       const struct tt_policy *wanted, struct tt_error *error);
 
 /* Keeps the superblock's flag in step, which is all that can protect a store that is not loaded. */
 void tt_protection_poll(struct tt_space *space);

@@ -3,208 +3,332 @@
 #include "space/retention.h"
 
 #include "index/changes.h"
-#include "space/garbage.h"
-#include "space/guard_window.h"
+#include "records/pin_records.h"
+#include "space/shares.h"
 #include "space/space.h"
 
 #define LOOK_PERIOD (10 * TT_MSEC)
 /* While a write waits for room. */
 #define HASTY_LOOK_PERIOD UINT64_C(200)
-/* Each step makes expiry rewrite the oldest layer, so it gives up at least this share of the store.
- */
+/* Each step makes expiry rewrite the oldest layer, so it gives up at least this share of the store,
+ * or of a quota. */
 #define STEP_SHARE 256U
+#define QUOTA_STEP_SHARE 64U
+#define AGED_TOGETHER 64U
+
+static struct tt_point
+later_of(struct tt_point a, struct tt_point b)
+{
+	return b.seq > a.seq ? b : a;
+}
 
 struct tt_point
-tt_retention_floor(const struct tt_space *space, int *status)
+tt_retention_floor_of(const struct tt_space *space, const struct tt_volume *volume,
+		      uint64_t seconds, int *status)
 {
-	const struct tt_history *history = space->history;
-	uint64_t floor = space->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
+	uint64_t now = space->history->now;
 
-	return floor > history->now || space->protection.hold_count > 0 ?
-		       history->window_start :
-		       tt_point_of_time(history, history->now - floor, status);
+	if (seconds * TT_SEC > now || space->protection.hold_count > 0 || volume->deleted) {
+		return volume->window_start;
+	}
+	return later_of(volume->window_start,
+			tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, now - seconds * TT_SEC},
+				     status));
+}
+
+struct tt_point
+tt_retention_floor(const struct tt_space *space, const struct tt_volume *volume, int *status)
+{
+	return tt_retention_floor_of(space, volume,
+				     tt_setting_of(space, volume, TT_MIN_RETENTION_SEC), status);
 }
 
 uint64_t
-tt_retention_pages_within_floor(const struct tt_space *space)
+tt_retention_pages_past_floor(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return tt_changed_pages(space->history, tt_retention_floor(space, NULL).seq);
+	const struct tt_volume *volume;
+	uint64_t pages = 0;
+
+	TT_FOREACH_PAYER(volume, space, owner) {
+		pages += tt_sub_or_zero(
+			tt_volume_changed_pages(volume, volume->window_start.seq, NULL),
+			tt_volume_changed_pages(volume, tt_retention_floor(space, volume, NULL).seq,
+						NULL));
+	}
+	return pages;
 }
 
-uint64_t
-tt_retention_pages_past_floor(const struct tt_space *space)
+struct tt_garbage_total
+tt_retention_garbage(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return tt_sub_or_zero(tt_changed_pages(space->history, space->history->window_start.seq),
-			      tt_retention_pages_within_floor(space));
+	struct tt_garbage_total total = {0};
+	const struct tt_volume *volume;
+
+	TT_FOREACH_PAYER(volume, space, owner) {
+		tt_garbage_add(&total, volume);
+	}
+	return total;
+}
+
+static bool
+is_reclaiming(const struct tt_space *space, const struct tt_volume *volume)
+{
+	const struct tt_scheduler *scheduler = &space->scheduler;
+	struct tt_garbage_total garbage = {0};
+
+	tt_garbage_add(&garbage, volume);
+	return garbage.pages > 0 || space->tenants[volume->id].is_moving ||
+	       (scheduler->stage == TT_SCHEDULER_COMMITTING &&
+		scheduler->chore == TT_CHORE_EXPIRY && space->editor->edit.volume == volume);
 }
 
 bool
-tt_retention_is_reclaiming(const struct tt_space *space)
+tt_retention_is_reclaiming(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return space->retention.in_flight || tt_garbage_total(space->history).pages > 0 ||
-	       (space->scheduler.stage == TT_SCHEDULER_COMMITTING &&
-		space->scheduler.chore == TT_CHORE_EXPIRY);
+	const struct tt_volume *volume;
+
+	TT_FOREACH_PAYER(volume, space, owner) {
+		if (is_reclaiming(space, volume)) {
+			return true;
+		}
+	}
+	return false;
 }
 
 bool
-tt_retention_is_thwarted(const struct tt_space *space)
+tt_retention_is_reclaiming_any(const struct tt_space *space)
 {
-	struct tt_garbage_total garbage = tt_garbage_total(space->history);
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		if (is_reclaiming(space, volume)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+tt_retention_is_thwarted(const struct tt_space *space, const struct tt_volume *owner)
+{
+	struct tt_garbage_total garbage = tt_retention_garbage(space, owner);
 
 	return garbage.pages == 0 && garbage.unread_rows > 0 &&
-	       garbage.unread_rows >= tt_capacity_excess(space);
+	       garbage.unread_rows >= tt_capacity_excess(space, owner);
 }
 
 bool
-tt_retention_can_reclaim(const struct tt_space *space)
+tt_retention_can_reclaim(const struct tt_space *space, const struct tt_volume *owner)
 {
-	int status = 0;
+	const struct tt_volume *volume;
 
-	return tt_retention_is_reclaiming(space) ||
-	       tt_retention_floor(space, &status).seq > space->history->window_start.seq ||
-	       status == -EINPROGRESS;
+	TT_FOREACH_PAYER(volume, space, owner) {
+		int status = 0;
+
+		if (is_reclaiming(space, volume) ||
+		    tt_retention_floor(space, volume, &status).seq > volume->window_start.seq ||
+		    status == -EINPROGRESS) {
+			return true;
+		}
+	}
+	return false;
 }
 
 bool
-tt_retention_can_sacrifice(const struct tt_space *space)
+tt_retention_can_sacrifice(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return (space->protection.hold_count == 0 && tt_guard_keeps_any(space)) ||
-	       space->collect_offers(space).can_give_up;
+	return (space->protection.hold_count == 0 && tt_guard_keeps_any(space, owner)) ||
+	       space->collect_offers(space, owner).can_give_up;
 }
 
-bool
-tt_retention_next_expiry(const struct tt_space *space, uint64_t *wait)
-{
-	uint64_t floor = space->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
-	uint64_t oldest = tt_first_change_time(space->history, space->history->window_start);
-
-	*wait = tt_sub_or_zero(oldest + floor, space->history->now);
-	return oldest != TT_MAX_TIME;
-}
-
-/* The seq that the policy says has to go, however much room there is. */
-static uint64_t
-overdue_seq(const struct tt_space *space, int *status)
+/* The point that the policy says has to go, however much room there is. */
+static struct tt_point
+overdue_point(const struct tt_space *space, const struct tt_volume *volume, int *status)
 {
 	const struct tt_history *history = space->history;
-	uint64_t most = space->policy.values[TT_MAX_RETENTION_SEC] * TT_SEC, time;
+	uint64_t most = tt_setting_of(space, volume, TT_MAX_RETENTION_SEC) * TT_SEC,
+		 time = TT_MAX_TIME;
 
-	if (!space->policy.values[TT_KEEP_HISTORY]) {
-		return history->seq;
+	if (space->policy.values[TT_KEEP_HISTORY] &&
+	    (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time))) {
+		return (struct tt_point){0};
 	}
-	if (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time)) {
-		return 0;
-	}
-	return tt_point_of_time(history, time, status).seq;
+	return tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, time}, status);
+}
+
+/* One of its own changes if possible, since only that has a time that holds for other volumes too.
+ */
+static struct tt_point
+point_after_pages(const struct tt_volume *volume, uint64_t pages, uint64_t limit, int *status)
+{
+	struct tt_point start = volume->window_start;
+	uint64_t seq = tt_seq_after_pages(volume, start.seq, pages, limit);
+	struct tt_point own = tt_point_own(volume, (struct tt_point){seq, TT_MAX_TIME}, status);
+
+	return own.seq > start.seq ? own : (struct tt_point){seq, start.time};
 }
 
 static struct tt_point
-next_window_start(const struct tt_space *space, uint64_t give_up, int *status)
+next_window_start(const struct tt_space *space, const struct tt_volume *volume, int *status)
 {
-	struct tt_history *history = space->history;
-	struct tt_point start = history->window_start;
-	uint64_t seq = overdue_seq(space, status), floor;
+	uint64_t share = space->tenants[volume->id].window_share;
+	struct tt_point start = volume->window_start, floor;
+	struct tt_point next = later_of(start, overdue_point(space, volume, status));
 
-	if (seq <= start.seq && give_up == 0) {
+	if (next.seq == start.seq && share == 0) {
 		return start;
 	}
-	floor = tt_retention_floor(space, status).seq;
-	if (give_up > 0 && floor > start.seq) {
-		seq = spdk_max(seq, tt_seq_after_pages(history, start.seq, give_up, floor));
+	floor = tt_retention_floor(space, volume, status);
+	if (share > 0 && floor.seq > start.seq) {
+		next = later_of(next, share == TT_WHOLE_SHARE ?
+					      floor :
+					      point_after_pages(volume, share, floor.seq, status));
 	}
-	seq = spdk_min(seq, floor);
-	return seq > start.seq ? tt_point_of_seq(history, seq, status) : start;
+	return next.seq < floor.seq ? next : floor;
 }
 
-/* How many pages of the window to give up. While it is cheap, packing makes the room instead. */
+/* -EINPROGRESS if it should look again soon. A failure to read only makes the points earlier. */
+static int
+move_volume(struct tt_space *space, const struct tt_volume *volume, struct tt_encoder *out)
+{
+	struct tt_tenant *tenant = &space->tenants[volume->id];
+	struct tt_point window_start, guard_start;
+	int status = 0;
+
+	if (volume->deleted || space->protection.hold_count > 0) {
+		return 0;
+	}
+	window_start = next_window_start(space, volume, &status);
+	guard_start =
+		tt_guard_next_start(space, volume, window_start, tenant->guard_share, &status);
+	if (status == -EINPROGRESS || tt_encoder_room(out) < TT_EXPIRE_ENTRY_SIZE) {
+		return -EINPROGRESS;
+	}
+	tenant->is_moving = window_start.seq != volume->window_start.seq ||
+			    guard_start.seq != volume->guard_start.seq;
+	if (tenant->is_moving) {
+		tt_encode_expire(out, volume, window_start, guard_start);
+	}
+	return 0;
+}
+
+/* How many pages of the windows the store should give up. While it is cheap, packing makes the room
+ * instead. */
 static uint64_t
 pages_to_give_up(const struct tt_space *space)
 {
-	struct tt_offer offer = space->collect_offers(space);
+	struct tt_offer offer = space->collect_offers(space, NULL);
 
 	/* An upgrade's batches take more room than they will once they are sealed. */
 	if (space->history->unsealed.upgraded > 0 && !space->capacity.starved) {
 		return 0;
 	}
-	if (offer.will_compress_cheaply && !tt_capacity_is_desperate(space)) {
-		return space->capacity.starved && tt_capacity_space_excess(space) == 0;
+	if (offer.will_compress_cheaply && !tt_capacity_is_desperate(space, NULL)) {
+		return space->capacity.starved && tt_capacity_space_excess(space, NULL) == 0;
 	}
-	return spdk_max(tt_capacity_excess(space), offer.wants_expired);
+	return spdk_max(tt_capacity_excess(space, NULL), offer.wants_expired);
 }
 
 /* What has expired already counts before any more is given up. */
-static uint64_t
-next_step(const struct tt_space *space, uint64_t excess)
+static int
+take_step(struct tt_space *space, const struct tt_volume *owner, uint64_t excess)
 {
 	struct tt_garbage_total garbage =
-		excess > 0 ? tt_garbage_total(space->history) : (struct tt_garbage_total){0};
+		excess > 0 ? tt_retention_garbage(space, owner) : (struct tt_garbage_total){0};
+	uint64_t least = owner != NULL ? tt_quota_of(space, owner) / QUOTA_STEP_SHARE :
+					 tt_segments_capacity(&space->history->store) / STEP_SHARE;
 
 	excess = tt_sub_or_zero(tt_sub_or_zero(excess, garbage.pages), garbage.unread_rows);
-	return excess == 0 ?
-		       0 :
-		       spdk_max(excess, tt_segments_capacity(&space->history->store) / STEP_SHARE);
+	return excess > 0 ? tt_share_out(space, owner, spdk_max(excess, least)) : 0;
 }
 
-/* The guard yields only to a lack of room, once the window is at its floor and packing has had its
- * chance. */
-static struct tt_point
-next_guard_start(const struct tt_space *space, struct tt_point window_start, uint64_t step,
-		 int *status)
+static int
+encode_moves(struct tt_space *space, uint64_t excess, struct tt_encoder *out)
 {
-	bool yields = step > 0 && tt_guard_keeps_any(space) && tt_capacity_is_pressing(space) &&
-		      window_start.seq >= tt_retention_floor(space, status).seq;
+	struct tt_retention *retention = &space->retention;
+	uint32_t count = space->history->volume_count, place = 0;
+	int rc = take_step(space, NULL, excess);
+	const struct tt_volume *volume;
 
-	/* The window's own step may be enough. */
-	if (yields && window_start.seq > space->history->window_start.seq) {
-		step = tt_sub_or_zero(
-			step, tt_sub_or_zero(tt_changed_pages(space->history,
-							      space->history->window_start.seq),
-					     tt_changed_pages(space->history, window_start.seq)));
+	retention->next_volume = (retention->next_volume + AGED_TOGETHER) % count;
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		struct tt_tenant *tenant = &space->tenants[volume->id];
+		bool has_turn = (place++ + count - retention->next_volume) % count < AGED_TOGETHER;
+
+		if (tenant->is_short &&
+		    take_step(space, volume, tt_capacity_excess(space, volume)) != 0) {
+			rc = -EINPROGRESS;
+		}
+		if ((has_turn || tenant->window_share > 0 || tenant->guard_share > 0) &&
+		    move_volume(space, volume, out) != 0) {
+			rc = -EINPROGRESS;
+		}
+		tenant->window_share = tenant->guard_share = 0;
 	}
-	if (space->protection.hold_count > 0) {
-		return space->history->guard_start;
-	}
-	return tt_guard_next_start(space, window_start, yields ? step : 0, status);
+	return rc;
 }
 
 static void
-expired(struct tt_commit *commit, int status)
+end_moves(struct tt_space *space)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		space->tenants[volume->id].is_moving = false;
+	}
+}
+
+static void
+committed(struct tt_commit *commit, int status)
 {
 	struct tt_space *space = SPDK_CONTAINEROF(commit, struct tt_space, retention.commit);
 
+	end_moves(space);
 	space->retention.in_flight = false;
+	space->retention.is_waiting |= commit->type != TT_RECORD_EXPIRE;
 	space->scheduler.next_look = 0;
 	tt_resume(&space->history->store.pauses, TT_PAUSE_EXPIRY_IN_FLIGHT);
 }
 
-/* -EINPROGRESS if it should look again soon. A failure to read only makes the points earlier. */
+/* -EINPROGRESS if it should look again soon. */
 static int
 look(struct tt_space *space, uint64_t excess)
 {
 	struct tt_retention *retention = &space->retention;
-	struct tt_history *history = space->history;
-	uint64_t step = next_step(space, excess);
-	int status = 0;
-	struct tt_point window_start = next_window_start(space, step, &status);
-	struct tt_point guard_start = next_guard_start(space, window_start, step, &status);
-	uint8_t body[TT_SMALL_BODY];
+	uint8_t body[TT_SMALL_BODY + TT_MAX_VOLUMES * TT_SNAPSHOTS_ENTRY_SIZE];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
+	int type = tt_keeper_look(space, &out),
+	    rc = type == 0 ? encode_moves(space, excess, &out) : spdk_min(type, 0);
 
-	if (status == -EINPROGRESS) {
-		return status;
+	if (out.next == body) {
+		return rc;
 	}
-	if (window_start.seq == history->window_start.seq &&
-	    guard_start.seq == history->guard_start.seq) {
-		return 0;
-	}
-	retention->commit = (struct tt_commit){.type = TT_RECORD_EXPIRE, .done = expired};
-	tt_encode_expire(&out, window_start, guard_start);
+	retention->commit =
+		(struct tt_commit){.type = type != 0 ? type : TT_RECORD_EXPIRE, .done = committed};
 	tt_commit_set_body(&retention->commit, body, &out);
-	retention->in_flight = tt_record_try_append(history, &retention->commit);
+	retention->in_flight = tt_record_try_append(space->history, &retention->commit);
 	if (retention->in_flight) {
-		tt_pause(&history->store.pauses, TT_PAUSE_EXPIRY_IN_FLIGHT);
+		tt_pause(&space->history->store.pauses, TT_PAUSE_EXPIRY_IN_FLIGHT);
+	} else {
+		end_moves(space);
 	}
-	return 0;
+	return rc;
+}
+
+static void
+look_at_quotas(struct tt_space *space)
+{
+	const struct tt_volume *volume;
+
+	tt_quotas_update(space);
+	space->quotas.any_is_cornered = false;
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		struct tt_tenant *tenant = &space->tenants[volume->id];
+
+		tenant->is_short = tt_capacity_excess(space, volume) > 0;
+		tenant->is_cornered = tenant->is_short && !tt_retention_can_reclaim(space, volume);
+		space->quotas.any_is_cornered |= tenant->is_cornered;
+	}
 }
 
 bool
@@ -212,17 +336,20 @@ tt_retention_poll(struct tt_space *space)
 {
 	struct tt_history *history = space->history;
 	struct tt_retention *retention = &space->retention;
+	bool is_hasty = (space->capacity.starved || tt_quota_is_starved(space, NULL)) &&
+			history->now >= retention->last_look + HASTY_LOOK_PERIOD;
 	uint64_t excess;
 
 	if (retention->in_flight ||
-	    (history->now < retention->next_look && !retention->is_waiting)) {
+	    (history->now < retention->next_look && !is_hasty && !retention->is_waiting)) {
 		return false;
 	}
+	look_at_quotas(space);
 	excess = pages_to_give_up(space);
 	retention->is_short = excess > 0;
 	retention->is_waiting = !tt_is_paused(&history->store.pauses, TT_WORK_EXPIRY) &&
 				!history->store.failed && look(space, excess) == -EINPROGRESS;
-	retention->next_look =
-		history->now + (space->capacity.starved ? HASTY_LOOK_PERIOD : LOOK_PERIOD);
+	retention->last_look = history->now;
+	retention->next_look = history->now + LOOK_PERIOD;
 	return retention->in_flight;
 }

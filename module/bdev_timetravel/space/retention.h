@@ -1,55 +1,65 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Moves the start of the window: when max_retention_sec says so, or when room is short, and never
- * past the floor.
+ * Moves the start of each volume's window and guard: when its policy says so, or when room is
+ * short, and never past its floor. An owner is as in capacity.h.
  */
 
 #ifndef TT_SPACE_RETENTION_H
 #define TT_SPACE_RETENTION_H
 
 #include "index/point.h"
+#include "space/garbage.h"
 #include "store/journal.h"
 
 struct tt_space;
 
 struct tt_retention {
+	/* The keeper's records go this way too, so that no window passes a point that is due. */
 	struct tt_commit commit;
 	bool in_flight;
-	/* At the last look, room was wanted. */
+	/* At the last look, the store wanted room. */
 	bool is_short;
 	/* It waits for a block of the index. */
 	bool is_waiting;
-	/* A store time. */
+	/* Store times. */
+	uint64_t last_look;
 	uint64_t next_look;
+	/* Each look checks the age of only so many volumes' history, from this place in their list.
+	 */
+	uint32_t next_volume;
 };
 
 bool tt_retention_poll(struct tt_space *space);
 
-/* Whether something that has already expired is still to be freed. */
-bool tt_retention_is_reclaiming(const struct tt_space *space);
+struct tt_garbage_total tt_retention_garbage(const struct tt_space *space,
+					     const struct tt_volume *owner);
+
+/* Whether something that has already expired is still to be freed. The second is for all volumes.
+ */
+bool tt_retention_is_reclaiming(const struct tt_space *space, const struct tt_volume *owner);
+bool tt_retention_is_reclaiming_any(const struct tt_space *space);
 
 /* Whether it is only for want of reading the index that no room comes free. */
-bool tt_retention_is_thwarted(const struct tt_space *space);
+bool tt_retention_is_thwarted(const struct tt_space *space, const struct tt_volume *owner);
 
 /* Whether waiting would free anything more. */
-bool tt_retention_can_reclaim(const struct tt_space *space);
+bool tt_retention_can_reclaim(const struct tt_space *space, const struct tt_volume *owner);
 
 /* Whether there is more after that: guarded versions, or an alert's snapshot. */
-bool tt_retention_can_sacrifice(const struct tt_space *space);
+bool tt_retention_can_sacrifice(const struct tt_space *space, const struct tt_volume *owner);
 
 /*
- * The newest point that the window may start at. Under a hold, that is its present start. The
- * status is as in index/changes.h.
+ * The newest point that the volume's window may start at. Under a hold, that is its present start.
+ * The status is as in index/changes.h.
  */
-struct tt_point tt_retention_floor(const struct tt_space *space, int *status);
+struct tt_point tt_retention_floor(const struct tt_space *space, const struct tt_volume *volume,
+				   int *status);
+/* The same, if its floor were so many seconds. */
+struct tt_point tt_retention_floor_of(const struct tt_space *space, const struct tt_volume *volume,
+				      uint64_t seconds, int *status);
 
-/* About how many pages the changes in the window touch: those that the floor no longer keeps, and
- * the rest. */
-uint64_t tt_retention_pages_past_floor(const struct tt_space *space);
-uint64_t tt_retention_pages_within_floor(const struct tt_space *space);
-
-/* How long until the oldest change passes the floor. False if there is none. */
-bool tt_retention_next_expiry(const struct tt_space *space, uint64_t *wait);
+/* About how many pages were changed in the windows, and are no longer kept by a floor. */
+uint64_t tt_retention_pages_past_floor(const struct tt_space *space, const struct tt_volume *owner);
 
 #endif

@@ -213,16 +213,18 @@ tt_scheduler_poll(struct tt_space *space)
 }
 
 bool
-tt_scheduler_has_reached(const struct tt_space *space, struct tt_due horizon)
+tt_scheduler_has_reached(const struct tt_space *space)
 {
 	const struct tt_scheduler *scheduler = &space->scheduler;
 	const struct tt_volume *volume;
 	const struct tt_batch *batch;
 	bool has_reached = scheduler->stage != TT_SCHEDULER_COMMITTING ||
 			   scheduler->chore != TT_CHORE_EXPIRY ||
-			   !tt_is_due(scheduler->expiry.before.due, horizon);
+			   !tt_is_due(scheduler->expiry.before.due,
+				      space->tenants[scheduler->last_expired].awaited);
 
 	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		struct tt_due horizon = space->tenants[volume->id].awaited;
 		has_reached &= !volume->is_sweeping && !tt_volume_is_failing(volume);
 		for (uint32_t i = 0; i < volume->layer_count; i++) {
 			has_reached &= !tt_table_was_due(volume->layers[i], horizon);

@@ -46,10 +46,6 @@ struct tt_scheduler {
 	struct tt_commit commit;
 	bool is_closing;
 
-	/* What was due by the first must go now. What was due by the second goes as the credit
-	 * allows. */
-	struct tt_due urgent;
-	struct tt_due lazy;
 	/* In pages that may be written for work that can wait. Time and guests' changes earn it. */
 	int64_t credit;
 	uint64_t seq_seen;
@@ -69,11 +65,11 @@ struct tt_scheduler {
 
 bool tt_scheduler_poll(struct tt_space *space);
 
-/* All that has expired by now is to go without delay. Returns that horizon. */
-struct tt_due tt_scheduler_hurry(struct tt_space *space);
+/* All that has expired by now is to go without delay. */
+void tt_scheduler_hurry(struct tt_space *space);
 
 /* Whether it has gone. What cannot be read has not. */
-bool tt_scheduler_has_reached(const struct tt_space *space, struct tt_due horizon);
+bool tt_scheduler_has_reached(const struct tt_space *space);
 
 /* Whether its seal has been failing for so long that nothing should wait for it any more. */
 static inline bool

@@ -12,16 +12,30 @@ tt_space_poll(struct tt_space *space)
 
 	tt_protection_poll(space);
 	progress = tt_retention_poll(space);
+	progress |= tt_weigher_poll(&space->weigher, space->history);
 	return tt_scheduler_poll(space) || progress;
+}
+
+static void
+follow_volume_policy(struct tt_space *space, struct tt_volume *volume)
+{
+	space->tenants[volume->id].full &= tt_quota_excess(space, volume) > 0;
+	__atomic_store_n(&volume->tracks_reads, tt_guard_is_on(space, volume), __ATOMIC_RELAXED);
 }
 
 static void
 follow_policy(struct tt_space *space)
 {
+	struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		follow_volume_policy(space, volume);
+	}
+	tt_quotas_update(space);
+	tt_keeper_reset(&space->keeper);
 	space->capacity.full = false;
 	space->retention.next_look = 0;
 	space->history->memory.limit = space->policy.values[TT_MAX_MEMORY_MIB] * TT_MIB;
-	__atomic_store_n(&space->history->tracks_reads, tt_guard_is_on(space), __ATOMIC_RELAXED);
 	space->history->store.wear.leveling = space->policy.values[TT_WEAR_LEVELING];
 }
 
@@ -29,11 +43,19 @@ void
 tt_space_on_event(struct tt_space *space, const struct tt_event *event)
 {
 	switch (event->kind) {
+	case TT_EVENT_VOLUME_ADDED:
+		space->tenants[event->volume->id] = (struct tt_tenant){0};
+		follow_volume_policy(space, event->volume);
+		break;
 	case TT_EVENT_ROLLED_BACK:
 		tt_capacity_release_reserve(space);
+		tt_quota_give_room_to_boot(space, event->volume);
 		break;
 	case TT_EVENT_RELEASED:
 		tt_capacity_restore_reserve(space);
+		if (space->quotas.reserved > 0 && !space->history->store.replaying) {
+			tt_quotas_update(space);
+		}
 		break;
 	case TT_EVENT_PURGED:
 		space->erasure = TT_ERASURE_REPACKING;
@@ -56,6 +78,10 @@ tt_space_apply(struct tt_space *space, struct tt_record *record)
 		sound = tt_policy_decode(&space->policy, &record->body);
 		tt_announce(space->history, (struct tt_event){.kind = TT_EVENT_POLICY_CHANGED});
 		return sound;
+	case TT_RECORD_VOLUME_POLICY:
+		return tt_tenant_apply(space, &record->body);
+	case TT_RECORD_KEEP:
+		return tt_keeper_apply(space, &record->body);
 	case TT_RECORD_PURGE_END:
 		tt_announce(space->history, (struct tt_event){.kind = TT_EVENT_PURGED});
 		return true;
@@ -82,16 +108,23 @@ tt_space_save(const struct tt_space *space, struct tt_encoder *out)
 		tt_record_put_header(out, TT_RECORD_PURGE_END, 0, 0);
 	}
 	tt_protection_save(&space->protection, out);
+	tt_tenants_save(space, out);
 }
 
 uint64_t
 tt_space_saved_bytes(const struct tt_space *space)
 {
-	return (uint64_t)space->protection.hold_count * HOLD_SIZE;
+	return (uint64_t)space->protection.hold_count * HOLD_SIZE + tt_tenants_saved_bytes(space);
 }
 
 uint64_t
 tt_longest_floor(const struct tt_space *space)
 {
-	return space->policy.values[TT_MIN_RETENTION_SEC] * TT_SEC;
+	uint64_t longest = space->policy.values[TT_MIN_RETENTION_SEC];
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &space->history->volumes, link) {
+		longest = spdk_max(longest, tt_setting_of(space, volume, TT_MIN_RETENTION_SEC));
+	}
+	return longest * TT_SEC;
 }

@@ -12,12 +12,16 @@
 #include "space/capacity.h"
 #include "space/erasure.h"
 #include "space/guard_window.h"
+#include "space/keeper.h"
 #include "space/policy.h"
+#include "space/quota.h"
+#include "space/tenant.h"
+#include "upkeep/weigher.h"
 #include "space/protection.h"
 #include "space/retention.h"
 #include "space/scheduler.h"
 
-/* What the layers above can do about room just now. */
+/* What the layers above can do about an owner's room just now. */
 struct tt_offer {
 	/* Room is about to come without any history being lost; and also at little cost. */
 	bool will_compress;
@@ -32,7 +36,8 @@ struct tt_space {
 	struct tt_history *history;
 	struct tt_records *records;
 	struct tt_editor *editor;
-	struct tt_offer (*collect_offers)(const struct tt_space *space);
+	struct tt_offer (*collect_offers)(const struct tt_space *space,
+					  const struct tt_volume *owner);
 
 	/* Only records change these three. */
 	struct tt_policy policy;
@@ -42,7 +47,21 @@ struct tt_space {
 	struct tt_capacity capacity;
 	struct tt_retention retention;
 	struct tt_scheduler scheduler;
+	struct tt_quotas quotas;
+	struct tt_keeper keeper;
+	struct tt_weigher weigher;
+	/* By volume id. */
+	struct tt_tenant tenants[TT_VOLUME_IDS];
 };
+
+/* The volume's own, or else the store's. */
+static inline uint64_t
+tt_setting_of(const struct tt_space *space, const struct tt_volume *volume, enum tt_setting setting)
+{
+	const struct tt_policy_change *own = &space->tenants[volume->id].policy.own;
+
+	return own->given[setting] ? own->values[setting] : space->policy.values[setting];
+}
 
 bool tt_space_poll(struct tt_space *space);
 void tt_space_on_event(struct tt_space *space, const struct tt_event *event);

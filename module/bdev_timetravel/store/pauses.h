@@ -30,6 +30,8 @@ enum tt_work {
 	TT_WORK_PACKING = 512,
 	/* Edits of the index that no task is waiting for. */
 	TT_WORK_UPKEEP = 1024,
+	/* Merging a layer that has anything to do with packs into the one before. */
+	TT_WORK_MERGING_PACKS = 2048,
 };
 
 enum tt_pause_reason {

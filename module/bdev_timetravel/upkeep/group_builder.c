@@ -2,6 +2,8 @@
 
 #include "upkeep/group_builder.h"
 
+#include "upkeep/weigher.h"
+
 static struct tt_block_layout
 plan_block(const struct tt_history *history, const struct tt_row *rows, uint32_t count)
 {
@@ -37,13 +39,10 @@ is_orphan(const struct tt_volume *volume, const struct tt_row *row)
 static struct tt_due
 layer_row_due(const struct tt_volume *volume, const struct tt_row *row)
 {
-	const struct tt_history *history = volume->history;
-
-	if (!volume->deleted && (row->flags & TT_ROW_GUARD) &&
-	    row->end > history->guard_start.seq) {
+	if (!volume->deleted && (row->flags & TT_ROW_GUARD) && row->end > volume->guard_start.seq) {
 		return (struct tt_due){UINT64_MAX, row->end};
 	}
-	if (!volume->deleted && row->end > history->window_start.seq) {
+	if (!volume->deleted && row->end > volume->window_start.seq) {
 		return (struct tt_due){row->end, UINT64_MAX};
 	}
 	return tt_row_is_needed(volume, row) || is_orphan(volume, row) ?
@@ -60,8 +59,7 @@ tt_rows_due(const struct tt_volume *volume, enum tt_table_kind kind, const struc
 
 	/* A group of changes is thinned out, and then dropped, only as a whole. */
 	if (kind == TT_TABLE_CHANGES) {
-		return (struct tt_due){last > volume->history->window_start.seq ? last : UINT64_MAX,
-				       last};
+		return (struct tt_due){last > volume->window_start.seq ? last : UINT64_MAX, last};
 	}
 	for (const struct tt_row *row = rows; row < rows + count; row++) {
 		if (kind == TT_TABLE_LAYER) {
@@ -85,7 +83,7 @@ tally(struct tt_group *group, const struct tt_volume *volume, enum tt_table_kind
 	group->tallies[TT_LOST_ROWS] += form == TT_LOST;
 	if (kind == TT_TABLE_LAYER) {
 		group->tallies[TT_GUARDED_ROWS] +=
-			(row->flags & TT_ROW_GUARD) && row->end > volume->history->guard_start.seq;
+			(row->flags & TT_ROW_GUARD) && row->end > volume->guard_start.seq;
 		group->tallies[TT_UNTRIED_ROWS] +=
 			form == TT_RAW && (row->flags & TT_ROW_TRIED) == 0;
 		group->tallies[TT_PURGED_ROWS] += form == TT_PURGED || (row->flags & TT_ROW_DOOMED);
@@ -104,6 +102,10 @@ sum_up(struct tt_group *group, const struct tt_volume *volume, enum tt_table_kin
 	group->last = kind == TT_TABLE_MAP && tt_row_form(last) == TT_LOST ? last->end : last->page;
 	group->due = tt_rows_due(volume, kind, rows, count);
 	group->tallies[TT_ROWS] = count;
+	group->tallies[TT_DATA_PAGES] =
+		kind != TT_TABLE_CHANGES ? tt_weigh_rows(rows, count, NULL) : 0;
+	group->tallies[TT_PINNED_PAGES] =
+		kind == TT_TABLE_LAYER ? tt_weigh_rows(rows, count, &volume->pins) : 0;
 	for (const struct tt_row *row = rows; row <= last; row++) {
 		uint64_t value = kind == TT_TABLE_MAP	? row->seq :
 				 kind == TT_TABLE_LAYER ? row->end :

@@ -24,7 +24,7 @@ is_worth_merging(const struct tt_volume *volume, const struct tt_table *older,
 		 const struct tt_table *newer)
 {
 	uint64_t rows = older->tallies[TT_ROWS] + newer->tallies[TT_ROWS],
-		 window = volume->history->window_start.seq;
+		 window = volume->window_start.seq;
 	uint64_t small = (uint64_t)SMALL_LAYER * tt_group_rows(volume->history);
 
 	/* Where the window starts, expiry is at work. */
@@ -45,7 +45,9 @@ tt_merge_choose(const struct tt_volume *volume)
 		const struct tt_table *older = volume->layers[i], *newer = volume->layers[i + 1];
 
 		if (older->next_merge > volume->history->now || older->pass.is_running ||
-		    newer->pass.is_running) {
+		    newer->pass.is_running ||
+		    (tt_table_involves_packs(newer) &&
+		     tt_is_paused(&volume->history->store.pauses, TT_WORK_MERGING_PACKS))) {
 			continue;
 		}
 		if (overlaps_next(volume, i)) {

@@ -50,13 +50,12 @@ cut_group(struct tt_rewriter *rewriter, uint32_t most)
 /* Before the window, changes serve only to find the seq for a time. Those that guard must be exact.
  */
 static bool
-is_thinned_out(const struct tt_history *history, const struct tt_row *row,
-	       const struct tt_row *next)
+is_thinned_out(const struct tt_volume *volume, const struct tt_row *row, const struct tt_row *next)
 {
 	struct tt_change change = tt_change_of_row(row), later = tt_change_of_row(next);
 
-	return later.seq <= history->window_start.seq &&
-	       (change.seq <= history->guard_start.seq ||
+	return later.seq <= volume->window_start.seq &&
+	       (change.seq <= volume->guard_start.seq ||
 		(!change.guards && change.time / TT_SEC == later.time / TT_SEC));
 }
 
@@ -66,7 +65,7 @@ add_row(struct tt_rewriter *rewriter, const struct tt_row *row)
 	struct tt_edit *edit = rewriter->edit;
 
 	if (rewriter->kind == TT_TABLE_CHANGES && rewriter->out_count > 0 &&
-	    is_thinned_out(edit->history, &rewriter->out[rewriter->out_count - 1], row)) {
+	    is_thinned_out(edit->volume, &rewriter->out[rewriter->out_count - 1], row)) {
 		rewriter->out_count--;
 	} else if (rewriter->out_count == 2 * tt_group_rows(edit->history)) {
 		cut_group(rewriter, rewriter->out_count);

@@ -39,9 +39,9 @@ tt_seal_begin(struct tt_sealer *sealer, struct tt_edit *edit)
 		.may_skip = true,
 	};
 	edit->effects.flags = TT_EFFECT_SEALS;
-	edit->effects.seal = (struct tt_seal_progress){batch->sealed_to, batch->listed_to,
-						       batch->unsealed,	 batch->first_versions,
-						       batch->displaced, volume->listed_pages};
+	edit->effects.seal = (struct tt_seal_progress){
+		batch->sealed_to,      batch->listed_to, batch->unsealed,     batch->with_data,
+		batch->first_versions, batch->displaced, volume->listed_pages};
 }
 
 /* Nobody can ask what changed in a deleted volume, before the guard's start, or at a clone's birth.
@@ -59,7 +59,7 @@ end_change(struct tt_sealer *sealer)
 	change->pages_before = sealer->edit->effects.seal.listed_pages;
 	sealer->edit->effects.seal.listed_pages += change->count;
 	row = tt_row_of_change(change);
-	if (!volume->deleted && change->seq > volume->history->guard_start.seq) {
+	if (!volume->deleted && change->seq > volume->guard_start.seq) {
 		tt_rewriter_put(sealer->changes, &row);
 	}
 }
@@ -137,6 +137,8 @@ put_version(struct tt_sealer *sealer, struct tt_row version)
 		progress->first_versions = tt_sub_or_zero(progress->first_versions, 1);
 	}
 	progress->unsealed = tt_sub_or_zero(progress->unsealed, 1);
+	progress->with_data =
+		tt_sub_or_zero(progress->with_data, tt_form_has_data(tt_row_form(&version)));
 	version.flags &= ~TT_ROW_GUARD;
 	version.end = tt_row_form(&version) == TT_LOST ? version.page : 0;
 	tt_rewriter_put(sealer->map, &version);
@@ -258,6 +260,7 @@ fill(struct tt_sealer *sealer)
 	}
 	if (outcome.changes && !outcome.is_edge) {
 		tt_edit_hold(sealer->edit, &row);
+		sealer->edit->effects.repeats += tt_content_is_own(&outcome.content, bulk->volume);
 	}
 	sealer->may_skip = !outcome.changes;
 	sealer->looked++;

@@ -2,6 +2,8 @@
 
 #include "upkeep/sieve.h"
 
+#include "upkeep/weigher.h"
+
 #include "upkeep/rewriter.h"
 
 #include "upkeep/group_builder.h"
@@ -27,8 +29,7 @@ tt_volume_is_abandoned(const struct tt_volume *volume)
 struct tt_due
 tt_table_horizon(const struct tt_volume *volume, const struct tt_table *table)
 {
-	struct tt_due horizon = {volume->history->window_start.seq,
-				 volume->history->guard_start.seq};
+	struct tt_due horizon = {volume->window_start.seq, volume->guard_start.seq};
 
 	if (table->kind != TT_TABLE_MAP) {
 		return horizon;
@@ -259,6 +260,13 @@ tt_sieve_group(struct tt_sieve *sieve, uint32_t index, bool joins)
 		group->due = tt_rows_due(sieve->edit->volume, rewriter->kind, rewriter->in,
 					 rewriter->in_count);
 		rewriter->table->due = tt_due_min(rewriter->table->due, group->due);
+		/* A view of the past is not weighed until it keeps something from expiring. */
+		if (rewriter->kind == TT_TABLE_LAYER) {
+			tt_volume_retally(sieve->edit->volume, rewriter->table, group,
+					  TT_PINNED_PAGES,
+					  tt_weigh_rows(rewriter->in, rewriter->in_count,
+							&sieve->edit->volume->pins));
+		}
 		return 0;
 	}
 	tt_rewriter_replace(rewriter, index);
