@@ -9,6 +9,13 @@ def parse_lbas(text: str) -> list[int]:
     return [parse_integer(item) for item in text.split(",")]
 
 
+def parse_names(text: str) -> list[str]:
+    """Names such as db-data,db-log."""
+    if "" in (names := text.split(",")):
+        raise ValueError(f"{text!r} has an empty name. Put one comma between each two")
+    return names
+
+
 def parse_block_ranges(text: str) -> list[dict[str, int]]:
     """Ranges such as 0:2048:8,16:4096:8."""
     return [

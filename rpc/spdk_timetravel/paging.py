@@ -32,16 +32,19 @@ def print_list(call: Call, params: dict[str, Any]) -> None:
     """Prints one JSON object, as the pages arrive, since a history can be larger than memory."""
     page = None
     separator = ""
+    # Each page of bdev_tt_list has only the stores of its own entries.
+    stores: dict[str, Any] = {}
     for number, page in enumerate(pages(call, params)):
         if number == 0:
             print('{\n  "entries": [', end="")
         for entry in page["entries"]:
             print(f"{separator}\n    {json.dumps(entry)}", end="")
             separator = ","
+        stores |= {store["store_uuid"]: store for store in page.get("stores", ())}
     if page is None:
         return
     print("\n  ]" if separator else "]", end="")
-    for name, value in page.items():
+    for name, value in (page | ({"stores": [*stores.values()]} if stores else {})).items():
         if name != "entries":
             print(f",\n  {json.dumps(name)}: {json.dumps(value)}", end="")
     print("\n}")

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import sys
 import textwrap
 from collections.abc import Callable
 from functools import partial
@@ -122,7 +123,11 @@ def _run(command: Command, params: tuple[Param, ...], args: argparse.Namespace) 
     if command.paged:
         print_list(call, given)
     else:
-        _print_result(call(given))
+        result = call(given)
+        _print_result(result)
+        if command.remarks and isinstance(result, dict):
+            for line in command.remarks(args.client.call, given, result):
+                print(line, file=sys.stderr)
 
 
 def _call(command: Command, args: argparse.Namespace, params: dict[str, Any]) -> Any:

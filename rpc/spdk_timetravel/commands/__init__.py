@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The table of rpc.py commands. A new RPC needs only an entry in one of these modules."""
 
-from . import history, protection, stores, transfer
+from . import groups, history, protection, stores, transfer
 from .params import (
     AT,
     BASE,
@@ -62,4 +62,10 @@ __all__ = [
     "Value",
 ]
 
-COMMANDS = (*stores.COMMANDS, *history.COMMANDS, *protection.COMMANDS, *transfer.COMMANDS)
+COMMANDS = (
+    *stores.COMMANDS,
+    *history.COMMANDS,
+    *groups.COMMANDS,
+    *protection.COMMANDS,
+    *transfer.COMMANDS,
+)

@@ -9,6 +9,7 @@ from .params import (
     BDEV,
     COUNT,
     DATA,
+    EXPIRES,
     LBA,
     NAME,
     PARTIAL,
@@ -105,7 +106,7 @@ COMMANDS = (
     Command(
         "tt_snapshot_create",
         "Name a point of a volume, and keep it until the snapshot is deleted",
-        (NAME, SNAPSHOT, replace(AT, help="any point in the window (default: now)")),
+        (NAME, SNAPSHOT, replace(AT, help="any point in the window (default: now)"), EXPIRES),
         example="tt0 before-upgrade --at '10 min ago'",
         details="Wherever a point is wanted, snap:NAME then means this one.",
         slow=True,

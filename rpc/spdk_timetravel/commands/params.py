@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The kinds of values, and the parameters that several commands share."""
 
+from dataclasses import replace
+
 from ..lists import parse_block_ranges
 from ..points import parse_point
 from ..quantities import (
@@ -48,6 +50,7 @@ ROLLBACK_DETAILS = (
     "gives under 'undo'."
 )
 SNAPSHOT = Param("snapshot", Value("SNAPSHOT", str), "name of the snapshot", positional=True)
+EXPIRES = Param("expires_sec", DURATION, "delete the snapshot after this long (default: never)")
 RANGES = Param(
     "ranges",
     Value("SRC_LBA:DST_LBA:COUNT,...", parse_block_ranges, is_list=True),
@@ -104,6 +107,14 @@ POLICY = (
         Value("ACCESS", str.lower),
         "what guests' vendor commands may do: none, query or rollback (initially none)",
     ),
+)
+
+# The fields of the policy that a volume can also have for itself.
+VOLUME_SETTINGS = tuple(
+    replace(param, help=param.help.partition(" (initially")[0])
+    for param in POLICY
+    if param.name
+    in ("min_retention_sec", "max_retention_sec", "guard_retention_sec", "detect", "guest_access")
 )
 
 # The options that every paged command has. The plugin acts on them itself.

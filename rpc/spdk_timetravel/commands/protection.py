@@ -86,8 +86,8 @@ COMMANDS = (
     ),
     Command(
         "tt_get_alerts",
-        "List the alerts of a volume and of its store",
-        (NAME,),
+        "List the alerts of a volume, of its group and of its store",
+        (NAME, Param("all", Switch.FLAG, "add those of the store's other volumes")),
         example="tt0",
         paged=True,
     ),

@@ -3,6 +3,8 @@
 
 from dataclasses import replace
 
+from ..lists import parse_names
+from .affected import other_volumes
 from .params import (
     AT,
     BASE,
@@ -13,6 +15,7 @@ from .params import (
     NAME,
     POLICY,
     PURGED,
+    VOLUME_SETTINGS,
 )
 from .table import Command, Param, Switch, Value
 
@@ -41,6 +44,7 @@ COMMANDS = (
             Param("takeover", Switch.FLAG, "load a store that another host left open"),
             Param("read_only", Switch.FLAG, "write nothing to the base"),
             Param("salvage", Switch.FLAG, "read-only, with a damaged journal up to the damage"),
+            Param("prefix", Value("TEXT", str), "rename a volume whose name is taken, with this"),
         ),
         example="-b Nvme0n1",
         details="A store also loads by itself when its base appears. Loading it again is no error.",
@@ -100,7 +104,7 @@ COMMANDS = (
             Param("block_size", BYTES, "512 or 4096 (default: that of --store)"),
         ),
         example="tt1 --store tt0 --size-mib 200GiB",
-        details="A store's volumes share its space and policy, and a seq is one instant of all.",
+        details="A store's volumes share its space, and a seq is one instant of all.",
         slow=True,
     ),
     Command(
@@ -116,7 +120,45 @@ COMMANDS = (
         "Change the policy of a volume's store, and print it",
         (NAME, *POLICY),
         example="tt0 --min-retention-sec 12h --max-retention-sec 2w",
-        details="Whatever is not given stays as it is.",
+        details="Whatever is not given stays as it is. It says which other volumes it affects.",
+        remarks=other_volumes,
+    ),
+    Command(
+        "bdev_tt_set_volume_policy",
+        "Change the retention, quota or schedule of one volume, and print its policy",
+        (
+            NAME,
+            *VOLUME_SETTINGS,
+            Param("quota_mib", MIB, "the most for its data and all its history; 0 for none", "-q"),
+            Param(
+                "keep",
+                Value("SCHEDULE", str),
+                "points to keep past the window, such as 24x1h,30x1d,12x4w; '' for none",
+                "-k",
+            ),
+            Param(
+                "inherit",
+                Value("FIELD,...", lambda text: parse_names(text.replace("-", "_")), is_list=True),
+                "go back to the store's value for these, such as min_retention_sec",
+            ),
+        ),
+        example="tt0 --min-retention-sec 1d --quota-mib 500GiB --keep 24x1h,30x1d",
+        details="Whatever is not given stays as it is. A field that was never set is the store's.",
+    ),
+    Command(
+        "bdev_tt_rename",
+        "Rename a volume, keeping its UUID and its history",
+        (NAME, Param("new_name", Value("NEW_NAME", str), "its new name", positional=True)),
+        example="tt0 db-data",
+        details="It must not be exported, or have views.",
+    ),
+    Command(
+        "bdev_tt_list",
+        "List every volume with its space and policy, and every store",
+        (),
+        example="--limit 20",
+        details="'timekits status' shows the same as a table.",
+        paged=True,
     ),
     Command(
         "bdev_tt_get_stats",

@@ -4,6 +4,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
+
+# Takes a method and its parameters.
+Caller = Callable[[str, dict[str, Any]], Any]
 
 
 @dataclass(frozen=True)
@@ -46,3 +50,5 @@ class Command:
     paged: bool = False
     # The call takes as long as the store is large, so it has no timeout unless -t gives one.
     slow: bool = False
+    # Lines for standard error, from the parameters and the reply. It may make more calls.
+    remarks: Callable[[Caller, dict[str, Any], dict[str, Any]], list[str]] | None = None
