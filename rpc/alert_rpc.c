@@ -8,8 +8,9 @@
 #include "guard/alerts.h"
 
 static void
-write_alert(struct spdk_json_write_ctx *w, const struct tt_alert *alert, int64_t clean_wall)
+write_alert(struct spdk_json_write_ctx *w, const struct tt_get_alerts *get, uint32_t index)
 {
+	const struct tt_alert *alert = &get->alerts.entries[index];
 	char time[TT_TIME_TEXT_SIZE], name[TT_NAME_SIZE];
 
 	spdk_json_write_object_begin(w);
@@ -18,8 +19,15 @@ write_alert(struct spdk_json_write_ctx *w, const struct tt_alert *alert, int64_t
 	spdk_json_write_named_string(w, "time", tt_format_time(time, alert->wall));
 	spdk_json_write_named_string(w, "reason", alert->reason);
 	spdk_json_write_named_bool(w, "acknowledged", alert->acknowledged);
+	if (get->volume_names[index][0] != '\0') {
+		spdk_json_write_named_string(w, "volume", get->volume_names[index]);
+	}
+	if (get->group_names[index][0] != '\0') {
+		spdk_json_write_named_string(w, "group", get->group_names[index]);
+	}
 	if (alert->kind == TT_ALERT_RANSOMWARE) {
-		tt_rpc_write_point(w, "clean", (struct tt_moment){alert->clean.seq, clean_wall});
+		tt_rpc_write_point(w, "clean",
+				   (struct tt_moment){alert->clean.seq, get->clean_walls[index]});
 	}
 	if (alert->has_snapshot) {
 		spdk_json_write_named_string(w, "snapshot",
@@ -43,7 +51,7 @@ write_alerts(struct spdk_json_write_ctx *w, const struct tt_task *task)
 	tt_rpc_short_list_begin(w);
 	for (uint32_t i = 0; i < alerts->count; i++) {
 		if (tt_rpc_short_list_takes(&list, alerts->entries[i].id)) {
-			write_alert(w, &alerts->entries[i], call->get.clean_walls[i]);
+			write_alert(w, &call->get, i);
 		}
 	}
 	tt_rpc_short_list_end(w, &list);
@@ -53,7 +61,8 @@ static void
 rpc_tt_get_alerts(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	struct alerts_call *call = tt_must_alloc(sizeof(*call));
-	const struct tt_disk *disk = tt_rpc_short_list_decode(&call->list, request, params);
+	const struct tt_param all = {"all", TT_PARAM_FLAG, .value = &call->get.wants_all};
+	const struct tt_disk *disk = tt_rpc_short_list_decode(&call->list, request, params, &all);
 
 	if (disk == NULL) {
 		free(call);

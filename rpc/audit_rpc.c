@@ -92,7 +92,7 @@ static void
 rpc_tt_get_audit_log(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
 	struct tt_rpc_short_list wanted;
-	const struct tt_disk *disk = tt_rpc_short_list_decode(&wanted, request, params);
+	const struct tt_disk *disk = tt_rpc_short_list_decode(&wanted, request, params, NULL);
 	struct audit_call *call;
 
 	if (disk == NULL) {

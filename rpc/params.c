@@ -197,7 +197,9 @@ unknown(const struct spdk_json_val *key, const struct tt_param *specs, size_t co
 		"'%s' is not a parameter of this method. It takes:", show(shown, key));
 	for (size_t i = 0; i < count; i++) {
 		for (size_t j = 0; specs[i].type == TT_PARAM_POLICY && j < TT_SETTINGS; j++) {
-			list_name(error, g_tt_settings[j].name);
+			if (!specs[i].is_per_volume || g_tt_settings[j].is_per_volume) {
+				list_name(error, g_tt_settings[j].name);
+			}
 		}
 		if (specs[i].name != NULL) {
 			list_name(error, specs[i].name);

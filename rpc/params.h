@@ -53,6 +53,8 @@ struct tt_param {
 	/* For numbers. A most of 0 leaves only the type's limit. */
 	uint64_t least;
 	uint64_t most;
+	/* For a policy: an error lists only the fields that a volume can have. */
+	bool is_per_volume;
 };
 
 /*

@@ -130,7 +130,7 @@ tt_rpc_parse_cursor(const char *cursor, uint64_t *const *fields, size_t count)
 
 struct tt_disk *
 tt_rpc_short_list_decode(struct tt_rpc_short_list *list, struct spdk_jsonrpc_request *request,
-			 const struct spdk_json_val *params)
+			 const struct spdk_json_val *params, const struct tt_param *more)
 {
 	uint64_t *fields[] = {&list->last_id};
 	char cursor[TT_TEXT_SIZE] = "";
@@ -139,11 +139,12 @@ tt_rpc_short_list_decode(struct tt_rpc_short_list *list, struct spdk_jsonrpc_req
 		{"name", TT_PARAM_VOLUME, &disk, .required = true},
 		{"cursor", TT_PARAM_TEXT, .value = cursor},
 		{"limit", TT_PARAM_U32, &list->room, .least = 1, .most = TT_RPC_MAX_LIMIT},
+		more != NULL ? *more : (struct tt_param){0},
 	};
 	struct tt_error error;
 
 	*list = (struct tt_rpc_short_list){.room = TT_RPC_DEFAULT_LIMIT};
-	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {
+	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs) - (more == NULL))) {
 		return NULL;
 	}
 	if (cursor[0] != '\0' && !tt_rpc_parse_cursor(cursor, fields, SPDK_COUNTOF(fields))) {

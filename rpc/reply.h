@@ -60,10 +60,13 @@ struct tt_rpc_short_list {
 	bool has_more;
 };
 
-/* Takes name, cursor and limit. Answers the request itself if it returns NULL. */
+struct tt_param;
+
+/* Takes name, cursor, limit, and `more` unless that is NULL. Answers the request if it fails. */
 struct tt_disk *tt_rpc_short_list_decode(struct tt_rpc_short_list *list,
 					 struct spdk_jsonrpc_request *request,
-					 const struct spdk_json_val *params);
+					 const struct spdk_json_val *params,
+					 const struct tt_param *more);
 
 void tt_rpc_short_list_begin(struct spdk_json_write_ctx *w);
 /* Whether the caller should write this entry. */
