@@ -88,7 +88,7 @@ rpc_bdev_tt_set_volume_policy(struct spdk_jsonrpc_request *request,
 		{"quota_mib", TT_PARAM_U64, &quota_mib, .most = TT_MAX_QUOTA_MIB},
 		{"keep", TT_PARAM_TEXT, .value = keep},
 		{"inherit", TT_PARAM_ARRAY, &fields, .most = TT_SETTINGS},
-		{NULL, TT_PARAM_POLICY, .value = &set->change},
+		{NULL, TT_PARAM_POLICY, .value = &set->change, .is_per_volume = true},
 	};
 
 	if (!tt_rpc_decode(request, params, specs, SPDK_COUNTOF(specs))) {

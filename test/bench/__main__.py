@@ -14,6 +14,7 @@ from pathlib import Path
 from bench import (
     creation,
     depth,
+    fleet,
     ftl,
     growth,
     hot_page,
@@ -49,6 +50,7 @@ PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     "large": large_store.measure,
     "scale": scale.measure,
     "creation": creation.measure,
+    "fleet": fleet.measure,
     "depth": depth.measure,
     "moves": moves.measure,
     "scrubbing": scrubbing.measure,
