@@ -161,12 +161,27 @@ write_self_checked(uint32_t value)
 	}
 }
 
+/* The first of the 16 pages whose place a later one has taken, or 16. The index may take some. */
+static uint32_t
+first_replaced(const uint64_t *offsets)
+{
+	uint32_t words[PAGE / sizeof(uint32_t)], page = 0;
+
+	fill_self_checked(words, 1);
+	while (page < 16 &&
+	       (memcmp(g_machine.disk.visible + offsets[page], words, PAGE) == 0 ||
+		tt_crc(g_machine.disk.visible + offsets[page], PAGE) != tt_crc(words, PAGE))) {
+		page++;
+	}
+	return page;
+}
+
 static void
 reused_space_is_an_error_even_if_its_crc_matches(void)
 {
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 32, 64);
 	uint32_t words[PAGE / sizeof(uint32_t)];
-	uint64_t damage, offset;
+	uint64_t damage, offsets[16];
 
 	blueprint.geometry.journal_blocks *= 16;
 	blueprint.geometry.first_segment += 256;
@@ -177,14 +192,11 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 	blueprint.policy.values[TT_KEEP_HISTORY] = false;
 	set_up(&blueprint);
 	write_self_checked(1);
-	offset = offset_of(0);
+	for (uint32_t page = 0; page < 16; page++) {
+		offsets[page] = offset_of(page);
+	}
 	damage = next_frame();
-	fill_self_checked(words, 1);
-	/* The index may get that place first. */
-	for (uint32_t value = 2;
-	     memcmp(g_machine.disk.visible + offset, words, PAGE) == 0 ||
-	     tt_crc(g_machine.disk.visible + offset, PAGE) != tt_crc(words, PAGE);
-	     value++) {
+	for (uint32_t value = 2; first_replaced(offsets) == 16; value++) {
 		write_self_checked(value);
 		make_durable();
 	}
@@ -193,7 +205,7 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 	tt_sim_disk_damage(&g_machine.disk, damage + 20);
 	CU_ASSERT_EQUAL_FATAL(restart_as(TT_LOAD_SALVAGE), 0);
 	CU_ASSERT_EQUAL(newest(), 16);
-	CU_ASSERT_EQUAL(read_bytes(0, TT_LIVE, words), -EIO);
+	CU_ASSERT_EQUAL(read_bytes(first_replaced(offsets), TT_LIVE, words), -EIO);
 	CU_ASSERT_EQUAL(tt_sim_unload(&g_machine), 0);
 	tear_down();
 }
