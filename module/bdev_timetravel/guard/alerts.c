@@ -29,6 +29,15 @@ tt_alert_volume(const struct tt_history *history, const struct tt_alert *alert)
 	return NULL;
 }
 
+bool
+tt_alert_concerns(const struct tt_alert *alert, const struct tt_volume *own,
+		  const struct tt_volume *other)
+{
+	return !tt_alert_has_volume(alert) || own == other ||
+	       (own != NULL && own->group_name[0] != '\0' &&
+		strcmp(own->group_name, other->group_name) == 0);
+}
+
 const struct tt_pin *
 tt_alert_pin(const struct tt_alert *alert, const struct tt_volume *volume)
 {

@@ -6,7 +6,6 @@
 #define TT_GUARD_ALERTS_H
 
 #include "guard/evidence.h"
-#include "index/volume.h"
 #include "ops/task.h"
 
 #include "spdk/uuid.h"
@@ -59,14 +58,8 @@ tt_alert_has_volume(const struct tt_alert *alert)
 }
 
 /* Whether an alert of this volume, which may be NULL, is the other's too. */
-static inline bool
-tt_alert_concerns(const struct tt_alert *alert, const struct tt_volume *own,
-		  const struct tt_volume *other)
-{
-	return !tt_alert_has_volume(alert) || own == other ||
-	       (own != NULL && own->group_name[0] != '\0' &&
-		strcmp(own->group_name, other->group_name) == 0);
-}
+bool tt_alert_concerns(const struct tt_alert *alert, const struct tt_volume *own,
+		       const struct tt_volume *other);
 
 /* The alert's snapshot in this volume, or NULL. */
 const struct tt_pin *tt_alert_pin(const struct tt_alert *alert, const struct tt_volume *volume);
