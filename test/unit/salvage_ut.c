@@ -150,25 +150,28 @@ fill_self_checked(uint32_t *words, uint32_t value)
 	words[last] = htole32(tt_crc(words, last * sizeof(*words)));
 }
 
+/* Three segments. */
+#define CHECKED_PAGES 48U
+
 static void
 write_self_checked(uint32_t value)
 {
 	uint32_t words[PAGE / sizeof(uint32_t)];
 
-	for (uint32_t page = 0; page < 16; page++) {
+	for (uint32_t page = 0; page < CHECKED_PAGES; page++) {
 		fill_self_checked(words, value);
 		CU_ASSERT_EQUAL_FATAL(write_page(page, words), 0);
 	}
 }
 
-/* The first of the 16 pages whose place a later one has taken, or 16. The index may take some. */
+/* The first page whose place a later one has taken, if any. The index may take some. */
 static uint32_t
 first_replaced(const uint64_t *offsets)
 {
 	uint32_t words[PAGE / sizeof(uint32_t)], page = 0;
 
 	fill_self_checked(words, 1);
-	while (page < 16 &&
+	while (page < CHECKED_PAGES &&
 	       (memcmp(g_machine.disk.visible + offsets[page], words, PAGE) == 0 ||
 		tt_crc(g_machine.disk.visible + offsets[page], PAGE) != tt_crc(words, PAGE))) {
 		page++;
@@ -181,7 +184,7 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 {
 	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 16, 32, 64);
 	uint32_t words[PAGE / sizeof(uint32_t)];
-	uint64_t damage, offsets[16];
+	uint64_t damage, offsets[CHECKED_PAGES];
 
 	blueprint.geometry.journal_blocks *= 16;
 	blueprint.geometry.first_segment += 256;
@@ -192,11 +195,11 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 	blueprint.policy.values[TT_KEEP_HISTORY] = false;
 	set_up(&blueprint);
 	write_self_checked(1);
-	for (uint32_t page = 0; page < 16; page++) {
+	for (uint32_t page = 0; page < CHECKED_PAGES; page++) {
 		offsets[page] = offset_of(page);
 	}
 	damage = next_frame();
-	for (uint32_t value = 2; first_replaced(offsets) == 16; value++) {
+	for (uint32_t value = 2; first_replaced(offsets) == CHECKED_PAGES; value++) {
 		write_self_checked(value);
 		make_durable();
 	}
@@ -204,7 +207,7 @@ reused_space_is_an_error_even_if_its_crc_matches(void)
 
 	tt_sim_disk_damage(&g_machine.disk, damage + 20);
 	CU_ASSERT_EQUAL_FATAL(restart_as(TT_LOAD_SALVAGE), 0);
-	CU_ASSERT_EQUAL(newest(), 16);
+	CU_ASSERT_EQUAL(newest(), CHECKED_PAGES);
 	CU_ASSERT_EQUAL(read_bytes(first_replaced(offsets), TT_LIVE, words), -EIO);
 	CU_ASSERT_EQUAL(tt_sim_unload(&g_machine), 0);
 	tear_down();
