@@ -100,6 +100,8 @@ def test_changes_and_log_cover_every_file_system(guest):
     assert guest.changed("/etc") == []
     assert guest.changed("--partition", "3") == [("deleted", None, "/ana/notes")]
 
+    assert guest.report(0, "log", "/home/ana/notes")["versions"][0]["event"] == "deleted"
+
     # An attack may take the fstab too.
     debugfs(guest.parts[2], "rm etc/fstab")
     guest.save()
@@ -107,6 +109,15 @@ def test_changes_and_log_cover_every_file_system(guest):
     versions = guest.report(1, "log", "/home/ana/notes")["versions"]
     assert (versions[0]["event"], versions[-1]["event"]) == ("deleted", "created")
     assert guest.cat("/home/ana/notes", f"seq:{versions[-1]['seq']}") == b"first"
+
+
+def test_a_damaged_root_does_not_hide_the_changes_in_the_rest(guest):
+    debugfs(guest.parts[3], "rm ana/notes")
+    patch(guest.parts[2], 1024, b"\xff" * 48)
+    guest.save()
+    report = guest.report(1, "changes", "--since", guest.clean)
+    assert [each["path"] for each in report["changes"]] == ["/home/ana/notes"]
+    assert "partition 2 (ext4, 2 MiB), which cannot be read" in report["errors"][0]["message"]
 
 
 def test_libguestfs_is_not_started_for_what_is_not_asked_for(lab):

@@ -2,12 +2,18 @@
 """The parts of reading a guest's layout that need no target and no VM."""
 
 import ctypes
+import os
+import pty
 import random
+import select
+import subprocess
+import sys
 
 import pytest
 
 from harness.disk_images import ImageSource, make, opaque, partitioned, write_tree
 from harness.image_files import open_image, read
+from harness.lab import ROOT
 from spdk_timetravel.timekits.bisection import Bisection, Verdict
 from spdk_timetravel.timekits.errors import Failure
 from spdk_timetravel.timekits.extents import Extents
@@ -16,7 +22,7 @@ from spdk_timetravel.timekits.filesystems.disk import Disk
 from spdk_timetravel.timekits.filesystems.sandbox import libguestfs
 from spdk_timetravel.timekits.filesystems.sandbox.appliance import Appliance
 from spdk_timetravel.timekits.filesystems.sandbox.devices import translate
-from spdk_timetravel.timekits.filesystems.sandbox.keys import Keys
+from spdk_timetravel.timekits.filesystems.sandbox.keys import KeyFile, Keys
 from spdk_timetravel.timekits.filesystems.survey import Survey
 
 UUID = "0a0a0a0a-0000-4000-8000-00000000000b"
@@ -72,7 +78,7 @@ def test_the_absence_of_libguestfs_is_explained(tmp_path, monkeypatch, kind):
 def test_a_key_file_as_editors_save_it(tmp_path, encoding, ending):
     content = f" pässword {ending}".encode(encoding)
     (tmp_path / "key").write_bytes(content)
-    tried = list(Keys([tmp_path / "key"]).to_try("a volume"))
+    tried = list(Keys([KeyFile(tmp_path / "key")]).to_try("a volume"))
     assert (tried[0], tried[-1]) == (" pässword ".encode(), content)
 
 
@@ -81,7 +87,7 @@ def test_a_key_file_that_is_empty_or_endless_is_refused(tmp_path):
     (tmp_path / "endless").symlink_to("/dev/zero")
     for name, reason in ("empty", "is empty"), ("endless", "larger than"):
         with pytest.raises(Failure, match=reason):
-            Keys([tmp_path / name])
+            KeyFile(tmp_path / name)
 
 
 def test_changed_blocks_are_followed_through_device_mapper():
@@ -119,3 +125,25 @@ def test_bisection_finds_the_last_good_point_in_few_tries(seed):
     assert search.last_good == max(s for s in range(first_good, last_good + 1) if s not in skipped)
     assert search.undecided == list(range(search.last_good + 1, search.first_bad))
     assert len(search.verdicts) <= 3 * newest.bit_length()
+
+
+def test_a_passphrase_is_asked_for_three_times_and_not_echoed():
+    script = (
+        "from spdk_timetravel.timekits.filesystems.sandbox.keys import Keys\n"
+        "keys = Keys(may_ask=True)\n"
+        "keys.require('tt0')\n"
+        "print([len(key) for key in keys.to_try('tt0')])"
+    )
+    ours, theirs = pty.openpty()
+    command = ["setsid", "--ctty", sys.executable, "-c", script]
+    with subprocess.Popen(command, cwd=ROOT / "rpc", stdin=theirs, stdout=subprocess.PIPE) as asker:
+        shown = b""
+        for number in 1, 2, 3:
+            while shown.count(b"Passphrase for tt0") < number:
+                assert select.select([ours], [], [], 60)[0]
+                shown += os.read(ours, 1000)
+            os.write(ours, b"secret" * number + b"\n")
+        assert asker.communicate()[0] == b"[6, 12, 18]\n"
+    os.close(ours)
+    os.close(theirs)
+    assert b"secret" not in shown

@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from .client import Client
+from .errors import Failure
 from .filesystems.access import READERS, VolumeFiles, volume_files
-from .filesystems.sandbox.keys import Keys
+from .filesystems.sandbox.keys import KeyFile, Keys
 from .scratch import Scratch
 
 
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--key-file",
-        type=Path,
+        type=_key_file,
         action="append",
         default=[],
         metavar="FILE",
@@ -51,14 +52,24 @@ def open_volume(
 
 def words(args: argparse.Namespace) -> list[str]:
     """These options as they were given, for a command to suggest."""
-    given = ["--partition", str(args.partition)] if args.partition else []
-    given += (word for path in args.key_file for word in ("--key-file", str(path)))
+    given = ["--partition", str(args.partition)] if args.partition is not None else []
+    given += (word for file in args.key_file for word in ("--key-file", str(file.path)))
     return given + ["--reader", args.reader] * (args.reader != "auto")
 
 
+def _key_file(text: str) -> KeyFile:
+    try:
+        return KeyFile(Path(text))
+    except OSError as error:
+        # Not its name, in case that is the passphrase itself.
+        raise argparse.ArgumentTypeError(f"cannot read that file: {error.strerror}") from None
+    except Failure as failure:
+        raise argparse.ArgumentTypeError(str(failure)) from None
+
+
 def _partition(text: str) -> int | str:
-    if text.isdecimal() and int(text) > 0:
+    if text.isdecimal():
         return int(text)
     if volume := re.fullmatch(r"(?:/dev/)?([\w.+-]+/[\w.+-]+)", text):
         return volume[1]
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up, or GROUP/VOLUME")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, or GROUP/VOLUME")

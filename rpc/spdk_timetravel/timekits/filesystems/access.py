@@ -26,7 +26,7 @@ from .point_reader import PointReader, ViewReader
 from .problems import Missing, Problem, Unreadable
 from .sandbox.appliance import Appliance
 from .sandbox.file_system import KernelFileSystem, path_of
-from .sandbox.keys import Keys
+from .sandbox.keys import Keys, WrongKey
 from .survey import Survey
 from .unread import Unread, as_problems, other_places
 
@@ -143,9 +143,10 @@ class Files:
         unread = [each for each in self.unread if each.is_error]
         if not unread:
             return []
-        misleads = (recursive and path == "/") or (
-            not isinstance(self.fs, GuestTree) and self._is_empty_directory(entry)
-        )
+        misleads = recursive and path == "/"
+        if not misleads and self.chooser.knows_paths(self.fs):
+            return []
+        misleads = misleads or self._is_empty_directory(entry)
         return as_problems((replace(each, is_error=misleads) for each in unread), path)
 
     def _is_empty_directory(self, entry: Entry) -> bool:
@@ -264,7 +265,11 @@ class VolumeFiles:
         for point in (first, last):
             try:
                 ends.append(self._files(point))
-            except (NoFileSystem, Ambiguous) as error:
+            except (NoFileSystem, Ambiguous, Unreadable) as error:
+                # A damaged root does not keep the others from being compared.
+                is_alone = sum(each.is_file_system for each in point.survey.found) < 2
+                if isinstance(error, WrongKey) or (isinstance(error, Unreadable) and is_alone):
+                    raise
                 ends.append(None)
                 missing.append(error)
         old, new = ends

@@ -56,6 +56,10 @@ class Chooser:
     def has_root(self) -> bool:
         return self._root is not None
 
+    def knows_paths(self, fs: FileSystem | None) -> bool:
+        """If not, the guest may mount any other partition anywhere."""
+        return isinstance(fs, GuestTree) or bool(fs and fs.from_windows and self.has_root)
+
     def is_wanted(self, found: Candidate) -> bool:
         return self.wanted in (None, found.name, str(found.partition.number))
 

@@ -27,6 +27,8 @@ from .runs import pieces
 
 __all__ = ["Keep", "Outcome", "extract"]
 
+# Longer ones make Linux find huge free pages for its cache, which is slow in a virtual machine.
+_LONGEST_WRITE = 256 << 10
 _LONGEST_NAME = 255
 _OPEN_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _SPECIAL_KINDS = (Kind.DEVICE, Kind.FIFO, Kind.SOCKET)
@@ -276,9 +278,12 @@ class _Writer:
 
 def _write_all(file: int, data: bytes, offset: int) -> int:
     """Gives the offset at which it ends."""
-    done = os.pwrite(file, data, offset)
+    done = 0
     while done < len(data):
-        done += os.pwrite(file, memoryview(data)[done:], offset + done)
+        done += os.pwrite(file, memoryview(data)[done : done + _LONGEST_WRITE], offset + done)
+    if done > _LONGEST_WRITE:
+        # Starts the writing, which would otherwise wait for the final sync, and frees the cache.
+        os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
     return offset + done
 
 

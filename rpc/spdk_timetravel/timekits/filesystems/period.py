@@ -225,8 +225,10 @@ class DiskChanges:
             return False
         # With a path, fstab may show that the guest has it elsewhere.
         tree = self._ends[1].tree or self._ends[0].tree
-        if self._path == "/" or not isinstance(tree, GuestTree):
+        if self._path == "/" or not self._chooser.knows_paths(tree):
             return True
+        if not isinstance(tree, GuestTree):
+            return self._is_chosen(found)
         points = [
             p for p in tree.points if is_within(p, self._path) or p == tree.holder(self._path)
         ]

@@ -207,7 +207,9 @@ class FileHistory:
         else:
             self._found_file_system = True
             self._follow_path(sighting, point, fs)
-            self._note(others(point, self._files.chooser, fs))
+            is_certain = self._files.chooser.knows_paths(fs)
+            unread = others(point, self._files.chooser, fs)
+            self._note([replace(each, is_error=False) if is_certain else each for each in unread])
         sighting.used_kernel = point.survey.used_kernel
         if with_digest or sighting.used_kernel:
             _note_digest(sighting)

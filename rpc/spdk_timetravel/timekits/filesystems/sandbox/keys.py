@@ -5,7 +5,6 @@ import getpass
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
 from ... import display
@@ -25,9 +24,17 @@ class WrongKey(Locked):
     pass
 
 
+class KeyFile:
+    """It is read once, since it may be a pipe."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.keys = _readings(path)
+
+
 class Keys:
-    def __init__(self, files: Sequence[Path] = (), *, may_ask: bool = False) -> None:
-        self._known = [key for path in files for key in _readings(path)]
+    def __init__(self, files: Sequence[KeyFile] = (), *, may_ask: bool = False) -> None:
+        self._known = [key for file in files for key in file.keys]
         self._may_ask = may_ask and not files and sys.stdin is not None and sys.stdin.isatty()
 
     def require(self, what: str) -> None:
@@ -63,8 +70,6 @@ class Keys:
         return bool(typed)
 
 
-# It may be a pipe, which the volumes of a group must share.
-@cache
 def _readings(path: Path) -> list[bytes]:
     """A file of one line may be a passphrase as an editor saves it, or a key to take as it is."""
     with path.open("rb") as file:
