@@ -54,6 +54,8 @@ _LVM_SETTINGS = (
 )
 _MOUNT_OPTIONS = {"xfs": ",nouuid", "btrfs": ",subvolid=5", "vfat": ",utf8,codepage=437"}
 _WRONG_KEY_STATUS = "2"
+# The last word of a script that has done its job, whatever else its programs have printed.
+_DONE = "all-done"
 # The VM has less memory than this.
 _LONGEST_OUTPUT = 2 << 30
 # A damaged file system may crash the kernel whenever it is read.
@@ -164,12 +166,13 @@ class Appliance:
             mkdir {ROOT}{path}
             dmesg -C
             mount -t {kind} -o ro{_MOUNT_OPTIONS.get(kind, "")} {source} {ROOT}{path} 2>&1 ||
-                {{ dmesg -t -l emerg,alert,crit,err,warn; echo failed; exit; }}
+                {{ dmesg -t -l emerg,alert,crit,err,warn; exit; }}
             dmesg -t
             {probe if kind == "ntfs-3g" else ""}
+            echo {_DONE}
         """
         said = self.run(disk, script)
-        if said.endswith("failed\n"):
+        if _DONE not in said.split()[-1:]:
             raise self.at(disk).server.error or Unreadable(_why_not_mounted(said))
         self._mounts[device] = Mounted(path, _journal(said))
         return self._mounts[device]
@@ -234,7 +237,7 @@ class Appliance:
             # A passphrase is slow to check on purpose, so the key that it yields is kept.
             kept = f'"{ROOT}/key-$(cryptsetup luksUUID {source} | tr -dc 0-9a-f)"'
             opening = f"cryptsetup open --master-key-file {kept} {source} {name}"
-            if self.run(disk, f"if [ -s {kept} ] && {opening}; then echo opened; fi"):
+            if _DONE in self.run(disk, f"if [ -s {kept} ] && {opening}; then echo {_DONE}; fi"):
                 return f"/dev/mapper/{name}"
             script = f"""
                 rm -f {kept}
