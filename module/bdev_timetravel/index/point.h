@@ -76,7 +76,7 @@ int tt_period_check(const struct tt_when *since, struct tt_point start, const st
 struct tt_moment tt_moment_of(const struct tt_history *history, struct tt_point point);
 struct tt_point tt_point_oldest(const struct tt_volume *volume);
 
-/* These four set a status as those in changes.h do. Their answer may then be too early. */
+/* These set a status as those in changes.h do. Their answer may then be too early. */
 
 /* For a seq in the window. */
 struct tt_point tt_point_of_seq(const struct tt_volume *volume, uint64_t seq, int *status);
@@ -88,6 +88,8 @@ struct tt_point tt_point_of_time(const struct tt_volume *volume, uint64_t time, 
 /* The last change at or before both. Before the window, only some in each second are known. */
 struct tt_point tt_point_guarded(const struct tt_volume *volume, uint64_t seq, uint64_t time,
 				 int *status);
+/* The same for a time, whatever any one volume keeps. Zeroed if none is known. */
+struct tt_point tt_point_in_store(const struct tt_history *history, uint64_t time, int *status);
 /* The volume's own last change, or change of size, within the limit. Zeroed if none is known. */
 struct tt_point tt_point_own(const struct tt_volume *volume, struct tt_point limit, int *status);
 

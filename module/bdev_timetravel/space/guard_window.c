@@ -29,7 +29,7 @@ overdue_time(const struct tt_space *space, const struct tt_volume *volume, uint6
 }
 
 struct tt_point
-tt_guard_next_start(const struct tt_space *space, const struct tt_volume *volume,
+tt_guard_next_start(struct tt_space *space, const struct tt_volume *volume,
 		    struct tt_point window, uint64_t give_up, int *status)
 {
 	struct tt_point start = volume->guard_start, point = start;
@@ -40,7 +40,7 @@ tt_guard_next_start(const struct tt_space *space, const struct tt_volume *volume
 		return window;
 	}
 	if (overdue_time(space, volume, &time) && time >= start.time) {
-		point = tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, time}, status);
+		point = tt_retention_point_at(space, time, status);
 	}
 	seq = give_up > 0 ? tt_seq_after_pages(volume, start.seq, give_up, window.seq) : 0;
 	if (seq > spdk_max(point.seq, start.seq)) {

@@ -16,7 +16,7 @@ bool tt_guard_is_on(const struct tt_space *space, const struct tt_volume *volume
 
 /* Where the volume's guard should start, given where its window does, and how many pages it must
  * give up. */
-struct tt_point tt_guard_next_start(const struct tt_space *space, const struct tt_volume *volume,
+struct tt_point tt_guard_next_start(struct tt_space *space, const struct tt_volume *volume,
 				    struct tt_point window, uint64_t give_up, int *status);
 
 /* Whether it has anything to give up. The owner is as in capacity.h. */

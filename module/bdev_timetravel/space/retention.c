@@ -141,19 +141,38 @@ tt_retention_can_sacrifice(const struct tt_space *space, const struct tt_volume 
 	       space->collect_offers(space, owner).can_give_up;
 }
 
-/* The point that the policy says has to go, however much room there is. */
+struct tt_point
+tt_retention_point_at(struct tt_space *space, uint64_t time, int *status)
+{
+	struct tt_retention *retention = &space->retention;
+	uint32_t count = spdk_min(retention->found_count, SPDK_COUNTOF(retention->found)), i = 0;
+	struct tt_found_point *found;
+
+	while (i < count && retention->found[i].time != time) {
+		i++;
+	}
+	found = &retention->found[i < count ? i : retention->found_count++ % SPDK_COUNTOF(retention->found)];
+	if (i == count) {
+		*found = (struct tt_found_point){.time = time};
+		found->point = tt_point_in_store(space->history, time, &found->status);
+	}
+	*status = found->status == -EINPROGRESS ? found->status : *status;
+	return found->point;
+}
+
+/* The point that the policy says has to go, however much room there is. It moves on even while the volume is idle. */
 static struct tt_point
-overdue_point(const struct tt_space *space, const struct tt_volume *volume, int *status)
+overdue_point(struct tt_space *space, const struct tt_volume *volume, int *status)
 {
 	const struct tt_history *history = space->history;
-	uint64_t most = tt_setting_of(space, volume, TT_MAX_RETENTION_SEC) * TT_SEC,
-		 time = TT_MAX_TIME;
+	uint64_t most = tt_setting_of(space, volume, TT_MAX_RETENTION_SEC) * TT_SEC, time = TT_MAX_TIME;
+	uint64_t floor = tt_setting_of(space, volume, TT_MIN_RETENTION_SEC) * TT_SEC;
 
-	if (space->policy.values[TT_KEEP_HISTORY] &&
-	    (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time))) {
+	if (floor > history->now || volume->window_start.seq == history->seq ||
+	    (space->policy.values[TT_KEEP_HISTORY] && (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time)))) {
 		return (struct tt_point){0};
 	}
-	return tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, time}, status);
+	return tt_retention_point_at(space, spdk_min(time, history->now - floor), status);
 }
 
 /* One of its own changes if possible, since only that has a time that holds for other volumes too.
@@ -169,22 +188,16 @@ point_after_pages(const struct tt_volume *volume, uint64_t pages, uint64_t limit
 }
 
 static struct tt_point
-next_window_start(const struct tt_space *space, const struct tt_volume *volume, int *status)
+next_window_start(struct tt_space *space, const struct tt_volume *volume, int *status)
 {
 	uint64_t share = space->tenants[volume->id].window_share;
-	struct tt_point start = volume->window_start, floor;
-	struct tt_point next = later_of(start, overdue_point(space, volume, status));
+	struct tt_point next = later_of(volume->window_start, overdue_point(space, volume, status));
+	struct tt_point floor = share > 0 ? tt_retention_floor(space, volume, status) : next;
 
-	if (next.seq == start.seq && share == 0) {
-		return start;
+	if (floor.seq <= next.seq) {
+		return next;
 	}
-	floor = tt_retention_floor(space, volume, status);
-	if (share > 0 && floor.seq > start.seq) {
-		next = later_of(next, share == TT_WHOLE_SHARE ?
-					      floor :
-					      point_after_pages(volume, share, floor.seq, status));
-	}
-	return next.seq < floor.seq ? next : floor;
+	return later_of(next, share == TT_WHOLE_SHARE ? floor : point_after_pages(volume, share, floor.seq, status));
 }
 
 /* -EINPROGRESS if it should look again soon. A failure to read only makes the points earlier. */
@@ -250,6 +263,7 @@ encode_moves(struct tt_space *space, uint64_t excess, struct tt_encoder *out)
 	int rc = take_step(space, NULL, excess);
 	const struct tt_volume *volume;
 
+	retention->found_count = 0;
 	retention->next_volume = (retention->next_volume + AGED_TOGETHER) % count;
 	TAILQ_FOREACH(volume, &space->history->volumes, link) {
 		struct tt_tenant *tenant = &space->tenants[volume->id];

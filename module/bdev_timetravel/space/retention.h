@@ -28,7 +28,17 @@ struct tt_retention {
 	/* Each look checks the age of only so many volumes' history, from this place in their list.
 	 */
 	uint32_t next_volume;
+	/* The last points that this look has found for a time. Most volumes ask for the same two. */
+	struct tt_found_point {
+		uint64_t time;
+		struct tt_point point;
+		int status;
+	} found[2];
+	uint32_t found_count;
 };
+
+/* During a look: tt_point_in_store(), which would cost too much for each volume. */
+struct tt_point tt_retention_point_at(struct tt_space *space, uint64_t time, int *status);
 
 bool tt_retention_poll(struct tt_space *space);
 
