@@ -270,15 +270,14 @@ tt_machine_settle(struct tt_machine *machine)
 void
 tt_machine_empty_cache(struct tt_machine *machine)
 {
-	while (machine->history->cache.load_count > 0) {
+	struct tt_history *history = machine->history;
+
+	/* What is being read, or was used in the last two polls, cannot be evicted yet. */
+	do {
 		tt_machine_step(machine);
-	}
-	/* What was used in the last two polls cannot be evicted. */
-	tt_machine_step(machine);
-	tt_machine_step(machine);
-	while (tt_cache_evict(&machine->history->cache) || tt_live_evict(machine->history)) {
-	}
-	assert(machine->history->cache.bytes == 0);
+		while (tt_cache_evict(&history->cache) || tt_live_evict(history)) {
+		}
+	} while (history->cache.bytes > 0 || !TAILQ_EMPTY(&history->live_chunks));
 	machine->cpu_seen = cpu_time();
 }
 
