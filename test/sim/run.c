@@ -184,7 +184,8 @@ check_deadline(struct tt_sim_world *world)
 	    faults->write != 0) {
 		return;
 	}
-	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC) {
+	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC ||
+	       horizons != sum_of_horizons(history)) {
 		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
 		    horizons != sum_of_horizons(history) ||
 		    packed < history->tallies[TT_PACKED_ROWS] || recoded < late_recodings(world)) {

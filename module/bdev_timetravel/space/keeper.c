@@ -81,7 +81,8 @@ find_point(const struct tt_space *space, const struct tt_volume *volume, struct 
 		due->time = history->now;
 	}
 	/* A write from before that time may still be on its way to the base. */
-	if (history->time <= due->time && space->capacity.pending_versions > 0) {
+	if ((history->time <= due->time && space->capacity.pending_versions > 0) ||
+	    tt_is_paused(&history->store.pauses, TT_WORK_BACKGROUND)) {
 		return -EINPROGRESS;
 	}
 	due->until = spdk_max(due->wall, spdk_min(tt_clock_wall(&history->clock, due->time + 1),
