@@ -36,7 +36,7 @@ from .unread import Unread
 
 # A busy directory changes without end. After so many looks at one that lacks the file, the search
 # is only for a point that has it.
-_MOST_FRUITLESS_LOOKS = 48
+_MOST_FRUITLESS_LOOKS = 128
 # Writes to different pages of a file that come closer together than this make one version.
 _REWRITE_PAUSE = timedelta(seconds=5)
 
@@ -162,7 +162,7 @@ class FileHistory:
                 if self._seen[seq].summary(with_directory=is_thorough) != wanted:
                     other = seq
                     break
-                if not (newer.entry or self._seen[seq].stamp == newer.stamp):
+                if not (newer.entry or newer.error or self._seen[seq].stamp == newer.stamp):
                     self._note_gap(seq, same)
                 same = seq
             next_seq = (
