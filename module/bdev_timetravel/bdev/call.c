@@ -41,6 +41,7 @@ arrive(void *arg)
 	assert(call->task->volume != NULL && !call->task->volume->deleted);
 	call->task->done = task_done;
 	call->task->caller = call;
+	tt_owner_wake(call->owner);
 	tt_engine_submit(engine, call->type, call->task);
 }
 

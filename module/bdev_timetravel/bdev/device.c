@@ -442,7 +442,8 @@ static void
 go_online(struct tt_device *device)
 {
 	device->stage = TT_DEVICE_RUNNING;
-	spdk_poller_pause(device->poller);
+	/* In interrupt mode SPDK goes on running a poller that is only paused. */
+	spdk_poller_unregister(&device->poller);
 	for (uint32_t i = 0; i < device->owner->volume_count; i++) {
 		if (tt_disk_add_volume(device, &device->owner->volumes[i], &device->error) != 0) {
 			tt_device_stop(device, false, NULL);
@@ -457,7 +458,7 @@ go_online(struct tt_device *device)
 	check_settled();
 }
 
-/* This poller is paused while the store runs. */
+/* Only while the store opens or closes. */
 static int
 poll_device(void *arg)
 {
@@ -477,6 +478,14 @@ poll_device(void *arg)
 		device->stage = TT_DEVICE_CLOSING;
 	}
 	return rc == -EAGAIN ? SPDK_POLLER_IDLE : SPDK_POLLER_BUSY;
+}
+
+static void
+start_polling(struct tt_device *device)
+{
+	if (device->poller == NULL) {
+		device->poller = tt_or_abort(SPDK_POLLER_REGISTER(poll_device, device, 0));
+	}
 }
 
 /* If the base still takes I/O the store closes cleanly; if not, that I/O just fails. */
@@ -548,13 +557,10 @@ open_base(struct tt_device *device, const char *base_name)
 		return tt_fail(&device->error, -ESHUTDOWN, "the target is shutting down");
 	}
 	rc = tt_base_open(&device->base, base_name, base_event, device, &device->error);
-	if (rc != 0) {
-		return rc;
+	if (rc == 0) {
+		start_polling(device);
 	}
-	device->poller = SPDK_POLLER_REGISTER(poll_device, device, 0);
-	return device->poller != NULL ?
-		       0 :
-		       tt_fail(&device->error, -ENOMEM, "the target is out of memory");
+	return rc;
 }
 
 void
@@ -586,7 +592,7 @@ tt_device_close(struct tt_device *device, struct tt_waiter *waiter)
 		STAILQ_INSERT_HEAD(&device->waiters, waiter, link);
 	}
 	device->stage = TT_DEVICE_CLOSING;
-	spdk_poller_resume(device->poller);
+	start_polling(device);
 }
 
 void

@@ -6,6 +6,10 @@
 
 #include "spdk/env.h"
 
+#define QUIET_PERIOD_USEC 4000
+/* Most of a base's answers, and the next request of a guest that waits for each, come in this. */
+#define ALERT_USEC 1000
+
 static void
 tell(const struct tt_owner *owner, spdk_msg_fn news)
 {
@@ -228,8 +232,12 @@ serve(struct tt_owner *owner)
 	uint64_t start = own_ticks(owner);
 
 	if (!tt_engine_poll(owner->life.engine) && SLIST_EMPTY(&owner->returning)) {
+		if (owner->timer != NULL && spdk_get_ticks() > owner->alert_until) {
+			spdk_poller_unregister(&owner->spinner);
+		}
 		return SPDK_POLLER_IDLE;
 	}
+	tt_owner_wake(owner);
 	tt_thread_ports_return(owner);
 	__atomic_store_n(&owner->longest_poll_ticks,
 			 spdk_max(owner->longest_poll_ticks, own_ticks(owner) - start),
@@ -273,10 +281,23 @@ poll_owner(void *arg)
 			tell(owner, owner->opened);
 		}
 	} else if (owner->is_stopping && tt_steps_unwind(&owner->steps)) {
-		spdk_poller_unregister(&owner->poller);
+		spdk_poller_unregister(&owner->spinner);
+		spdk_poller_unregister(&owner->timer);
 		tell(owner, owner->closed);
 	}
 	return SPDK_POLLER_BUSY;
+}
+
+void
+tt_owner_wake(struct tt_owner *owner)
+{
+	if (owner->timer != NULL) {
+		owner->alert_until =
+			spdk_get_ticks() + ALERT_USEC * spdk_get_ticks_hz() / SPDK_SEC_TO_USEC;
+	}
+	if (owner->spinner == NULL) {
+		owner->spinner = tt_or_abort(SPDK_POLLER_REGISTER(poll_owner, owner, 0));
+	}
 }
 
 static void
@@ -285,11 +306,11 @@ start(void *arg)
 	struct tt_owner *owner = arg;
 
 	owner->steps = tt_steps(g_steps, owner);
-	owner->poller = SPDK_POLLER_REGISTER(poll_owner, owner, 0);
-	if (owner->poller == NULL) {
-		tt_fail(&owner->error, -ENOMEM, "the target is out of memory");
-		tell(owner, owner->opened);
+	if (spdk_interrupt_mode_is_enabled()) {
+		owner->timer =
+			tt_or_abort(SPDK_POLLER_REGISTER(poll_owner, owner, QUIET_PERIOD_USEC));
 	}
+	tt_owner_wake(owner);
 }
 
 void
@@ -305,9 +326,7 @@ stop(void *arg)
 
 	owner->had_failed = is_serving(owner) && owner->life.engine->history.store.failed;
 	owner->is_stopping = true;
-	if (owner->poller == NULL) {
-		tell(owner, owner->closed);
-	}
+	tt_owner_wake(owner);
 }
 
 void

@@ -43,7 +43,12 @@ struct tt_owner {
 	/* For any thread. */
 	uint64_t longest_poll_ticks;
 
-	struct spdk_poller *poller;
+	/* Runs at every poll. In interrupt mode it exists only while there is work or just after.
+	 */
+	struct spdk_poller *spinner;
+	uint64_t alert_until;
+	/* Only in interrupt mode: it notices what the clock or a slow base has made due. */
+	struct spdk_poller *timer;
 	struct tt_steps steps;
 	bool is_stopping;
 	bool destroys;
@@ -58,6 +63,8 @@ struct tt_owner {
 };
 
 void tt_owner_start(struct tt_owner *owner);
+/* On the owner's thread, for whoever gives the engine work. */
+void tt_owner_wake(struct tt_owner *owner);
 /* After opened(), whatever its outcome, and once the store has no I/O channels. */
 void tt_owner_stop(struct tt_owner *owner, bool destroy);
 

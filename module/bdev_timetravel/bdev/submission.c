@@ -91,7 +91,10 @@ tt_thread_ports_return(struct tt_owner *owner)
 static void
 receive_batch(void *first)
 {
-	struct tt_engine *engine = context_of(first)->thread_port->owner->life.engine;
+	struct tt_owner *owner = context_of(first)->thread_port->owner;
+	struct tt_engine *engine = owner->life.engine;
+
+	tt_owner_wake(owner);
 
 	for (struct tt_io *io = first, *next; io != NULL; io = next) {
 		next = STAILQ_NEXT(io, link);

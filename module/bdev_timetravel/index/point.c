@@ -48,7 +48,8 @@ last_change(const struct tt_history *history, struct tt_point limit, struct tt_p
 struct tt_point
 tt_point_in_store(const struct tt_history *history, uint64_t time, int *status)
 {
-	return last_change(history, (struct tt_point){TT_MAX_SEQ, time}, (struct tt_point){0}, status);
+	return last_change(history, (struct tt_point){TT_MAX_SEQ, time}, (struct tt_point){0},
+			   status);
 }
 
 struct tt_point

@@ -29,8 +29,8 @@ overdue_time(const struct tt_space *space, const struct tt_volume *volume, uint6
 }
 
 struct tt_point
-tt_guard_next_start(struct tt_space *space, const struct tt_volume *volume,
-		    struct tt_point window, uint64_t give_up, int *status)
+tt_guard_next_start(struct tt_space *space, const struct tt_volume *volume, struct tt_point window,
+		    uint64_t give_up, int *status)
 {
 	struct tt_point start = volume->guard_start, point = start;
 	uint64_t time, seq;

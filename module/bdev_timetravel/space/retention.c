@@ -151,7 +151,9 @@ tt_retention_point_at(struct tt_space *space, uint64_t time, int *status)
 	while (i < count && retention->found[i].time != time) {
 		i++;
 	}
-	found = &retention->found[i < count ? i : retention->found_count++ % SPDK_COUNTOF(retention->found)];
+	found = &retention->found[i < count ? i :
+					      retention->found_count++ %
+						      SPDK_COUNTOF(retention->found)];
 	if (i == count) {
 		*found = (struct tt_found_point){.time = time};
 		found->point = tt_point_in_store(space->history, time, &found->status);
@@ -160,16 +162,19 @@ tt_retention_point_at(struct tt_space *space, uint64_t time, int *status)
 	return found->point;
 }
 
-/* The point that the policy says has to go, however much room there is. It moves on even while the volume is idle. */
+/* The point that the policy says has to go, however much room there is. It moves on even while the
+ * volume is idle. */
 static struct tt_point
 overdue_point(struct tt_space *space, const struct tt_volume *volume, int *status)
 {
 	const struct tt_history *history = space->history;
-	uint64_t most = tt_setting_of(space, volume, TT_MAX_RETENTION_SEC) * TT_SEC, time = TT_MAX_TIME;
+	uint64_t most = tt_setting_of(space, volume, TT_MAX_RETENTION_SEC) * TT_SEC,
+		 time = TT_MAX_TIME;
 	uint64_t floor = tt_setting_of(space, volume, TT_MIN_RETENTION_SEC) * TT_SEC;
 
 	if (floor > history->now || volume->window_start.seq == history->seq ||
-	    (space->policy.values[TT_KEEP_HISTORY] && (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time)))) {
+	    (space->policy.values[TT_KEEP_HISTORY] &&
+	     (most == 0 || !tt_clock_ago(&history->clock, history->now, most, &time)))) {
 		return (struct tt_point){0};
 	}
 	return tt_retention_point_at(space, spdk_min(time, history->now - floor), status);
@@ -197,7 +202,9 @@ next_window_start(struct tt_space *space, const struct tt_volume *volume, int *s
 	if (floor.seq <= next.seq) {
 		return next;
 	}
-	return later_of(next, share == TT_WHOLE_SHARE ? floor : point_after_pages(volume, share, floor.seq, status));
+	return later_of(next, share == TT_WHOLE_SHARE ?
+				      floor :
+				      point_after_pages(volume, share, floor.seq, status));
 }
 
 /* -EINPROGRESS if it should look again soon. A failure to read only makes the points earlier. */

@@ -28,7 +28,8 @@ struct tt_retention {
 	/* Each look checks the age of only so many volumes' history, from this place in their list.
 	 */
 	uint32_t next_volume;
-	/* The last points that this look has found for a time. Most volumes ask for the same two. */
+	/* The last points that this look has found for a time. Most volumes ask for the same two.
+	 */
 	struct tt_found_point {
 		uint64_t time;
 		struct tt_point point;

@@ -49,8 +49,8 @@ tt_log_sparingly(struct tt_env *env, struct tt_log_limit *limit, const char *for
 	}
 }
 
-static void *
-or_abort(void *memory)
+void *
+tt_or_abort(void *memory)
 {
 	if (memory == NULL) {
 		SPDK_ERRLOG("The host is out of memory. Lower max_memory_mib, or add RAM.\n");
@@ -62,7 +62,7 @@ or_abort(void *memory)
 void *
 tt_must_alloc(size_t size)
 {
-	return or_abort(calloc(1, size));
+	return tt_or_abort(calloc(1, size));
 }
 
 void *
@@ -72,7 +72,7 @@ tt_must_map(size_t size)
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	/* One huge page would make the tables of many volumes resident at once. */
-	madvise(or_abort(memory == MAP_FAILED ? NULL : memory), size, MADV_NOHUGEPAGE);
+	madvise(tt_or_abort(memory == MAP_FAILED ? NULL : memory), size, MADV_NOHUGEPAGE);
 	return memory;
 }
 
@@ -83,7 +83,7 @@ tt_must_grow(void *array, size_t count, size_t size)
 	if ((count & (count - 1)) != 0) {
 		return array;
 	}
-	return or_abort(realloc(array, spdk_max(2 * count, 1U) * size));
+	return tt_or_abort(realloc(array, spdk_max(2 * count, 1U) * size));
 }
 
 const char *

@@ -140,6 +140,8 @@ struct tt_log_limit {
 void tt_log_sparingly(struct tt_env *env, struct tt_log_limit *limit, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* Returns what was allocated. If that is NULL, it says why and ends the process. */
+void *tt_or_abort(void *memory);
 /*
  * Zeroed memory for the index, which the memory budget has already admitted. A change that is on
  * the base cannot be refused any more, so running out ends the process; the next load replays it.
