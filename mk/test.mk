@@ -3,14 +3,21 @@
 
 CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
-TESTS := $(addprefix test-,$(CUNIT_SUITES) threads fuzz $(PYTEST_SUITES) faults)
+# Two lanes run side by side, each one suite at a time. Only the first compiles anything.
+LANE_1 := $(addprefix test-,$(CUNIT_SUITES) threads fuzz python faults)
+LANE_2 := test-e2e test-vm
 
-.PHONY: test check $(TESTS) test-packages
+.PHONY: test lane-1 lane-2 check $(LANE_1) $(LANE_2) test-packages
 
-# One suite at a time: each target that a test starts spins on a core.
-test: all test-packages
-	for suite in $(TESTS); do echo "== make $$suite"; $(MAKE) $$suite || exit; done
+test: lane-1 lane-2
 	echo "All tests passed."
+
+lane-1 lane-2: lane-%: all test-packages
+	for suite in $(LANE_$*); do \
+		start=$$(date +%s); \
+		$(MAKE) $$suite >$(BUILD)/$$suite.log 2>&1 || { cat $(BUILD)/$$suite.log; exit 1; }; \
+		echo "  PASS  $$suite, in $$(($$(date +%s) - start)) s; see $(BUILD)/$$suite.log"; \
+	done
 
 # For use between commits: all of lint but clang-tidy, and the quickest tests of each kind.
 CHECK_E2E := test_io.py test_rollback.py test_threads.py

@@ -142,7 +142,7 @@ def measure(
     started = time.monotonic()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    with Lab(folder) as lab:
+    with Lab(folder, polls=True) as lab:
         samples = list(sampler(lab, rounds))
     print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
     return samples

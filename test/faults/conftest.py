@@ -20,7 +20,7 @@ LEAKS = re.compile(
 def lab(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Lab]:
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=1")
     monkeypatch.setenv("LSAN_OPTIONS", "log_threads=1")
-    with Lab(tmp_path) as lab:
+    with Lab(tmp_path, polls=True) as lab:
         yield lab
     for target in lab.stopped:
         log = target.log()

@@ -52,6 +52,8 @@ class NvmeBase:
         file = FileBase(lab, block_size)
         # In interrupt mode the drive leaves the cores to the target under test.
         drive = lab.start(args=["--wait-for-rpc", "--interrupt-mode"])
+        # SPDK cannot attach a drive over TCP in that mode.
+        lab.polls = True
         # Otherwise the drive would load the store itself.
         drive.call("bdev_set_options", bdev_auto_examine=False)
         drive.call("framework_start_init")

@@ -32,8 +32,10 @@ def spdk_root() -> Path:
 
 
 class Lab:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, polls: bool = False) -> None:
+        """Unless it `polls`, a tt_tgt with one reactor leaves its core to others while idle."""
         self.folder = folder
+        self.polls = polls
         self.cleanup = ExitStack()
         self._started = 0
         self._killed: list[Target] = []
@@ -55,6 +57,8 @@ class Lab:
     ) -> Target:
         self._started += 1
         log = self.folder / f"{program}-{self._started}.log"
+        if program == "tt_tgt" and reactors == 1 and not self.polls:
+            args = [*args, "--interrupt-mode"]
         target = Target(binary(program), log, reactors=reactors, args=args, env=env)
         self.cleanup.callback(self._finish, target)
         return target

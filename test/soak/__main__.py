@@ -40,7 +40,7 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="soak.", dir=args.folder))
     print(f"Soaking for {args.minutes:g} min with SOAK_SEED={args.seed}, in {folder}", flush=True)
     try:
-        with Lab(folder) as lab:
+        with Lab(folder, polls=True) as lab:
             soak = Soak(lab, args.seed)
             # The lab removes its own name for the store.
             (folder / "store.img").hardlink_to(soak.base.path)
