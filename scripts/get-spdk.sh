@@ -10,6 +10,9 @@ dest=$(realpath -m "${1:?usage: $0 FOLDER}")
 readonly tree=src/nvmeof/gateway/spdk oldest_version=26.01
 # The releases on which all of make test has passed.
 readonly tested_versions="26.01"
+options=(--disable-tests --disable-unit-tests --disable-examples --disable-apps --without-nvme-cuse)
+# So that a package runs on other machines. isa-l still picks the best code for the CPU it finds.
+[[ $(uname -m) != x86_64 ]] || options+=(--target-arch=x86-64-v2)
 work=$dest.download
 log=$dest.log
 
@@ -107,16 +110,16 @@ build() {
 	export PATH=/usr/bin:$PATH
 	unset MAKEFLAGS MFLAGS MAKELEVEL
 	echo "SPDK 2/3: configuring $(cat VERSION)"
-	run_step ./configure --disable-tests --disable-unit-tests --disable-examples --disable-apps \
-		--without-nvme-cuse --without-vhost
+	run_step ./configure "${options[@]}"
 	# Only the crypto bdev needs it, and that is off. configure has no option for it.
 	sed -i 's/^\(CONFIG_ISAL_CRYPTO?=\)y$/\1n/' mk/config.mk
 	echo "SPDK 3/3: compiling, once (a few minutes on 2 cores; log in $log)"
 	run_step make -j"$(nproc)"
 }
 
+# One that was configured otherwise is built again.
 end_if_built() {
-	if [[ -f $dest/.built ]]; then
+	if [[ -f $dest/.built && $(<"$dest/.built") == "${options[*]}" ]]; then
 		warn_if_untested
 		exit 0
 	fi
@@ -134,5 +137,5 @@ end_if_built
 fetch
 warn_if_untested
 build
-touch "$dest/.built"
+echo "${options[*]}" >"$dest/.built"
 echo "SPDK is ready in $dest"
