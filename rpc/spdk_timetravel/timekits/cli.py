@@ -2,54 +2,20 @@
 """The command line: picks a subcommand, and prints its report or its error."""
 
 import argparse
+import importlib
 import json
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from ..plugin import accept_ages
-from . import options, statement
-from .commands import (
-    bisect,
-    cat,
-    changes,
-    export,
-    import_,
-    log,
-    ls,
-    metrics,
-    recover,
-    replay,
-    restore,
-    snapshots,
-    status,
-    timeline,
-)
-from .commands import report as report_command
+from . import commands, options, statement
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
-
-_COMMANDS = {
-    "status": status,
-    "metrics": metrics,
-    "timeline": timeline,
-    "recover": recover,
-    "report": report_command,
-    "snapshots": snapshots,
-    "import": import_,
-    "export": export,
-    "ls": ls,
-    "cat": cat,
-    "restore": restore,
-    "log": log,
-    "changes": changes,
-    "bisect": bisect,
-}
-# These need no target, and their run() takes no client.
-_OFFLINE_COMMANDS = {"replay": replay}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,10 +28,11 @@ def make_parser() -> argparse.ArgumentParser:
     _add_common_options(parser)
     parser.set_defaults(socket=options.SPDK_SOCKET, json=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in (_COMMANDS | _OFFLINE_COMMANDS).items():
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
         summary, _, details = (module.__doc__ or "").partition("\n")
         subparser = subparsers.add_parser(
-            name,
+            found.name.removesuffix("_"),
             help=summary,
             description=f"{summary}.\n{details}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -74,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
         _add_common_options(subparser)
         accept_ages(subparser)
         subparser.epilog = options.notes(subparser)
-        subparser.set_defaults(run=module.run, offline=name in _OFFLINE_COMMANDS)
+        subparser.set_defaults(run=module.run, offline=hasattr(module, "OFFLINE"))
     return parser
 
 

@@ -30,6 +30,8 @@ from ..errors import Failure
 from ..replay import experiment, plot, summary
 from ..replay.experiment import DEFAULT_BASES_WRITTEN, Settings
 
+OFFLINE = True
+
 _NUMBER = r"\s*(\d{1,9}(?:\.\d*)?|\.\d+)\s*"
 _FLAG_WORDS = dict.fromkeys(("on", "yes"), "true") | dict.fromkeys(("off", "no"), "false")
 
