@@ -111,6 +111,13 @@ def test_changes_and_log_cover_every_file_system(guest):
     assert guest.cat("/home/ana/notes", f"seq:{versions[-1]['seq']}") == b"first"
 
 
+def test_log_takes_a_wiped_file_system_as_it_does_a_whole_disk(guest):
+    patch(guest.parts[3], 0, bytes(4096))
+    guest.save()
+    assert guest.history("/home/ana/notes") == [("deleted", None), ("created", b"first")]
+    assert "no file system that is known" in guest.timekits.error("ls", "tt0", "/home")
+
+
 def test_a_damaged_root_does_not_hide_the_changes_in_the_rest(guest):
     debugfs(guest.parts[3], "rm ana/notes")
     patch(guest.parts[2], 1024, b"\xff" * 48)

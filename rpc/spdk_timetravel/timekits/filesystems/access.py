@@ -131,7 +131,7 @@ class Files:
                 f"{error} at seq:{self.seq}{f' in {only.place}' if only else ''}"
                 f"{other_places(unread)}. To see when it existed: "
                 f"timekits log {self.volume} {shlex.quote(path)}"
-                + (f" --partition {only.name}" if only else "")
+                + (f" --partition {only.name}" if only and not self.point.survey.shut else "")
             ) from None
 
     def left_out(self, path: str, entry: Entry, *, recursive: bool = False) -> list[Problem]:
@@ -330,11 +330,14 @@ class VolumeFiles:
             f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
             f"{'chkdsk' if fs.from_windows else 'fsck'}"
         )
-        has_recovered = replayed and isinstance(locate(fs, fs.root)[0], KernelFileSystem)
+        # A real kernel has done it already, or the user has just been told how.
+        is_cure_known = replayed and (
+            len(self._warned) > 1 or isinstance(locate(fs, fs.root)[0], KernelFileSystem)
+        )
         place = f" on {Candidate(fs.partition, fs.name).place}" * (len(point.survey.found) > 1)
         display.warn(
             f"at seq:{point.seq}, the {fs.name} file system{place} {fs.journal.warning}. {effect}"
-            + ("" if point.view is None or has_recovered else cure)
+            + ("" if point.view is None or is_cure_known else cure)
         )
 
 

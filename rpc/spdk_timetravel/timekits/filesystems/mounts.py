@@ -25,7 +25,7 @@ _ENTRY_FIELDS = tuple(each.name for each in fields(Entry))
 
 
 class NotOnVolume(Unreadable):
-    """The guest mounts it from another disk, or from the network."""
+    """The guest mounts it from another disk or the network, or from where there is nothing yet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +177,8 @@ class GuestTree(FileSystem):
             return entry.member, entry.inner
         if not found.is_file_system:
             reason = found.reason or "it has no file system that is known"
-            raise Unreadable(f"the guest mounts {found} here, but {reason}")
+            kind = Unreadable if found.content else NotOnVolume
+            raise kind(f"the guest mounts {found} here, but {reason}")
         fs = self._survey.open(found)
         if all(fs is not member.fs for member in (self._first, *self._members())):
             self.on_mount(fs)
