@@ -19,7 +19,8 @@ settings=$DESTDIR$SYSCONFDIR/bdev_timetravel
 header=$root/include/bdev_timetravel.h
 library=$root/lib/libbdev_timetravel.a
 pkgconfig=$root/lib/pkgconfig/bdev_timetravel.pc
-unit=$root/lib/systemd/system/bdev-timetravel.service
+units=$root/lib/systemd/system
+monitoring=$root/share/bdev-timetravel
 read -ra programs <<<"${PROGRAMS:?}"
 launchers=(timekits tt_rpc)
 
@@ -69,18 +70,34 @@ install_docs() {
 	done
 }
 
-install_all() {
+install_services() {
 	local name
+	for name in packaging/*.service.in; do
+		put_template "$name" "$units/$(basename "$name" .in)"
+	done
+	rm -rf "$monitoring"
+	[[ ! -d packaging/monitoring ]] || install -D -m 644 -t "$monitoring" packaging/monitoring/*
+}
+
+install_settings() {
+	local name
+	for name in target.json options; do
+		[[ -e $settings/$name ]] || put "packaging/$name" "$settings/$name"
+	done
+	# It comes to hold the passwords of mail servers and the tokens of webhooks.
+	[[ ! -f packaging/watch.conf || -e $settings/watch.conf ]] ||
+		install -m 600 packaging/watch.conf "$settings/watch.conf"
+}
+
+install_all() {
 	install -D -t "$root/bin" "${programs[@]/#/$OUT/bin/}"
 	install_tools
 	install_docs
 	put module/bdev_timetravel/bdev_timetravel.h "$header"
 	put "${LIBRARY:?}" "$library"
 	put_template packaging/bdev_timetravel.pc.in "$pkgconfig"
-	put_template packaging/bdev-timetravel.service.in "$unit"
-	for name in target.json options; do
-		[[ -e $settings/$name ]] || put "packaging/$name" "$settings/$name"
-	done
+	install_services
+	install_settings
 	echo "Installed in $root, with the configuration in $settings"
 }
 
@@ -89,7 +106,10 @@ uninstall_all() {
 	for name in "${programs[@]}" "${launchers[@]}"; do
 		rm -f "$root/bin/$name"
 	done
-	rm -rf "$private" "$docs" "$header" "$library" "$pkgconfig" "$unit"
+	for name in packaging/*.service.in; do
+		rm -f "$units/$(basename "$name" .in)"
+	done
+	rm -rf "$private" "$docs" "$monitoring" "$header" "$library" "$pkgconfig"
 	echo "Removed from $root. Stores stay, and so does the configuration in $settings"
 }
 

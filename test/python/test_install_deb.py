@@ -9,6 +9,8 @@ from harness.installation import attempt, do_the_main_job, files_in, make_comman
 from harness.lab import ROOT
 from spdk_timetravel.target import Target
 
+SECRETS = "/etc/bdev_timetravel/watch.conf"
+
 
 @pytest.fixture(scope="module")
 def deb(tmp_path_factory):
@@ -21,7 +23,9 @@ def deb(tmp_path_factory):
 def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
     rows = [line.split() for line in run("dpkg-deb", "--contents", deb).splitlines()]
     assert {row[1] for row in rows} == {"root/root"}
-    assert {row[0] for row in rows} == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"}
+    modes = {row[-1]: row[0] for row in rows}
+    assert modes.pop(f".{SECRETS}", "-rw-------") == "-rw-------"
+    assert set(modes.values()) == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"}
     assert {row[-1] for row in rows} >= {
         "./usr/bin/tt_tgt",
         "./usr/bin/tt_sim",
@@ -32,10 +36,9 @@ def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
         "./usr/share/doc/bdev-timetravel/copyright",
         "./usr/share/doc/bdev-timetravel/spdk/LICENSE",
     }
-    assert run("dpkg-deb", "--info", deb, "conffiles").split() == [
-        "/etc/bdev_timetravel/options",
-        "/etc/bdev_timetravel/target.json",
-    ]
+    settings = {name[1:] for name in modes if name.startswith("./etc/") and name[-1] != "/"}
+    assert settings >= {"/etc/bdev_timetravel/options", "/etc/bdev_timetravel/target.json"}
+    assert set(run("dpkg-deb", "--info", deb, "conffiles").split()) - {SECRETS} == settings
 
 
 def test_the_package_depends_on_its_libraries_and_on_python(deb):
