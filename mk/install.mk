@@ -7,7 +7,6 @@ DEB_MAINTAINER := The bdev_timetravel authors
 # If this make has to build SPDK first, DPDK's own install step would obey them.
 unexport DESTDIR PREFIX
 
-VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 SHIPPED_PROGRAMS := $(sort $(basename $(notdir $(wildcard app/tt_*))))
 
 # Not in build/lib, all of which setuptools would put in the wheel.
