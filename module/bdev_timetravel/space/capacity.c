@@ -5,6 +5,7 @@
 #include "space/guard_window.h"
 #include "space/gauge.h"
 #include "space/space.h"
+#include "util/programs.h"
 
 /* Shares of the segments. Cleaning gets dearer as the last few per cent go. */
 #define NORMAL_PERCENT 90U
@@ -449,8 +450,8 @@ tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume, uint32
 		tt_log_sparingly(
 			space->history->store.env, &space->capacity.log_limit,
 			"writes to %s fail, because the base cannot read a part of the index. Check the device. If the part is lost for good: "
-			"rpc.py tt_verify_start %s --give-up-unreadable",
-			volume->name, volume->name);
+			"%s tt_verify_start %s --give-up-unreadable",
+			volume->name, tt_rpc_command(), volume->name);
 	}
 	return verdict;
 }

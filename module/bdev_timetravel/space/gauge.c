@@ -4,6 +4,7 @@
 
 #include "index/changes.h"
 #include "space/space.h"
+#include "util/programs.h"
 
 static struct tt_kept
 kept_now(const struct tt_space *space, const struct tt_volume *volume)
@@ -174,9 +175,10 @@ blame_floor(char text[TT_CURE_SIZE], const struct tt_space *space, const struct 
 	snprintf(text, TT_CURE_SIZE,
 		 "The floor of %" PRIu64
 		 " s keeps the history of %s, and some next comes free in %" PRIu64 " s, at %s. "
-		 "To give history up: rpc.py %s %s --min-retention-sec 0",
+		 "To give history up: %s %s %s --min-retention-sec 0",
 		 floor, volume->name, SPDK_CEIL_DIV(wait, TT_SEC),
 		 tt_format_time(time, tt_clock_wall(&history->clock, history->now + wait)),
+		 tt_rpc_command(),
 		 history->volume_count > 1 ||
 				 space->tenants[volume->id].policy.own.given[TT_MIN_RETENTION_SEC] ?
 			 "bdev_tt_set_volume_policy" :
@@ -192,20 +194,20 @@ tt_gauge_cure(char text[TT_CURE_SIZE], const struct tt_space *space,
 
 	if (space->protection.hold_count > 0) {
 		snprintf(text, TT_CURE_SIZE,
-			 "Nothing expires under a hold. To end it: rpc.py tt_release %s %s", name,
-			 space->protection.holds[0]);
+			 "Nothing expires under a hold. To end it: %s tt_release %s %s",
+			 tt_rpc_command(), name, space->protection.holds[0]);
 	} else if (reading->cause == TT_CAUSE_FLOOR) {
 		blame_floor(text, space, reading->volume);
 	} else if (reading->cause == TT_CAUSE_SNAPSHOTS) {
 		snprintf(
 			text, TT_CURE_SIZE,
-			"The snapshots and views of %s keep its history. To see which: rpc.py tt_snapshot_list %s --space",
-			name, name);
+			"The snapshots and views of %s keep its history. To see which: %s tt_snapshot_list %s --space",
+			name, tt_rpc_command(), name);
 	} else {
 		snprintf(
 			text, TT_CURE_SIZE,
-			"The live data of %s has grown. To see what uses the space: rpc.py bdev_tt_list",
-			name);
+			"The live data of %s has grown. To see what uses the space: %s bdev_tt_list",
+			name, tt_rpc_command());
 	}
 	return text;
 }

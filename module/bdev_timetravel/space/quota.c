@@ -4,6 +4,7 @@
 
 #include "space/gauge.h"
 #include "space/space.h"
+#include "util/programs.h"
 
 /* The room to boot is at most this share of a quota. */
 #define BOOT_SHARE 4U
@@ -122,10 +123,10 @@ log_full(struct tt_space *space, const struct tt_volume *volume)
 	tt_log(space->history->store.env, SPDK_LOG_ERROR,
 	       "%s is at its quota of %" PRIu64
 	       " MiB, and its writes fail with Capacity Exceeded. %s. "
-	       "To raise the quota: rpc.py bdev_tt_set_volume_policy %s --quota-mib N. "
+	       "To raise the quota: %s bdev_tt_set_volume_policy %s --quota-mib N. "
 	       "After an attack, keep the history and use tt_rollback_all, which also releases room to write",
 	       volume->name, space->tenants[volume->id].policy.quota_mib,
-	       tt_gauge_cure(cure, space, &reading), volume->name);
+	       tt_gauge_cure(cure, space, &reading), tt_rpc_command(), volume->name);
 }
 
 static enum tt_verdict

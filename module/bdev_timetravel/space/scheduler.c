@@ -5,6 +5,7 @@
 #include "space/chores.h"
 #include "space/garbage.h"
 #include "space/space.h"
+#include "util/programs.h"
 
 #define LOOK_PERIOD TT_MSEC
 #define VOLUME_LOOK_PERIOD UINT64_C(20)
@@ -63,8 +64,8 @@ follow_seal(struct tt_volume *volume, int rc)
 		   history->now + RETRY_PAUSE - volume->stuck_since >= TT_FAULT_PATIENCE + TT_SEC) {
 		tt_log(history->store.env, SPDK_LOG_ERROR,
 		       "the base cannot read a part of the index of %s, so its writes will soon fail. Check the device. If the part is lost "
-		       "for good: rpc.py tt_verify_start %s --give-up-unreadable",
-		       volume->name, volume->name);
+		       "for good: %s tt_verify_start %s --give-up-unreadable",
+		       volume->name, tt_rpc_command(), volume->name);
 	}
 	volume->next_try = history->now + RETRY_PAUSE;
 }
