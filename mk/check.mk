@@ -6,4 +6,9 @@ CHECK_SOURCES := $(wildcard app/tt_check/*.c) $(MODULE)/bdev/lock.c
 $(OUT)/bin/tt_check: $(call objects,$(CHECK_SOURCES) $(ENGINE_SOURCES)) $(LINK_INPUTS)
 	$(call link,$(SPDK_UTIL_LIBS))
 
-all: $(OUT)/bin/tt_check
+# It has the timekits beside it read local times, as it does when both are installed.
+$(OUT)/bin/timekits:
+	mkdir -p $(@D)
+	ln -sfr scripts/timekits $@
+
+all: $(OUT)/bin/tt_check $(OUT)/bin/timekits

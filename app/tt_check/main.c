@@ -4,6 +4,7 @@
 
 #include "bdev/lock.h"
 #include "tt_check/report.h"
+#include "tt_check/typed_point.h"
 
 #include <getopt.h>
 
@@ -20,16 +21,19 @@ static const char g_usage[] =
 	"  --json              print the result as JSON\n"
 	"  --force             go on even if a target on this host has the store open\n"
 	"  --extract VOLUME    instead of checking, write a point to a sparse raw image\n"
-	"  --at POINT          now (the default), seq:N, snap:NAME, an RFC 3339 time, or an age: -10m\n"
+	"  --at POINT          now (the default), seq:N, snap:NAME, an age such as '10 min ago',\n"
+	"                      or a time such as 'yesterday 9pm' or 2026-12-25T09:00:00Z\n"
 	"  -o, --output IMAGE  the image, which must not exist\n"
 	"  --zero-purged       leave purged pages as zeros, instead of failing\n"
 	"  --zero-damaged      the same for damaged pages\n"
-	"  --salvage           if the journal is damaged, use what comes before the damage\n";
+	"  --salvage           if the journal is damaged, use what comes before the damage\n"
+	"  --version           print the version\n";
 
 struct arguments {
 	const char *path;
 	const char *at;
-	bool help;
+	/* The help or the version, if that is all that is asked for. */
+	const char *reply;
 	bool json;
 	bool force;
 	bool salvage;
@@ -65,8 +69,8 @@ check_combination(struct arguments *arguments, struct tt_error *error)
 	if (extraction->path == NULL || extraction->path[0] == '\0') {
 		return tt_fail(error, -EINVAL, "--extract needs -o IMAGE");
 	}
-	if (tt_when_parse(&extraction->at, "--at", arguments->at != NULL ? arguments->at : "now",
-			  error) != 0) {
+	if (tt_typed_point_parse(&extraction->at, "--at",
+				 arguments->at != NULL ? arguments->at : "now", error) != 0) {
 		return error->code;
 	}
 	return tt_extraction_check_path(extraction, error);
@@ -76,18 +80,27 @@ static int
 parse(int argc, char **argv, struct arguments *arguments, struct tt_error *error)
 {
 	static const struct option options[] = {
-		{"help", no_argument, NULL, 'h'},	 {"json", no_argument, NULL, 'j'},
-		{"force", no_argument, NULL, 'f'},	 {"extract", required_argument, NULL, 'x'},
-		{"at", required_argument, NULL, 'a'},	 {"output", required_argument, NULL, 'o'},
-		{"zero-purged", no_argument, NULL, 'p'}, {"zero-damaged", no_argument, NULL, 'd'},
-		{"salvage", no_argument, NULL, 's'},	 {0},
+		{"help", no_argument, NULL, 'h'},
+		{"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},
+		{"extract", required_argument, NULL, 'x'},
+		{"at", required_argument, NULL, 'a'},
+		{"output", required_argument, NULL, 'o'},
+		{"zero-purged", no_argument, NULL, 'p'},
+		{"zero-damaged", no_argument, NULL, 'd'},
+		{"salvage", no_argument, NULL, 's'},
+		{"version", no_argument, NULL, 'v'},
+		{0},
 	};
 	int option;
 
 	while ((option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1) {
 		switch (option) {
 		case 'h':
-			arguments->help = true;
+			arguments->reply = g_usage;
+			return 0;
+		case 'v':
+			arguments->reply = "tt_check (bdev_timetravel) " TT_VERSION "\n";
 			return 0;
 		case 'j':
 			arguments->json = true;
@@ -247,8 +260,8 @@ main(int argc, char **argv)
 		complain(NULL, error.message);
 		return EXIT_USAGE;
 	}
-	if (arguments.help) {
-		fputs(g_usage, stdout);
+	if (arguments.reply != NULL) {
+		fputs(arguments.reply, stdout);
 		return EXIT_SUCCESS;
 	}
 	if (tt_file_open(&file, arguments.path, &error) != 0) {

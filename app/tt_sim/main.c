@@ -27,7 +27,8 @@ static const char g_usage[] =
 	"  --no-shift         keep every loop at the same addresses\n"
 	"  --samples FILE     write training samples for the sanitizer's predictor\n"
 	"  --progress         also print lines that count the bytes asked for\n"
-	"  --plan             only print the room and the policy of a new store\n";
+	"  --plan             only print the room and the policy of a new store\n"
+	"  --version          print the version\n";
 
 enum option_id {
 	BASE,
@@ -44,6 +45,7 @@ enum option_id {
 	PROGRESS,
 	PLAN,
 	HELP,
+	VERSION,
 	OPTIONS,
 };
 
@@ -68,6 +70,7 @@ static const struct {
 	[PROGRESS] = {.name = "progress"},
 	[PLAN] = {.name = "plan"},
 	[HELP] = {.name = "help"},
+	[VERSION] = {.name = "version"},
 };
 
 static int
@@ -209,6 +212,10 @@ main(int argc, char **argv)
 	if (parse_options(argc, argv, values, &samples, &error) != 0 ||
 	    parse_policy(argv + optind, &setup.policy, &error) != 0) {
 		return complain(&error);
+	}
+	if (values[VERSION]) {
+		puts("tt_sim (bdev_timetravel) " TT_VERSION);
+		return EXIT_SUCCESS;
 	}
 	if (values[HELP] || (!values[PLAN] && isatty(STDIN_FILENO))) {
 		printf("%s", g_usage);

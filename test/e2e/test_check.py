@@ -7,15 +7,19 @@ import shutil
 import struct
 import subprocess
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from harness import images, programs, superblock
 from harness.bases import FileBase
 from harness.checks import assert_same, bdev_names, refused, wait_until
+from harness.installation import attempt, run
 from harness.lab import MIB, Lab, binary
 from harness.volume import Point, Volume
+from harness.wall_clock import WallClock
 
 PAGE = 4096
 SNAPSHOT = 'a "quoted\\" café'
@@ -162,6 +166,33 @@ def test_extracts_any_point(store):
     assert image is None
     assert "lba 1000 of tt0 was purged" in message
     assert_same(extract(store, "--at", purged.at, "--zero-purged")[0], second.data, "zeroed")
+
+
+def test_takes_points_as_timekits_does(store, monkeypatch):
+    second, last = store.points[1], store.points[-1]
+    monkeypatch.setenv("TZ", "Asia/Kolkata")
+    local = datetime.fromisoformat(second.time).astimezone(ZoneInfo("Asia/Kolkata"))
+    assert_same(extract(store, "--at", f"{local:%d %b %Y %H:%M:%S.%f}")[0], second.data, "local")
+    assert "'03/04' is ambiguous" in extract(store, "--at", "03/04", status=2)[1]
+
+    # An age counts from the present, and not from the store's last change.
+    clock = WallClock(store.path.parent)
+    clock.set_offset(2 * 3600)
+    for name, value in clock.env.items():
+        monkeypatch.setenv(name, value)
+    assert_same(extract(store, "--at", "an hour ago")[0], last.data, "an age")
+
+
+def test_without_timekits_it_takes_the_points_of_the_rpcs(store, lab):
+    alone = shutil.copy(binary("tt_check"), lab.folder)
+    lab.cleanup.callback(os.unlink, alone)
+    image = lab.folder / "out.img"
+    command = alone, store.path, "--extract", "tt0", "-o", image, "--at"
+    done = attempt(*command, "10 min ago", PATH=str(lab.folder))
+    assert done.returncode == 2
+    assert "Other forms need timekits, which cannot be run" in done.stderr
+    run(*command, store.points[1].time, PATH=str(lab.folder))
+    assert_same(image.read_bytes(), store.points[1].data, "the point")
 
 
 def test_unusable_arguments(store, lab):
