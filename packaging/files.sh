@@ -20,6 +20,8 @@ header=$root/include/bdev_timetravel.h
 library=$root/lib/libbdev_timetravel.a
 pkgconfig=$root/lib/pkgconfig/bdev_timetravel.pc
 units=$root/lib/systemd/system
+manuals=$root/share/man/man1
+completions=$root/share/bash-completion/completions
 monitoring=$root/share/bdev-timetravel
 read -ra programs <<<"${PROGRAMS:?}"
 launchers=(timekits tt_rpc)
@@ -51,10 +53,20 @@ install_tools() {
 	rm -rf "$private"
 	put_python . "$private" rpc/spdk_timetravel scripts/{rpc,checkout}.py
 	put scripts/timekits "$private/scripts/timekits"
+	put pyproject.toml "$private/pyproject.toml"
 	put_python "$SPDK" "$private/spdk" scripts/rpc.py python/spdk
 	for name in "${launchers[@]}"; do
 		install -D /dev/stdin "$root/bin/$name" <<<"${launcher/@PYTHON@/"${python@Q}"}"
+		put packaging/completion.bash "$completions/$name"
 	done
+}
+
+# Outside Debian, make does not install what this needs, and the product works without the pages.
+install_man_pages() {
+	command -v help2man >/dev/null &&
+		"$(scripts/find-python.sh)" -B packaging/man_pages.py "$root" "${programs[@]}" \
+			"${launchers[@]}" ||
+		echo "Warning: no man pages. They need help2man, and the tools' Python packages." >&2
 }
 
 install_docs() {
@@ -92,6 +104,7 @@ install_settings() {
 install_all() {
 	install -D -t "$root/bin" "${programs[@]/#/$OUT/bin/}"
 	install_tools
+	install_man_pages
 	install_docs
 	put module/bdev_timetravel/bdev_timetravel.h "$header"
 	put "${LIBRARY:?}" "$library"
@@ -104,7 +117,7 @@ install_all() {
 uninstall_all() {
 	local name
 	for name in "${programs[@]}" "${launchers[@]}"; do
-		rm -f "$root/bin/$name"
+		rm -f "$root/bin/$name" "$manuals/$name.1" "$completions/$name"
 	done
 	for name in packaging/*.service.in; do
 		rm -f "$units/$(basename "$name" .in)"

@@ -22,7 +22,9 @@ for group; do
 		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs)
 		# For the tools that make install puts in place. The checkout's have build/venv.
 		packages+=(python3 python3-prettytable python3-prometheus-client python3-tqdm
-			python3-libfsntfs)
+			python3-libfsntfs python3-argcomplete)
+		# Makes the man pages.
+		packages+=(help2man)
 		# timekits reads through the first, and converts images with the second.
 		packages+=(libnbd0 qemu-utils)
 		# SPDK does not start without openssl.cnf, which libssl does not bring.
@@ -37,6 +39,7 @@ for group; do
 		packages+=(qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2 util-linux
 			libfaketime tzdata ntfs-3g wimtools dosfstools mtools fdisk nvme-cli clang
 			libclang-rt-dev)
+		packages+=(qemu-user man-db)
 		packages+=(git systemd libnbd-bin exfatprogs lvm2 attr acl)
 		packages+=(libguestfs0 libguestfs-xfs xfsprogs btrfs-progs cryptsetup-bin)
 		;;

@@ -3,7 +3,6 @@
 """SPDK's rpc.py, with the time-travel commands added."""
 
 import os
-import runpy
 import sys
 
 from checkout import CHECKOUT, find_spdk, use_environment
@@ -15,9 +14,10 @@ def main() -> None:
     if not script.is_file():
         sys.exit(f"{script} does not exist. Run make in {CHECKOUT}, or set SPDK_ROOT to your SPDK.")
     sys.path.insert(0, str(CHECKOUT / "rpc"))
-    sys.argv[1:1] = ["--plugin", "spdk_timetravel"]
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        from spdk_timetravel import rpc_script
+
+        rpc_script.main(script)
         sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit("Interrupted. A call that the target has already received still goes ahead.")

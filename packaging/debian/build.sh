@@ -16,6 +16,8 @@ stage=$work/debian/bdev-timetravel
 BASE_PYTHON=/usr/bin/python3 DESTDIR=$stage PREFIX=/usr SYSCONFDIR=/etc \
 	"$here/../files.sh" install >/dev/null
 cp LICENSE "$stage/usr/share/doc/bdev-timetravel/copyright"
+# This also fails if they could not be made.
+gzip -9n "$stage"/usr/share/man/man1/*.1
 read -ra programs <<<"${PROGRAMS:?}"
 programs=("${programs[@]/#/$stage/usr/bin/}")
 # Symbols stay, for backtraces.

@@ -16,6 +16,8 @@ from typing import Any
 
 from .commands import COMMANDS, DURATION, MIB, PAGING, POINT, STATEMENTS, Command, Param, Switch
 from .paging import print_list
+from .programs import RPC
+from .typos import suggest_commands
 
 # rpc.py keeps its own options in the same namespace, and one of them is also called dry_run.
 _DEST_PREFIX = "tt_"
@@ -57,6 +59,7 @@ def spdk_rpc_plugin_initialize(subparsers: argparse._SubParsersAction[Any]) -> N
         parser = subparsers.choices.get(method)
         if parser and parser.get_default(name) is not None:
             parser.set_defaults(**{name: None})
+    suggest_commands(subparsers)
 
 
 def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) -> None:
@@ -65,10 +68,10 @@ def _add_command(subparsers: argparse._SubParsersAction[Any], command: Command) 
     notes = [text for kind, text in VALUE_HELP.items() if kind in kinds]
     parser = subparsers.add_parser(
         command.method,
-        prog=f"rpc.py {command.method}",
+        prog=f"{RPC} {command.method}",
         help=command.help,
         description=textwrap.fill(f"{command.help}. {command.details}", 79),
-        epilog="\n\n".join([*notes, f"example:\n  rpc.py {command.method} {command.example}"]),
+        epilog="\n\n".join([*notes, f"example:\n  {RPC} {command.method} {command.example}"]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     accept_ages(parser)

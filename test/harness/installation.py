@@ -62,14 +62,16 @@ def files_in(folder: Path):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
 
-def do_the_main_job(lab, target, rpc, timekits):
+def do_the_main_job(lab, target, rpc, timekits, has_aio=True):
     """Creates, writes, destroys, queries, views, rolls back and verifies."""
 
     def call(*words):
         return run(*rpc, "-s", target.socket_path, *words)
 
-    base = lab.image("store.img", 512)
-    call("bdev_aio_create", base, "base0", "4096")
+    if has_aio:
+        call("bdev_aio_create", lab.image("store.img", 512), "base0", "4096")
+    else:
+        call("bdev_malloc_create", "-b", "base0", "256", "4096")
     call("bdev_tt_create", VOLUME, "-b", "base0", "--size-mib", "16MiB")
     with target.export(VOLUME).connect() as disk:
         disk.write(0, LEDGER)
@@ -89,5 +91,9 @@ def do_the_main_job(lab, target, rpc, timekits):
 
     assert json.loads(call("tt_rollback_all", VOLUME, "--to", good))["pages"] == BLOCKS
     image = lab.folder / "restored.img"
-    run(timekits, "-s", target.socket_path, "export", VOLUME, image)
+    export = timekits, "-s", target.socket_path, "export", VOLUME
+    if has_aio:
+        run(*export, image)
+    else:
+        run("bash", "-o", "pipefail", "-c", '"$@" - | cat >"$0"', image, *export)
     assert image.read_bytes() == LEDGER.ljust(16 * MIB, b"\0")

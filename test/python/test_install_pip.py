@@ -3,11 +3,12 @@
 
 import shutil
 import sys
+import tomllib
 import venv
 
 import pytest
 
-from harness.installation import do_the_main_job, files_in, run
+from harness.installation import attempt, do_the_main_job, files_in, run
 from harness.lab import ROOT
 
 PIP = sys.executable, "-m", "pip"
@@ -67,3 +68,7 @@ def test_a_git_url_gives_the_same_files_and_commands(source, install):
     rpc, timekits = install(f"git+{source.as_uri()}")
     assert "restore" in run(timekits, "--help")
     assert '"since": "-10m"' in run(*rpc, "--dry-run", "tt_time_query", "tt0", "--since", "-10m")
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run(timekits, "--version").split()[-1] == version
+    assert "  spdk-rpc --plugin spdk_timetravel tt_hold " in run(*rpc, "tt_hold", "--help")
+    assert "Did you mean tt_hold?" in attempt(*rpc, "tt-hold").stderr

@@ -41,3 +41,10 @@ def test_a_missing_spdk_is_explained(tmp_path):
     result = dry_run(tmp_path, "bdev_get_bdevs", SPDK_ROOT=str(tmp_path))
     assert result.returncode == 1
     assert "Run make" in result.stderr
+
+
+def test_a_mistyped_command_gets_a_suggestion_and_no_list(tmp_path):
+    result = dry_run(tmp_path, "tt_rolback_all", "tt0")
+    assert result.returncode == 2
+    assert "'tt_rolback_all' is not a command. Did you mean tt_rollback_all" in result.stderr
+    assert len(result.stderr) < 200

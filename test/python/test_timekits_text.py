@@ -188,6 +188,8 @@ def test_common_options_go_on_either_side_of_the_command(line):
         (["export", "v", "i", "--since", "03/04/2026"], "--since: '03/04/2026' is ambiguous"),
         (["export", "v", "i", "--since", "now", "--update"], "not allowed with"),
         (["status", "v", "\x1b[2J"], r"unrecognized arguments: \x1b[2J"),
+        (["stauts"], "'stauts' is not a command. Did you mean status?"),
+        (["\x1b[2J"], r"'\x1b[2J' is not a command. --help lists them."),
     ],
 )
 def test_bad_arguments_are_explained(words, reason, capsys):

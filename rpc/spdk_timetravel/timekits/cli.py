@@ -6,12 +6,16 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
+from .. import completion, programs
 from ..plugin import accept_ages
+from ..typos import suggest_commands
 from . import commands, options, statement
 from .display import printable, tell
 from .errors import Failure
@@ -22,15 +26,31 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
 
+    def add_subparsers(self, **settings: Any) -> Any:
+        subparsers = super().add_subparsers(**settings)
+        suggest_commands(subparsers)
+        return subparsers
+
+
+class _PrintVersion(argparse.Action):
+    """argparse's own action would have the version looked up at every start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(programs.version_line(parser.prog))
+        parser.exit()
+
 
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="timekits", description="Look after time-travel volumes.")
+    parser.add_argument(
+        "--version", action=_PrintVersion, nargs=0, dest=argparse.SUPPRESS, help="print the version"
+    )
     _add_common_options(parser)
     parser.set_defaults(socket=options.SPDK_SOCKET, json=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for found in pkgutil.iter_modules(commands.__path__):
         module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        summary, _, details = (module.__doc__ or "").partition("\n")
+        summary, _, details = _help_of(module).partition("\n")
         subparser = subparsers.add_parser(
             found.name.removesuffix("_"),
             help=summary,
@@ -43,6 +63,10 @@ def make_parser() -> argparse.ArgumentParser:
         subparser.epilog = options.notes(subparser)
         subparser.set_defaults(run=module.run, offline=hasattr(module, "OFFLINE"))
     return parser
+
+
+def _help_of(module: ModuleType) -> str:
+    return re.sub(r"(scripts/)?rpc\.py", programs.RPC, module.__doc__ or "")
 
 
 def _add_common_options(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +85,10 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
-    args = make_parser().parse_args(words)
+    parser = make_parser()
+    if completion.is_asked_for():
+        completion.answer(parser)
+    args = parser.parse_args(words)
     try:
         if args.offline:
             report = args.run(args)

@@ -5,6 +5,7 @@ import argparse
 import errno
 from dataclasses import dataclass
 
+from ..programs import RPC
 from .client import Client, Json
 from .errors import Failure, Refusal
 
@@ -62,7 +63,7 @@ def find(client: Client, name: str, *, whole_group: bool) -> Subject:
         return Subject(_members(client, group, stats["store_uuid"]), group, True)
     if members := _members(client, name):
         return Subject(members, name, True)
-    raise Failure(f"{name} is in no group. Leave --group out, or make one with rpc.py tt_group_set")
+    raise Failure(f"{name} is in no group. Leave --group out, or make one with {RPC} tt_group_set")
 
 
 def _members(client: Client, group: str, store: str | None = None) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..programs import RPC
 from . import display, files, image_format, libnbd, pipes, qemu_img, transfer
 from .client import Client, Json
 from .errors import Failure, Refusal
@@ -67,7 +68,7 @@ class Source(ABC):
         if self.size > self._stats["size_bytes"]:
             raise Failure(
                 f"{self.label} has {display.size(self.size)}, and {name} only "
-                f"{display.size(self._stats['size_bytes'])}. Grow it first: rpc.py bdev_tt_resize "
+                f"{display.size(self._stats['size_bytes'])}. Grow it first: {RPC} bdev_tt_resize "
                 f"{shlex.quote(name)} --size-mib {-(-self.size >> 20)}"
             )
 
@@ -168,7 +169,7 @@ class _RawPipe(_ThroughNbd):
                 if self.size + len(data) > room:
                     raise Failure(
                         f"{self.label} has more than the {display.size(room)} of "
-                        f"{self._stats['name']}. Grow that first, with rpc.py bdev_tt_resize"
+                        f"{self._stats['name']}. Grow that first, with {RPC} bdev_tt_resize"
                     )
                 pages = data + bytes(-len(data) % page_size)
                 for start, length in _data_runs(pages, page_size):

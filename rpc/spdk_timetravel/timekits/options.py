@@ -8,6 +8,7 @@ from typing import Any
 
 from ..commands import POINT
 from ..plugin import VALUE_HELP, parse_argument
+from ..programs import RPC
 
 SPDK_SOCKET = "/var/tmp/spdk.sock"
 
@@ -27,9 +28,12 @@ def add_partial(parser: argparse.ArgumentParser) -> None:
 
 
 def command_line(args: argparse.Namespace, program: str, *words: str) -> str:
-    """A command to suggest, which must reach the same target if it is pasted."""
+    """A command to suggest, which must reach the same target if it is pasted.
+
+    "rpc.py" stands for that program by whichever name it was installed.
+    """
     socket = () if args.socket == SPDK_SOCKET else ("-s", args.socket)
-    return shlex.join([program, *socket, *words])
+    return f"{RPC if program == 'rpc.py' else program} {shlex.join([*socket, *words])}"
 
 
 def positive(text: str) -> int:

@@ -14,6 +14,7 @@ examples:
 
 import argparse
 
+from ...programs import RPC
 from .. import display, image_format, options, statement
 from ..client import Client, Json
 from ..errors import Failure
@@ -90,7 +91,7 @@ def _stats_if_changeable(client: Client, volume: str, force: bool) -> Json:
         if fenced["immutable"]:
             raise Failure(
                 f"{volume} has {fenced['count']} immutable blocks from lba {fenced['lba']}. "
-                "Lift that first, with rpc.py tt_range_set_attr --no-immutable"
+                f"Lift that first, with {RPC} tt_range_set_attr --no-immutable"
             )
     return stats
 

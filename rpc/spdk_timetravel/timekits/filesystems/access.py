@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from ...programs import RPC
 from .. import display
 from ..client import Client, Json
 from ..errors import Failure, Refusal
@@ -326,7 +327,7 @@ class VolumeFiles:
         replayed = fs.journal.state == "replayed"
         effect = "Files are read as if it were replayed" if replayed else _MAY_BE_STALE
         cure = (
-            f". To let it recover by itself, run rpc.py bdev_tt_clone NAME --source "
+            f". To let it recover by itself, run {RPC} bdev_tt_clone NAME --source "
             f"{self.volume} --at seq:{point.seq}, and mount the clone or check it with "
             f"{'chkdsk' if fs.from_windows else 'fsck'}"
         )
