@@ -25,6 +25,9 @@ for group; do
 			python3-libfsntfs python3-argcomplete)
 		# Makes the man pages.
 		packages+=(help2man)
+			python3-libfsntfs)
+		# timekits watch sends its messages with it.
+		packages+=(apprise)
 		# timekits reads through the first, and converts images with the second.
 		packages+=(libnbd0 qemu-utils)
 		# SPDK does not start without openssl.cnf, which libssl does not bring.

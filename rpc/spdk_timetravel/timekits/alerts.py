@@ -21,7 +21,15 @@ def of_each(client: Client, all_stats: list[Json]) -> list[list[Json]]:
     """The unacknowledged ones of each volume of one store, in one call unless the target is old."""
     if "volume" not in all_stats[0]:
         return [unacknowledged(client, stats["name"]) for stats in all_stats]
-    found = client.entries("tt_get_alerts", name=all_stats[0]["name"], all=True)
+    return by_volume(of_store(client, all_stats[0]["name"]), all_stats)
+
+
+def of_store(client: Client, any_volume: str) -> list[Json]:
+    return list(client.entries("tt_get_alerts", name=any_volume, all=True))
+
+
+def by_volume(found: list[Json], all_stats: list[Json]) -> list[list[Json]]:
+    """Those of a store's alerts that are unacknowledged, for each of its volumes."""
     waiting = [alert for alert in found if not alert["acknowledged"]]
     return [[alert for alert in waiting if _concerns(alert, stats)] for stats in all_stats]
 

@@ -23,7 +23,7 @@ def summaries(client: Client, everything: list[Json], beside: str | None = None)
         return []
     sample = client.stats(names[0] if beside is None else beside)
     # An old target keeps running after an install, and must be asked about each volume.
-    each = _listed(client) if "volume" in sample else list(map(client.stats, names))
+    each = listed(client) if "volume" in sample else list(map(client.stats, names))
     by_store: dict[str, list[Json]] = {}
     for stats in each:
         if beside is None or stats["store_uuid"] == sample["store_uuid"]:
@@ -31,23 +31,28 @@ def summaries(client: Client, everything: list[Json], beside: str | None = None)
     views: dict[str, list[str]] = {}
     for bdev in filter(bdevs.is_view, everything):
         views.setdefault(bdevs.details(bdev, "timetravel")["source"], []).append(bdev["name"])
-    return [_summarize(client, volumes, views) for volumes in by_store.values()]
+    return [
+        summarize(volumes, alerts.of_each(client, volumes), views) for volumes in by_store.values()
+    ]
 
 
-def _listed(client: Client) -> list[Json]:
+def listed(client: Client) -> list[Json]:
     """As bdev_tt_get_stats would give them."""
-    listed = []
+    found = []
     for page in client.pages("bdev_tt_list"):
         stores = {store["store_uuid"]: store for store in page["stores"]}
-        listed += [stores[entry["store_uuid"]] | entry for entry in page["entries"]]
-    return listed
+        found += [stores[entry["store_uuid"]] | entry for entry in page["entries"]]
+    return found
 
 
-def _summarize(client: Client, all_stats: list[Json], views: dict[str, list[str]]) -> Json:
+def summarize(
+    all_stats: list[Json], alerts_of: list[list[Json]], views: dict[str, list[str]]
+) -> Json:
+    """For the volumes of one store, each with its unacknowledged alerts."""
     volumes: list[Json] = [
         {key: stats[key] for key in _OWN if key in stats}
         | {"views": views.get(stats["name"], []), "alerts": waiting}
-        for stats, waiting in zip(all_stats, alerts.of_each(client, all_stats), strict=True)
+        for stats, waiting in zip(all_stats, alerts_of, strict=True)
     ]
     oldest = min(volumes, key=lambda volume: volume["oldest"]["seq"])["oldest"]
     window_sec = seconds_since(oldest["time"])

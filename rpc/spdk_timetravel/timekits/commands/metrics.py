@@ -67,7 +67,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         for store in summaries(client, client.call("bdev_get_bdevs"))
         for volume in store["volumes"]
         if (volume["name"] in names if names else not is_temporary(volume["name"]))
-        for sample in _samples(store, volume)
+        for sample in samples_of(store, volume)
     ]
     lines = [] if args.json else list(exposition(samples))
     if not (args.json or sys.stdout.isatty()):
@@ -111,7 +111,7 @@ def _quoted(texts: list[str]) -> list[str]:
     return [line.removeprefix("g{text=").removesuffix("} 0.0") for line in lines]
 
 
-def _samples(store: Json, volume: Json) -> Iterator[Json]:
+def samples_of(store: Json, volume: Json) -> Iterator[Json]:
     def sample(name: str, value: float | None, **more: str) -> Json:
         labels = {"volume": volume["name"], "store": store["store_uuid"], **more}
         whole = None if value is None else math.floor(value)
