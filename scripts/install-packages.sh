@@ -25,7 +25,6 @@ for group; do
 			python3-libfsntfs python3-argcomplete)
 		# Makes the man pages.
 		packages+=(help2man)
-			python3-libfsntfs)
 		# timekits watch sends its messages with it.
 		packages+=(apprise)
 		# timekits reads through the first, and converts images with the second.
