@@ -154,7 +154,8 @@ def test_a_name_stays_text_in_mail_chat_and_commands(lab, volume, python):
     hook, mail = Webhook(lab), MailServer(lab)
     command = f'printf %s "$TT_VOLUME" >name; {KEEP_JSON}'
     watcher = Watcher(lab, volume.target, python)
-    watcher.start("--notify", f"{hook.url}&format=markdown", "--notify", mail.url, "--run", command)
+    urls = f"{hook.url}&format=markdown", f"{mail.url}&format=html"
+    watcher.start("--notify", urls[0], "--notify", urls[1], "--run", command)
 
     assert kept(lab, 1)[0]["volume"] == (lab.folder / "name").read_text() == name
     assert not list(lab.folder.glob("[bc]"))

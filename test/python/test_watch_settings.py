@@ -36,9 +36,8 @@ def test_a_test_message_says_how_each_destination_fared(lab, python):
     ]
     assert (done.returncode, done.stderr) == (1, "test\n")
     assert hook.titles() == ["This is a test"]
-    assert "Nothing is wrong" in mail.taken[0].get_body(["plain"]).get_content().replace(
-        "\xa0", " "
-    )
+    assert mail.taken[0].get_content_type() == "text/plain"
+    assert "Nothing is wrong" in mail.taken[0].get_content()
 
 
 def test_a_command_that_hangs_is_ended(monkeypatch, capfd):
@@ -80,8 +79,8 @@ def test_the_shipped_settings_show_the_defaults_and_usable_urls(tmp_path):
     assert (given.listen, given.interval, given.down_after) == (("127.0.0.1", 9420), 5, 30)
     names = [each.name for each in destinations.chosen(given)]
     assert names == ["mailtos-1", "https-2", "jsons-3", "command-1"]
-    given = gather("--config", config, "--run", "true", "--listen", "off", "--interval", "2min")
-    assert (len(given.run), given.listen, given.interval) == (2, (), 120)
+    given = gather("--config", config, "--run", "true", "--listen", "off", "--interval", "10ms")
+    assert (len(given.run), given.listen, given.interval) == (2, (), 0.01)
 
 
 def test_systemd_hears_of_a_good_start_and_a_port_in_use_is_an_error(lab):
@@ -97,3 +96,10 @@ def test_systemd_hears_of_a_good_start_and_a_port_in_use_is_an_error(lab):
     done = watcher.run("--listen", port, "--state", lab.folder / "other")
     assert done.returncode == 1
     assert f"cannot serve /metrics on 127.0.0.1:{port}: Address already in use" in done.stderr
+
+
+def test_the_unit_gives_options_that_the_command_takes():
+    unit = (ROOT / "packaging/bdev-timetravel-watch.service.in").read_text().replace("\\\n", "")
+    _program, *words = re.search(r"(?m)^ExecStart=(.*)", unit)[1].split()
+    args = cli.make_parser().parse_args(words)
+    assert (args.config.name, str(args.state)) == ("watch.conf", "${STATE_DIRECTORY}")

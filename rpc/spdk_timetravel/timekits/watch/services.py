@@ -28,7 +28,7 @@ class Service:
             app_id="timekits", app_desc="timekits watch", image_url_mask="", image_url_logo=""
         )
         try:
-            service = Apprise.instantiate(url.text, asset=asset)
+            service = Apprise.instantiate(_with_plain_mail(url.text), asset=asset)
         except Exception:
             # Some of its parsers raise, with the URL in the text.
             service = None
@@ -76,6 +76,13 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "it did not answer in time"
     return getattr(error, "strerror", None) or type(error).__name__
+
+
+def _with_plain_mail(url: str) -> str:
+    """In HTML, Apprise makes each space a no-break one, so a command could not be pasted."""
+    if not url.lower().startswith("mailto") or re.search("[?&]format=", url):
+        return url
+    return f"{url}{'&' if '?' in url else '?'}format=text"
 
 
 def _inert(text: str) -> str:

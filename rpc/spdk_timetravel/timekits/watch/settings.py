@@ -53,7 +53,7 @@ def _address(text: str) -> tuple[str, int] | tuple[()]:
 
 def _period(text: str) -> float:
     seconds = match_duration(text) or match_duration(f"{text}s")
-    if not seconds or not 0.01 <= seconds <= _DAY:
+    if not seconds or not 0.01 <= float(seconds) <= _DAY:
         raise ValueError("give a duration from 10ms to 1d, such as 5s or 2min")
     return float(seconds)
 
