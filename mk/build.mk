@@ -52,7 +52,7 @@ $(OUT)/obj/spdk/%.o: $(COMPILE_INPUTS)
 
 PROGRAMS := $(addprefix $(OUT)/bin/,tt_tgt bdevperf bdevio)
 
-$(OUT)/bin/tt_tgt: $(call objects,app/tt_tgt.c)
+$(OUT)/bin/tt_tgt: $(call objects,$(wildcard app/tt_tgt/*.c)) | $(OUT)/bin/timekits
 $(OUT)/bin/bdevperf: $(call objects,spdk/examples/bdev/bdevperf/bdevperf.c)
 $(OUT)/bin/bdevio: $(call objects,spdk/test/bdev/bdevio/bdevio.c)
 $(OUT)/bin/bdevio: EXTRA_LIBS := -lcunit

@@ -169,11 +169,17 @@ class NvmeHost:
     """
 
     def __init__(
-        self, port: int, nqn: str, address: str = "127.0.0.1", timeout: float = 60
+        self,
+        port: int,
+        nqn: str,
+        address: str = "127.0.0.1",
+        timeout: float = 60,
+        host_nqn: str | None = None,
     ) -> None:
         self._endpoint = (address, port, timeout)
         self._nqn = nqn
         self._host_id = uuid.uuid4()
+        self._host_nqn = host_nqn or f"nqn.2014-08.org.nvmexpress:uuid:{self._host_id}"
         self._queues: list[_Queue] = []
         try:
             self._admin, controller_id = self._connect(0, 0xFFFF)
@@ -273,8 +279,7 @@ class NvmeHost:
         queue = _Queue(*self._endpoint)
         self._queues.append(queue)
         queue.initialize()
-        host_nqn = f"nqn.2014-08.org.nvmexpress:uuid:{self._host_id}"
-        names = (self._nqn.encode(), host_nqn.encode())
+        names = (self._nqn.encode(), self._host_nqn.encode())
         data = struct.pack("<16sH238x256s256s256x", self._host_id.bytes, controller_id, *names)
         dwords = struct.pack("<HHH", 0, queue_id, QUEUE_DEPTH - 1)
         command = queue.submit(f"connect to {self._nqn}", _FABRICS, _CONNECT, dwords, data)

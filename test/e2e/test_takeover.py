@@ -2,27 +2,15 @@
 """Two hosts share a base, and only one of them may have its store."""
 
 import os
-import shlex
 import signal
 
 import pytest
 
 from harness.checks import assert_same, bdev_names, refused, wait_until
-from harness.lab import Lab, binary
+from harness.lab import Lab
+from harness.other_host import start_apart
 from harness.volume import Volume
 from spdk_timetravel.target import Target
-
-
-def start_apart(lab: Lab, namespaces: list[str], preparation: str) -> Target:
-    """Starts a target with its own folder of locks."""
-    script = lab.folder / "apart"
-    inside = f'{preparation} && mount -t tmpfs none /var/tmp && exec "$@"'
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    unshare = ["unshare", *namespaces, "--mount", *as_root]
-    command = [*unshare, "sh", "-c", inside, "sh", str(binary("tt_tgt"))]
-    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-    script.chmod(0o755)
-    return lab.start(str(script))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 """`make install` and `make uninstall`: the programs, the service and the library."""
 
 import json
+import re
 import shlex
 import socket
 from pathlib import Path
@@ -50,13 +51,16 @@ def start_service(lab, prefix, config):
     program, *words = unit["ExecStart"]
     assert words == [
         *("--rpc-socket", make_parser().get_default("socket")),
-        *("--json", str(prefix / "etc/bdev_timetravel/target.json")),
+        *("--json", str(prefix / "etc/bdev_timetravel/target.json"), "--json-ignore-init-errors"),
+        *("--state", "/var/lib/bdev_timetravel", "--sockets", "/run/bdev_timetravel"),
         "$TT_TGT_OPTIONS",
     ]
-    args = ["--json", str(config), *options.split()]
+    args = ["--json", str(config), "--json-ignore-init-errors", *options.split()]
+    args += ["--state", str(lab.folder / "state")]
     target = lab.cleanup.enter_context(Target(Path(program), lab.folder / "service.log", args=args))
-    program, *words = unit["ExecStartPost"]
-    run(program, "-s", target.socket_path, *words)
+    for line in re.findall(r"(?m)^ExecStartPost=-?(.*)", (prefix / UNIT).read_text()):
+        program, *words = line.split()
+        run(program, "-s", target.socket_path, *words)
     return target
 
 
@@ -85,6 +89,19 @@ def test_the_service_does_the_main_job_and_keeps_it_over_a_restart(lab, prefix):
     with Export(NQN, port).connect() as disk:
         assert disk.read(0, BLOCKS) == LEDGER
     assert target.stop() == 0
+
+
+def test_the_service_serves_what_timekits_saved_despite_a_stale_line(lab, prefix):
+    [_, stale] = lab.config(bdev={"bdev_aio_create": {"name": "lost", "filename": "/no/such"}})
+    target = start_service(lab, prefix, stale)
+    timekits = prefix / "bin/timekits", "-s"
+    run(*timekits, target.socket_path, "init", lab.image("store.img", 256))
+    run(*timekits, target.socket_path, "create", "web", "8M")
+    lab.kill(target)
+
+    target = start_service(lab, prefix, stale)
+    assert target.call("bdev_tt_get_stats", name="web")["size_bytes"] == 8 << 20
+    assert "/no/such" in target.log()
 
 
 def test_systemd_finds_no_fault_in_the_unit(prefix):

@@ -240,6 +240,16 @@ tt_quota_fits(const struct tt_space *space, const struct tt_volume *volume, uint
 	       tt_capacity_reservable(space);
 }
 
+static bool
+is_all_immutable(const struct tt_volume *volume)
+{
+	const struct tt_boundary *boundaries = volume->attributes.boundaries;
+
+	return volume->attributes.count == 2 && boundaries[0].page == 0 &&
+	       (boundaries[0].flags & TT_IMMUTABLE) != 0 &&
+	       boundaries[1].page == tt_volume_pages(volume);
+}
+
 uint32_t
 tt_quota_warnings(const struct tt_space *space, char warnings[TT_QUOTA_WARNINGS][TT_MESSAGE_SIZE])
 {
@@ -251,7 +261,8 @@ tt_quota_warnings(const struct tt_space *space, char warnings[TT_QUOTA_WARNINGS]
 		sum += tt_quota_of(space, volume);
 		if (tt_quota_of(space, volume) > 0 && !tt_quota_is_reserved(space, volume)) {
 			unreserved = volume;
-		} else if (tt_quota_of(space, volume) == 0 && !volume->deleted) {
+		} else if (tt_quota_of(space, volume) == 0 && !volume->deleted &&
+			   !is_all_immutable(volume)) {
 			unlimited = unlimited_count++ == 0 ? volume : unlimited;
 		}
 	}

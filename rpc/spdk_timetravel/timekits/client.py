@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Calls a target through SPDK's own client, with the target's messages as the errors."""
 
+import copy
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 from ..paging import pages
 from . import interrupts
@@ -35,6 +36,12 @@ class Client:
                 f"cannot reach a target at {socket_path}: {reason}. Give its RPC socket with -s"
             ) from None
         self._replies = self._connection.sock.makefile("rb", buffering=1 << 18)
+
+    def twin(self) -> Self:
+        """The same, on a connection of its own, for another thread."""
+        twin = copy.copy(self)
+        Client.__init__(twin, self.socket_path)
+        return twin
 
     def call(self, method: str, /, **params: object) -> Any:
         """Leaves out the parameters that are None. A deferred Ctrl-C takes effect here."""

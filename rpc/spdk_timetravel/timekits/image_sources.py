@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The kinds of image that can be imported, and how each gets into an empty volume."""
 
+import argparse
 import errno
 import itertools
 import os
@@ -16,7 +17,7 @@ from . import display, files, image_format, libnbd, pipes, qemu_img, transfer
 from .client import Client, Json
 from .errors import Failure, Refusal
 from .extents import Extent, Extents
-from .image_containers import RAW, Container, format_of_name, importable
+from .image_containers import FORMATS, RAW, Container, format_of_name, importable
 from .progress import Progress
 from .receipt import Receipt, receipt_path
 from .scratch import SECTOR_SIZE, Scratch
@@ -55,6 +56,23 @@ class Source(ABC):
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
         """Of the disk, once it has been copied. It gives less at the end."""
+
+    def table_warnings(self, volume: str, block_size: int) -> list[str]:
+        """Once it has been copied."""
+        if (needed := image_format.least_size(self.read)) > self.size:
+            return [
+                f"may have been cut short: it has {self.size} bytes, and its partition table is "
+                f"for {needed} or more"
+            ]
+        table = image_format.partition_table(self.read, self.size)
+        if table is None or block_size in table[1]:
+            return []
+        kind, [expected] = table
+        return [
+            f"has a partition table ({kind}) made for blocks of {expected} bytes, and those of "
+            f"{volume} have {block_size}, so a guest will not find its partitions. "
+            f"Use a volume made with --block-size {expected}"
+        ]
 
     def _check_size(self, cure_for_odd_size: str = "It may have been cut short") -> None:
         name = self._stats["name"]
@@ -183,6 +201,20 @@ class _RawPipe(_ThroughNbd):
             return last
         self.format = "vhd"
         return last[: -image_format.VHD_FOOTER_BYTES]
+
+
+def add_image_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=(RAW, *FORMATS),
+        help="the image's format; raw takes its bytes as they are (default: what it looks like)",
+    )
+    parser.add_argument(
+        "--follow-backing",
+        action="store_true",
+        help="read the other files that the image names, such as its backing file",
+    )
 
 
 @contextmanager

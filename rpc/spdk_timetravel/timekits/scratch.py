@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import bdevs, interrupts
-from .client import Client, Json
+from .client import Client
 from .display import warn
 from .errors import Failure, Refusal
 
@@ -45,10 +45,15 @@ class Scratch:
         [bdev] = self._client.call("bdev_get_bdevs", name=name)
         return View(name, bdevs.details(bdev, "timetravel")["seq"], bdevs.size_of(bdev))
 
-    def volume_like(self, stats: Json) -> str:
-        """An empty volume in the same store."""
-        size_mib = stats["size_bytes"] >> 20
-        return self._make("volume", "bdev_tt_add_volume", store=stats["name"], size_mib=size_mib)
+    def volume(self, beside: str, size_mib: int, block_size: int) -> str:
+        """An empty volume in the store of another."""
+        params = {"store": beside, "size_mib": size_mib, "block_size": block_size}
+        return self._make("volume", "bdev_tt_add_volume", **params)
+
+    def keep_as(self, name: str, new_name: str) -> None:
+        """Makes one of these volumes a lasting one."""
+        self._client.call("bdev_tt_rename", name=name, new_name=new_name)
+        self._names.remove(name)
 
     def image(self, path: Path, size: int, *, readonly: bool, block_size: int = SECTOR_SIZE) -> str:
         hint = "It must see the file under the same path, and be allowed to open it"
@@ -67,6 +72,10 @@ class Scratch:
         path = Path(self._client.socket_path).with_name(f"{PREFIX}{secrets.token_hex(6)}.nbd")
         self._client.call("tt_nbd_start", name=name, socket=str(path), writable=writable)
         return path
+
+    def stop_serving(self, name: str) -> None:
+        for server in self._client.call("tt_nbd_list", name=name)["entries"]:
+            self._client.call("tt_nbd_stop", socket=server["socket"])
 
     def remove(self, name: str) -> None:
         self._names.remove(name)

@@ -15,28 +15,18 @@ examples:
 import argparse
 
 from ...programs import RPC
-from .. import display, image_format, options, statement
+from .. import display, options, statement
 from ..client import Client, Json
 from ..errors import Failure
-from ..image_containers import FORMATS, RAW
-from ..image_sources import NoRoom, Source, Staging, open_source
+from ..image_containers import RAW
+from ..image_sources import NoRoom, Source, Staging, add_image_options, open_source
 from ..scratch import scratch_bdevs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("volume", help="the volume to overwrite")
     parser.add_argument("image", help="a file, a block device, or - for standard input")
-    parser.add_argument(
-        "--format",
-        type=str.lower,
-        choices=(RAW, *FORMATS),
-        help="the image's format; raw takes its bytes as they are (default: what it looks like)",
-    )
-    parser.add_argument(
-        "--follow-backing",
-        action="store_true",
-        help="read the other files that the image names, such as its backing file",
-    )
+    add_image_options(parser)
     parser.add_argument(
         "-f",
         "--force",
@@ -60,9 +50,9 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         warnings = _warn(source, _room_warnings(source, stats))
         statement.note(client, volume, "import", f"from {source.label}")
         # Going through a volume of its own makes the import atomic, and leaves the holes zero.
-        staging = scratch.volume_like(stats)
+        staging = scratch.volume(volume, stats["size_bytes"] >> 20, stats["block_size"])
         written = _fill(source, Staging(client, scratch, staging), volume)
-        warnings += _warn(source, _table_warnings(source, stats))
+        warnings += _warn(source, source.table_warnings(volume, stats["block_size"]))
         undo = _stats_if_changeable(client, volume, args.force)["newest"]
         whole = {"src_lba": 0, "dst_lba": 0, "count": stats["size_bytes"] // stats["block_size"]}
         point = client.call("tt_range_clone", name=volume, source=staging, ranges=[whole])
@@ -100,23 +90,6 @@ def _warn(source: Source, warnings: list[str]) -> list[str]:
     for warning in warnings:
         display.warn(f"{source.label} {warning}")
     return warnings
-
-
-def _table_warnings(source: Source, stats: Json) -> list[str]:
-    if (needed := image_format.least_size(source.read)) > source.size:
-        return [
-            f"may have been cut short: it has {source.size} bytes, and its partition table is for "
-            f"{needed} or more"
-        ]
-    table = image_format.partition_table(source.read, source.size)
-    if table is None or stats["block_size"] in table[1]:
-        return []
-    kind, [expected] = table
-    return [
-        f"has a partition table ({kind}) made for blocks of {expected} bytes, and those of "
-        f"{stats['name']} have {stats['block_size']}, so a guest will not find its partitions. "
-        f"Use a volume made with --block-size {expected}"
-    ]
 
 
 def _room_warnings(source: Source, stats: Json) -> list[str]:
