@@ -12,6 +12,7 @@ from harness.bases import FileBase
 from harness.checks import wait_until
 from harness.lab import MIB
 from harness.receivers import SECRET, MailServer, Webhook
+from harness.setup import Operator
 from harness.siblings import add_volume, destroy
 from harness.volume import Volume
 from harness.watcher import PYTHONS, Watcher
@@ -118,8 +119,9 @@ def test_a_target_that_is_hung_or_dead_is_reported_once_and_so_is_its_return(lab
     watcher.wait_for_value("up", 1)
 
     volume.kill()
-    wait_until(lambda: "socket is not there" in hook.taken[-1]["message"], "the report")
-    assert (watcher.values("up"), watcher.values("full")) == ([0], [])
+    wait_until(lambda: "is down" in hook.titles()[-1], "the report")
+    watcher.wait_for_value("up", 0)
+    assert not watcher.values("full")
     watcher.wait_until_saved()
     watcher.kill()
     volume.start()
@@ -145,6 +147,36 @@ def test_a_read_only_store_is_reported_until_it_is_seen_to_take_writes(lab, volu
     assert kept(lab, 1)[0]["kind"] == "read_only"
     reload()
     assert [each["kind"] for each in kept(lab, 2)] == ["read_only", "writable"]
+
+
+def test_what_is_broken_comes_in_one_message_and_again_when_more_breaks(lab):
+    def reports():
+        """On a busy machine, the target may be reported down in between."""
+        return [each for each in kept(lab, 1) if each["subject"] == "setup"]
+
+    operator = Operator(lab)
+    operator.init()
+    operator.target.call("bdev_tt_add_volume", name="web", store="store0", size_mib=1)
+    export = operator.expose("web", "--nbd")
+    watcher = Watcher(lab, operator.target).start("--run", KEEP_JSON, "--down-after", "500ms")
+    watcher.wait_for_value("broken", 0)
+
+    operator.target.call("tt_nbd_stop", socket=export["name"])
+    wait_until(reports, "the export to be reported")
+    assert reports()[0]["title"].endswith("Not being served: the nbd export of web")
+    operator.target.call("bdev_tt_unload", name="web")
+    wait_until(lambda: len(reports()) == 2, "the store to be reported")
+    assert "the store store0 on" in reports()[1]["text"]
+    assert len(reports()[1]["broken"]) == 2
+    watcher.wait_for_value("broken", 2)
+
+    operator.text("resume")
+    wait_until(lambda: len(reports()) == 3, "the all-clear")
+    (operator.state / "setup.json").write_text("{")
+    wait_until(lambda: len(reports()) == 4, "the file to be reported")
+    assert [each["kind"] for each in reports()] == ["broken", "broken", "mended", "broken"]
+    assert "cannot read" in reports()[3]["broken"]["the saved setup"]
+    watcher.wait_for_value("up", 1)
 
 
 @pytest.mark.parametrize("python", PYTHONS)

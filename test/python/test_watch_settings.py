@@ -7,6 +7,7 @@ import socket
 
 import pytest
 
+from harness.checks import wait_until
 from harness.lab import ROOT
 from harness.receivers import SECRET, MailServer, Webhook
 from harness.watcher import PYTHONS, Watcher
@@ -87,7 +88,9 @@ def test_systemd_hears_of_a_good_start_and_a_port_in_use_is_an_error(lab):
     manager = lab.cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     manager.bind("")
     manager.settimeout(60)
-    watcher = Watcher(lab).start(NOTIFY_SOCKET=f"@{manager.getsockname()[1:].decode()}")
+    address = f"@{manager.getsockname()[1:].decode()}"
+    watcher = Watcher(lab).start("--down-after", "10ms", NOTIFY_SOCKET=address)
+    wait_until(lambda: "its socket is not there" in watcher.log(), "the report")
     assert manager.recv(100) == b"READY=1"
     assert "nobody is told" in watcher.log()
     assert watcher.get("/")[0] == 404

@@ -5,6 +5,7 @@ import re
 import socket
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 
 from ..client import Json
 from ..display import duration, printable, seconds_since
@@ -20,8 +21,9 @@ _ALERT_TITLES = {
 _ENDINGS = {
     "target_down": ("target_up", "The target answers again"),
     "read_only": ("writable", "The store on {base} takes writes again"),
-    "broken": ("mended", "No longer broken: {what}"),
+    "broken": ("mended", "All that is saved is being served again"),
 }
+_MOST_LISTED = 10
 _GOOD_NEWS = {kind for kind, _ in _ENDINGS.values()}
 # Such a name means the same in any shell, and is not taken for an option.
 _PLAIN_NAME = re.compile(r"\w[\w./+-]*", re.ASCII)
@@ -48,6 +50,10 @@ class Message:
         if self.kind == "test":
             return "info"
         return "warning" if self.kind.endswith(("_filling", "_step")) else "failure"
+
+    def is_worse_than(self, earlier: "Message") -> bool:
+        """For two reports of one trouble: whether something more has broken."""
+        return bool(set(self.details.get("broken", ())) - set(earlier.details.get("broken", ())))
 
     def as_json(self) -> Json:
         own = asdict(self)
@@ -97,11 +103,13 @@ def read_only(store: Json) -> Message:
     return _message("read_only", f"store {store['store_uuid']}", title, lines, details)
 
 
-def broken(what: str, reason: str) -> Message:
-    lines = [f"{what} is saved, but is not being served: {reason}."]
-    lines.append("When you have put that right, run: timekits resume")
-    details = {"what": what, "reason": reason}
-    return _message("broken", f"saved {what}", f"Broken: {what}", lines, details)
+def broken(reasons: dict[str, str]) -> Message:
+    """One for all, since one missing disk can take a thousand exports with it."""
+    listed = [f"{what}: {why}" for what, why in islice(reasons.items(), _MOST_LISTED)]
+    more = len(reasons) - 1
+    title = f"Not being served: {next(iter(reasons))}" + (f", and {more} more" if more else "")
+    lines = [*listed, "timekits list names all that is broken, and timekits resume tries again."]
+    return _message("broken", "setup", title, lines, {"broken": reasons})
 
 
 def ending(trouble: Message) -> Message:

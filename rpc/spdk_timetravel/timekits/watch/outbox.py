@@ -13,7 +13,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..display import tell, warn
@@ -57,10 +57,10 @@ class Outbox:
     def take(self, look: Look) -> None:
         """Queues whatever is news to this destination."""
         with self._changed:
-            seen = dict(self._seen)
+            before = dict(self._seen), dict(self._troubles)
             news = [*self._changes_of_troubles(look), *self._new_alerts(look)]
             self.waiting += news
-            if news or seen != self._seen or not self._is_saved:
+            if news or before != (self._seen, self._troubles) or not self._is_saved:
                 self._save()
             if news:
                 self._changed.notify()
@@ -111,9 +111,12 @@ class Outbox:
             if look.shows_end_of(trouble):
                 yield messages.ending(self._troubles.pop(subject))
         for trouble in look.troubles:
-            if trouble.subject not in self._troubles:
-                self._troubles[trouble.subject] = trouble
+            earlier = self._troubles.get(trouble.subject)
+            if earlier is None or trouble.is_worse_than(earlier):
                 yield trouble
+            self._troubles[trouble.subject] = (
+                replace(earlier, details=trouble.details) if earlier else trouble
+            )
 
     def _load(self) -> None:
         try:
@@ -137,7 +140,7 @@ class Outbox:
             "troubles": [asdict(trouble) for trouble in self._troubles.values()],
         }
         try:
-            _replace(self._path, json.dumps(state))
+            _write_whole(self._path, json.dumps(state))
         except OSError as error:
             if self._is_saved:
                 warn(f"cannot save {self._path}: {error.strerror}. Deliveries go on")
@@ -146,7 +149,7 @@ class Outbox:
             self._is_saved = True
 
 
-def _replace(path: Path, text: str) -> None:
+def _write_whole(path: Path, text: str) -> None:
     draft = path.with_suffix(".new")
     with draft.open("w") as file:
         file.write(text)

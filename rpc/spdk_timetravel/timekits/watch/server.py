@@ -44,11 +44,11 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         look = self._rendered[0]
         yield GaugeMetricFamily("timetravel_up", "1 if the target answers.", look.answered)
-        if look.answered:
+        if look.broken is not None:
             yield GaugeMetricFamily(
                 "timetravel_broken",
                 "Saved stores and exports that are not being served.",
-                sum(trouble.kind == "broken" for trouble in look.troubles),
+                len(look.broken),
             )
         prefix, labels = "timetravel_watch_", ["destination"]
         waiting = GaugeMetricFamily(f"{prefix}waiting_messages", "Not delivered yet.", None, labels)

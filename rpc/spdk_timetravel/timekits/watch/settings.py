@@ -62,7 +62,11 @@ _LISTS = ("notify", "run")
 _VALUES: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "listen": (_address, "[IP:]PORT", f"where to serve /metrics, or off ({LOOPBACK}:{PORT})"),
     "interval": (_period, "TIME", f"how often to ask the target ({Settings.interval}s)"),
-    "down-after": (_period, "TIME", f"how long it may fail to answer ({Settings.down_after}s)"),
+    "down-after": (
+        _period,
+        "TIME",
+        f"how long it, a store or an export may be down ({Settings.down_after}s)",
+    ),
 }
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Looks at the target, with a call for each thousand volumes and one for each store."""
+"""Looks at the target. It asks for lists, and makes no call for each volume."""
 
 import logging
 import os
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from .. import alerts, stores
 from ..client import Client, Json
 from ..errors import Failure, Refusal
+from ..setup import saved
 from . import messages
 from .messages import Message
 
@@ -35,6 +36,8 @@ class Look:
     answered: bool
     stores: list[Store] = field(default_factory=list)
     troubles: list[Message] = field(default_factory=list)
+    # None while it is not known, as when the target is still bringing its setup back.
+    broken: dict[str, str] | None = None
     # On the monotonic clock.
     taken: float = field(default_factory=time.monotonic)
 
@@ -42,6 +45,8 @@ class Look:
         """What cannot be seen is not known to be well."""
         if not self.answered or any(each.subject == trouble.subject for each in self.troubles):
             return False
+        if trouble.kind == "broken":
+            return self.broken == {}
         store = trouble.details.get("store")
         return store is None or any(each.uuid == store for each in self.stores)
 
@@ -51,6 +56,7 @@ class Target:
         self._socket_path = socket_path
         self._down_after = down_after
         self._silent_since: float | None = None
+        self._broken_since: dict[str, float] = {}
         # SPDK's client takes no time limit for connecting, which blocks too once a hung target's
         # queue of connections is full.
         socket.setdefaulttimeout(down_after)
@@ -64,6 +70,7 @@ class Target:
                 # A volume or a store may have gone between two calls.
                 look = self._ask()
         except Failure as failure:
+            self._broken_since = {}
             if self._silent_since is None:
                 self._silent_since = started
             silence = time.monotonic() - self._silent_since
@@ -84,8 +91,17 @@ class Target:
                 Store(volumes, alerts.of_store(client, volumes[0]["name"]))
                 for volumes in by_store.values()
             ]
+            broken = _broken(client)
         troubles = [messages.read_only(each.figures) for each in found if each.figures["read_only"]]
-        return Look(True, found, troubles)
+        if lasting := self._lasting(broken or {}):
+            troubles.append(messages.broken(lasting))
+        return Look(True, found, troubles, broken)
+
+    def _lasting(self, broken: dict[str, str]) -> dict[str, str]:
+        """A command that is half done, such as unexpose, makes things look broken for a while."""
+        now = time.monotonic()
+        since = self._broken_since = {what: self._broken_since.get(what, now) for what in broken}
+        return {what: why for what, why in broken.items() if now - since[what] >= self._down_after}
 
     def _reason(self, failure: Failure, is_hung: bool) -> str:
         if is_hung:
@@ -99,6 +115,17 @@ class Target:
         )
 
 
+def _broken(client: "_Connection") -> dict[str, str] | None:
+    try:
+        setup = saved.read(client)
+    except (Failure, OSError) as error:
+        if client.is_lost:
+            raise
+        # A file that cannot be read must not keep the alerts back.
+        return {"the saved setup": str(error)}
+    return None if setup.resuming else setup.broken
+
+
 class _Connection(Client):
     """One of many in the life of a process."""
 
@@ -108,6 +135,10 @@ class _Connection(Client):
         finally:
             # SPDK's client adds one each time, and they would pile up.
             logging.getLogger(f"JSONRPCClient({socket_path})").handlers.clear()
+
+    @property
+    def is_lost(self) -> bool:
+        return self._lost
 
     def close(self) -> None:
         self._replies.close()
