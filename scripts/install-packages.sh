@@ -19,7 +19,7 @@ for group; do
 		packages+=(python3 python3-venv)
 		;;
 	build)
-		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs)
+		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs patch)
 		# For the tools that make install puts in place. The checkout's have build/venv.
 		packages+=(python3 python3-prettytable python3-prometheus-client python3-tqdm
 			python3-libfsntfs python3-argcomplete)
