@@ -6,6 +6,7 @@
 #include "reply.h"
 
 #include "bdev/device.h"
+#include "bdev/vhost.h"
 
 struct rename_call {
 	struct tt_rename_request rename;
@@ -43,6 +44,12 @@ check_unused(const struct tt_disk *disk, const char *new_name, struct tt_error *
 		return tt_fail(error, -EBUSY,
 			       "name '%s' is exported: %s is using it. Remove the export first",
 			       disk->name, tt_disk_user(disk));
+	}
+	if (tt_has_vhost_controller(&disk->bdev)) {
+		return tt_fail(
+			error, -EBUSY,
+			"name '%s' is exported: it has a vhost controller. Remove the export first",
+			disk->name);
 	}
 	return tt_disk_check_no_offshoots(disk, error);
 }

@@ -5,6 +5,7 @@
 #include "bdev/module.h"
 #include "bdev/nbd_server.h"
 #include "bdev/submission.h"
+#include "bdev/vhost.h"
 #include "ops/provision.h"
 
 #include "spdk/json.h"
@@ -118,6 +119,9 @@ tt_disk_user(const struct tt_disk *disk)
 {
 	if (tt_bdev_claimant(&disk->bdev) != NULL) {
 		return tt_bdev_claimant(&disk->bdev);
+	}
+	if (tt_has_vhost_guest(&disk->bdev)) {
+		return "a vhost guest";
 	}
 	return __atomic_load_n(&disk->io_channels, __ATOMIC_RELAXED) > 0 ? "an I/O channel" : NULL;
 }

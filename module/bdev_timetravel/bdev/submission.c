@@ -4,6 +4,7 @@
 
 #include "bdev/disk.h"
 #include "bdev/owner.h"
+#include "bdev/vhost.h"
 #include "guest/command.h"
 
 #include "spdk/nvme_spec.h"
@@ -158,8 +159,20 @@ gather_read(struct tt_thread_port *thread_port, struct tt_io *io)
 	STAILQ_INSERT_TAIL(&thread_port->reads, io, link);
 }
 
+static size_t
+room_in(const struct iovec *iov, int iovcnt)
+{
+	size_t room = 0;
+
+	for (int i = 0; i < iovcnt; i++) {
+		room += iov[i].iov_len;
+	}
+	return room;
+}
+
 static void
-submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type)
+submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, enum tt_io_type type,
+       bool must_copy)
 {
 	struct tt_bdev_io *context = start_context(io_channel, bdev_io);
 	const struct tt_disk *disk = bdev_io->bdev->ctxt;
@@ -172,7 +185,8 @@ submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, enum tt
 	io->type = type;
 	io->fua = type == TT_IO_WRITE &&
 		  (bdev_io->u.bdev.nvme_cdw12.raw & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS) != 0;
-	io->must_copy = io->partial = false;
+	io->must_copy = must_copy;
+	io->partial = false;
 	io->iov = bdev_io->u.bdev.iovs;
 	io->iovcnt = bdev_io->u.bdev.iovcnt;
 	io->volume = disk->volume.handle;
@@ -183,7 +197,11 @@ submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, enum tt
 			     0;
 	io->at = disk->at;
 	io->done = io_done;
-	if (type == TT_IO_READ && io->at == TT_LIVE) {
+	/* Otherwise a write would be filled up with what our own buffer held before. */
+	if ((type == TT_IO_READ || type == TT_IO_WRITE) &&
+	    room_in(io->iov, io->iovcnt) < io->length) {
+		complete(io, -EINVAL);
+	} else if (type == TT_IO_READ && io->at == TT_LIVE) {
 		gather_read(context->thread_port, io);
 	} else {
 		tt_port_submit(&context->thread_port->port, io);
@@ -194,9 +212,26 @@ static void
 got_buffer(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, bool success)
 {
 	if (success) {
-		submit(io_channel, bdev_io, TT_IO_READ);
+		submit(io_channel, bdev_io, TT_IO_READ, false);
 	} else {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+	}
+}
+
+/*
+ * A guest gets a page only after its checksum has passed. In the guest's own memory the page could
+ * change first, and pass for damage; and a damaged page can hold another volume's bytes.
+ */
+static void
+submit_read(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
+{
+	const struct iovec *iov = bdev_io->u.bdev.iovs;
+
+	if (iov != NULL && iov->iov_base != NULL && tt_is_guests_memory(iov->iov_base)) {
+		submit(io_channel, bdev_io, TT_IO_READ, true);
+	} else {
+		spdk_bdev_io_get_buf(bdev_io, got_buffer,
+				     bdev_io->u.bdev.num_blocks * bdev_io->bdev->blocklen);
 	}
 }
 
@@ -205,7 +240,7 @@ submit_change(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io,
 	      enum tt_io_type type)
 {
 	if (!tt_disk_is_view(bdev_io->bdev->ctxt)) {
-		submit(io_channel, bdev_io, type);
+		submit(io_channel, bdev_io, type, false);
 	} else if (type == TT_IO_FLUSH) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
 	} else {
@@ -288,7 +323,6 @@ submit_nvme(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
 	const struct spdk_bdev_io_nvme_passthru_params *params = &bdev_io->u.nvme_passthru;
 	struct iovec *iov = &context->iov;
 	int iovcnt = 1;
-	size_t room = 0;
 
 	if (bdev_io->type == SPDK_BDEV_IO_TYPE_NVME_IOV_MD) {
 		iov = params->iovs;
@@ -296,10 +330,7 @@ submit_nvme(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
 	} else {
 		*iov = (struct iovec){params->buf, params->buf != NULL ? params->nbytes : 0};
 	}
-	for (int i = 0; i < iovcnt; i++) {
-		room += iov[i].iov_len;
-	}
-	if (room < params->nbytes) {
+	if (room_in(iov, iovcnt) < params->nbytes) {
 		complete_nvme(bdev_io, SPDK_NVME_SC_INVALID_FIELD);
 	} else if (params->cmd.opc == SPDK_NVME_OPC_READ ||
 		   params->cmd.opc == SPDK_NVME_OPC_WRITE) {
@@ -319,8 +350,7 @@ tt_submit_bdev_io(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_
 		if (disk->expired) {
 			break;
 		}
-		spdk_bdev_io_get_buf(bdev_io, got_buffer,
-				     bdev_io->u.bdev.num_blocks * disk->bdev.blocklen);
+		submit_read(io_channel, bdev_io);
 		return;
 	case SPDK_BDEV_IO_TYPE_WRITE:
 		submit_change(io_channel, bdev_io, TT_IO_WRITE);

@@ -15,6 +15,8 @@ struct tt_read {
 	struct tt_io *io;
 	/* NULL if the pages go straight to the request's buffers. */
 	uint8_t *buffer;
+	/* The buffer's size if it is among the port's copies, and otherwise 0. */
+	size_t copy_size;
 	/* If not 0, it fails with this whatever is read. */
 	int status;
 	bool needs_unpacker;
@@ -119,7 +121,9 @@ static void resume(struct tt_port *port);
 static void
 release(struct tt_read *read)
 {
-	if (read->buffer != NULL) {
+	if (read->copy_size > 0) {
+		tt_write_copy_return(&read->port->copies, read->buffer, read->copy_size);
+	} else if (read->buffer != NULL) {
 		tt_buffers_put(&read->port->buffers, read->buffer);
 	}
 	if (read->fetch.unpacker != NULL) {
@@ -281,10 +285,19 @@ resolve(struct tt_read *read, const struct tt_extent *extent, void *const *pages
 	return false;
 }
 
-/* False if the port has none free. */
+/*
+ * False if the port has none free. Every read of a vhost guest needs one, and the copies have room
+ * for many more short reads than there are buffers.
+ */
 static bool
 take_buffer(struct tt_read *read, const struct tt_extent *extent, void **pages)
 {
+	size_t size = extent->count * read->port->history->page_size;
+
+	if (read->buffer == NULL && size <= TT_MAX_IO_SIZE) {
+		read->buffer = tt_write_copy_take(&read->port->copies, size);
+		read->copy_size = read->buffer != NULL ? size : 0;
+	}
 	if (read->buffer == NULL) {
 		read->buffer = tt_buffers_get(&read->port->buffers);
 	}
@@ -325,6 +338,7 @@ try_read(struct tt_port *port, struct tt_io *io)
 	read->port = port;
 	read->io = io;
 	read->buffer = NULL;
+	read->copy_size = 0;
 
 	read->fetch.store = &history->store;
 	read->fetch.done = fetch_done;

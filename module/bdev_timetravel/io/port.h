@@ -55,7 +55,7 @@ enum tt_io_type {
 struct tt_io {
 	enum tt_io_type type;
 	bool fua;
-	/* The buffers are ordinary memory, which the media cannot transfer. */
+	/* The buffers are ordinary memory, which the media cannot transfer, or a guest's own. */
 	bool must_copy;
 	/* A read of the past, in which what has expired gives zeros. */
 	bool partial;
@@ -102,7 +102,8 @@ struct tt_port {
 	SLIST_HEAD(, tt_read) free_reads;
 	struct tt_buffers buffers;
 	/*
-	 * Private copies of writes. The owner's port takes no writes, and has no memory for them.
+	 * Private copies of writes, and of reads that need one. The owner's port takes no writes,
+	 * and has no memory for them.
 	 */
 	struct tt_write_copies copies;
 	/* Only the owner's port has any. */
