@@ -309,6 +309,7 @@ damage_metadata(struct tt_sim_world *world, const struct tt_superblock *super)
 	if (super->checkpoints[TT_OLDER].id != 0 && tt_one_in(world->random, 2)) {
 		offset = (uint64_t)super->checkpoints[TT_NEWER].first_segment *
 			 super->geometry.segment_size;
+		world->damaged_checkpoint = super->checkpoints[TT_NEWER].id;
 	}
 	tt_sim_disk_damage(&world->machine.disk, offset + tt_random_below(world->random, 200));
 	world->counts[TT_SIM_DAMAGED_METADATA]++;
@@ -482,6 +483,12 @@ restart(struct tt_sim_world *world)
 			world->counts[TT_SIM_CUTS_IN_RECOVERY]++;
 		} else if (rc != 0 && (machine->disk.errors == errors || tries >= LOAD_TRIES)) {
 			tt_sim_fail(world, "the store does not load: %s", machine->error.message);
+		} else if (rc == 0 && machine->disk.errors == errors &&
+			   machine->life.slot == TT_OLDER &&
+			   machine->life.super.checkpoints[TT_NEWER].id !=
+				   world->damaged_checkpoint) {
+			/* It lost nothing, but only because the spare was sound. */
+			tt_sim_fail(world, "the superblock names a checkpoint that is not whole");
 		}
 	}
 	if (rc == 0) {

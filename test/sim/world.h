@@ -165,6 +165,8 @@ struct tt_sim_world {
 	uint64_t largest_base;
 	/* Some of its pages go bad for good. */
 	bool is_damaged;
+	/* The id of the last one that was damaged on purpose. */
+	uint64_t damaged_checkpoint;
 	struct tt_sim_volume volumes[TT_MODEL_VOLUMES];
 
 	struct tt_sim_audit audit_log;
