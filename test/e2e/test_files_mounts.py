@@ -115,7 +115,7 @@ def test_log_takes_a_wiped_file_system_as_it_does_a_whole_disk(guest):
     patch(guest.parts[3], 0, bytes(4096))
     guest.save()
     assert guest.history("/home/ana/notes") == [("deleted", None), ("created", b"first")]
-    assert "no file system that is known" in guest.timekits.error("ls", "tt0", "/home")
+    assert "which is not on this volume" in guest.timekits.error("cat", "tt0", "/home/ana/notes")
 
 
 def test_a_damaged_root_does_not_hide_the_changes_in_the_rest(guest):

@@ -104,8 +104,8 @@ def test_the_service_serves_what_timekits_saved_despite_a_stale_line(lab, prefix
     assert "/no/such" in target.log()
 
 
-def test_systemd_finds_no_fault_in_the_unit(prefix):
-    done = attempt("systemd-analyze", "verify", "--man=no", prefix / UNIT)
+def test_systemd_finds_no_fault_in_the_units(prefix):
+    done = attempt("systemd-analyze", "verify", "--man=no", *(prefix / UNIT).parent.iterdir())
     assert done.returncode == 0, done.stderr
     # A misspelt setting is only a warning.
     assert "bdev-timetravel" not in done.stderr

@@ -122,6 +122,7 @@ def test_the_newest_client_saves_a_configuration_that_loads(newest, volume):
 
 
 def test_the_newest_client_makes_and_deletes_a_mirror(newest, lab):
+    lab.polls = True
     target, drive = lab.start(), lab.start(args=["--interrupt-mode"])
     FileBase(lab, size_mib=8, name="near").attach(target)
     FileBase(lab, size_mib=8, name="far").attach(drive)

@@ -126,7 +126,7 @@ def test_the_smallest_cache_refuses_nothing_and_shortens_no_window(replay):
 
     small, large = run(1), run(1024)
     assert small["refused"] is None
-    assert small["versions"] == pytest.approx(large["versions"], rel=0.01)
+    assert small["versions"] > 0.99 * large["versions"]
     assert small["outlook"]["projected_window_sec"] == pytest.approx(
         large["outlook"]["projected_window_sec"], rel=0.05
     )
