@@ -88,7 +88,7 @@ install_services() {
 		put_template "$name" "$units/$(basename "$name" .in)"
 	done
 	rm -rf "$monitoring"
-	[[ ! -d packaging/monitoring ]] || install -D -m 644 -t "$monitoring" packaging/monitoring/*
+	install -D -m 644 -t "$monitoring" packaging/monitoring/*
 }
 
 install_settings() {
@@ -97,8 +97,7 @@ install_settings() {
 		[[ -e $settings/$name ]] || put "packaging/$name" "$settings/$name"
 	done
 	# It comes to hold the passwords of mail servers and the tokens of webhooks.
-	[[ ! -f packaging/watch.conf || -e $settings/watch.conf ]] ||
-		install -m 600 packaging/watch.conf "$settings/watch.conf"
+	[[ -e $settings/watch.conf ]] || install -m 600 packaging/watch.conf "$settings/watch.conf"
 }
 
 install_all() {

@@ -6,7 +6,7 @@ set -eu
 if [ "$1" = remove ] && [ -z "${DPKG_ROOT-}" ] && [ -d /run/systemd/system ]; then
 	# The watcher first, or it would report that the target is down.
 	for unit in bdev-timetravel-watch.service bdev-timetravel.service; do
-		[ ! -e "/usr/lib/systemd/system/$unit" ] || systemctl disable --now "$unit"
+		systemctl disable --now "$unit"
 	done
 fi
 # dpkg does not know of what Python has cached, and would leave those folders behind.

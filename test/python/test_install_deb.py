@@ -45,7 +45,7 @@ def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
     rows = [line.split() for line in run("dpkg-deb", "--contents", deb).splitlines()]
     assert {row[1] for row in rows} == {"root/root"}
     modes = {row[-1]: row[0] for row in rows}
-    assert modes.pop(f".{SECRETS}", "-rw-------") == "-rw-------"
+    assert modes.pop(f".{SECRETS}") == "-rw-------"
     assert set(modes.values()) == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"}
     assert {row[-1] for row in rows} >= {
         "./usr/bin/tt_tgt",
@@ -54,12 +54,16 @@ def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
         "./usr/lib/libbdev_timetravel.a",
         "./usr/lib/pkgconfig/bdev_timetravel.pc",
         "./usr/lib/systemd/system/bdev-timetravel.service",
+        "./usr/lib/systemd/system/bdev-timetravel-watch.service",
+        "./usr/share/bdev-timetravel/prometheus-rules.yml",
         "./usr/share/doc/bdev-timetravel/copyright",
         "./usr/share/doc/bdev-timetravel/spdk/LICENSE",
     }
-    settings = {name[1:] for name in modes if name.startswith("./etc/") and name[-1] != "/"}
-    assert settings >= {"/etc/bdev_timetravel/options", "/etc/bdev_timetravel/target.json"}
-    assert set(run("dpkg-deb", "--info", deb, "conffiles").split()) - {SECRETS} == settings
+    assert run("dpkg-deb", "--info", deb, "conffiles").split() == [
+        "/etc/bdev_timetravel/options",
+        "/etc/bdev_timetravel/target.json",
+        SECRETS,
+    ]
 
 
 def test_the_package_depends_on_its_libraries_and_on_python(deb):
@@ -134,7 +138,7 @@ def test_checksums_still_choose_their_code_by_the_cpu(usr):
     assert "<crc32_iscsi>" in run("objdump", "--disassemble=spdk_crc32c_update", usr / "bin/tt_tgt")
 
 
-@pytest.mark.parametrize("program", PROGRAMS[:-1])
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_every_program_tells_the_version(usr, program):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     words = run(usr / "bin" / program, "--version").splitlines()[0].split()
