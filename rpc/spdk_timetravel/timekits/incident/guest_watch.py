@@ -36,6 +36,13 @@ class GuestWatch:
             interrupts.check()
             self.check()
 
+    def warn_of_idle_guests(self) -> None:
+        for name in self.exported():
+            display.warn(
+                f"{name} is exported. A guest that is only idle or paused would write what "
+                "it has cached over the restored disk: it must be off, and boot afresh"
+            )
+
     def check(self) -> None:
         for volume in self._errors:
             if sign := self._sign_of_writing(volume):
