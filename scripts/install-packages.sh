@@ -43,6 +43,8 @@ for group; do
 			libclang-rt-dev)
 		packages+=(qemu-user man-db)
 		packages+=(git systemd libnbd-bin exfatprogs lvm2 attr acl)
+		# Not libvirt-daemon-system, which would start a service.
+		packages+=(libvirt-daemon python3-libvirt grub-common grub-pc-bin)
 		packages+=(libguestfs0 libguestfs-xfs xfsprogs btrfs-progs cryptsetup-bin)
 		;;
 	lint)

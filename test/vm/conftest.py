@@ -7,13 +7,15 @@ import pytest
 
 from harness.guest import Guest
 from harness.guest_kernel import GuestKernel
+from harness.libvirt_guest import fetch_agent
 from harness.network import keep_only_loopback
 
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel() -> GuestKernel:
-    """Fetching it is the last use of the network, before any target or guest starts."""
+    """The fetches here are the last use of the network, before any target or guest starts."""
     kernel = GuestKernel()
+    fetch_agent()
     keep_only_loopback()
     return kernel
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _received: list[int] = []
+_postponements: list[None] = []
 
 
 class Interrupted(BaseException):
@@ -22,6 +23,10 @@ def deferred() -> Iterator[None]:
     """Inside, a signal takes effect at the next check(). The same one again kills the process."""
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     usual = {number: signal.getsignal(number) for number in numbers}
+    if _note in usual.values() or _received:
+        # It is nested, and must not forget a signal that the outer one has yet to act on.
+        yield
+        return
     for number in numbers:
         # What nohup has turned off stays off.
         if usual[number] != signal.SIG_IGN:
@@ -34,8 +39,18 @@ def deferred() -> Iterator[None]:
         _received.clear()
 
 
+@contextmanager
+def postponed() -> Iterator[None]:
+    """Within deferred(), for steps that must all be taken: check() lets them pass."""
+    _postponements.append(None)
+    try:
+        yield
+    finally:
+        _postponements.pop()
+
+
 def check() -> None:
-    if _received:
+    if _received and not _postponements:
         raise Interrupted(_received[0])
 
 

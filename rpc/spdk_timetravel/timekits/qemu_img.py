@@ -19,6 +19,8 @@ from .progress import Progress
 
 # The exit codes of its check: sound, only wasteful, and a format that it cannot check.
 _PASSES = (0, 3, 63)
+# That of its comparison, for images that it could read.
+_DIFFERENT = 1
 _MOST_ERROR_LINES = 3
 
 
@@ -51,6 +53,21 @@ def check(image: Image) -> None:
 
 def convert(source: Image, target: Image, options: Sequence[str], label: str, size: int) -> None:
     """The size is only for the progress bar."""
+    formats = "-f", source.driver, "-O", target.driver
+    words = ["convert", "-p", *formats, *options, source.location, target.location]
+    _run_with_progress(words, label, size)
+
+
+def is_same(first: Image, second: Image, label: str, size: int) -> bool:
+    """As a guest would read them. The longer one may end in zeroes."""
+    formats = "-f", first.driver, "-F", second.driver
+    words = ["compare", "-p", *formats, first.location, second.location]
+    return _run_with_progress(words, label, size, (0, _DIFFERENT)) == 0
+
+
+def _run_with_progress(
+    words: Sequence[str], label: str, size: int, passes: Container[int] = (0,)
+) -> int:
     done = 0
 
     def follow(output: bytes) -> None:
@@ -59,9 +76,8 @@ def convert(source: Image, target: Image, options: Sequence[str], label: str, si
             earlier, done = done, int(size * float(percent) / 100)
             progress.advance(done - earlier)
 
-    formats = "-f", source.driver, "-O", target.driver
     with Progress(label, size) as progress:
-        _run(["convert", "-p", *formats, *options, source.location, target.location], follow)
+        return _run(words, follow, passes)
 
 
 def _ask(command: str, image: Image, *options: str) -> Any:
@@ -70,9 +86,7 @@ def _ask(command: str, image: Image, *options: str) -> Any:
     return json.loads(output.decode(errors="surrogateescape"))
 
 
-def _run(
-    words: Sequence[str], take: Callable[[bytes], None], passes: Container[int] = (0,)
-) -> None:
+def _run(words: Sequence[str], take: Callable[[bytes], None], passes: Container[int] = (0,)) -> int:
     with tempfile.TemporaryFile() as errors:
         try:
             process = subprocess.Popen(
@@ -101,6 +115,7 @@ def _run(
             lines = errors.read(4096).decode(errors="replace").splitlines()[:_MOST_ERROR_LINES]
             said = "; ".join(line.removeprefix("qemu-img: ").rstrip(".") for line in lines)
             raise QemuError(said or f"qemu-img ended with code {process.returncode}")
+        return process.returncode
 
 
 def _read(descriptor: int) -> bytes:

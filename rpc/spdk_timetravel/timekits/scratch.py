@@ -55,6 +55,9 @@ class Scratch:
         self._client.call("bdev_tt_rename", name=name, new_name=new_name)
         self._names.remove(name)
 
+    def clone(self, volume: str, at: str) -> str:
+        return self._make("volume", "bdev_tt_clone", source=volume, at=at)
+
     def image(self, path: Path, size: int, *, readonly: bool, block_size: int = SECTOR_SIZE) -> str:
         hint = "It must see the file under the same path, and be allowed to open it"
         params = {"filename": str(path.resolve()), "block_size": block_size, "readonly": readonly}

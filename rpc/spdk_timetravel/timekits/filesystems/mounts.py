@@ -52,6 +52,8 @@ class GuestTree(FileSystem):
         self.name, self.from_windows, self.journal = fs.name, fs.from_windows, fs.journal
         # Told of each further file system as it is opened.
         self.on_mount: Callable[[FileSystem], None] = lambda _: None
+        # Opens what fstab names, if it is on one of the guest's other disks.
+        self.on_other_disk: Callable[[str], FileSystem | None] = lambda _: None
         self._survey = survey
         self._root_place = root, top
         self._fstab = fstab
@@ -167,6 +169,8 @@ class GuestTree(FileSystem):
         point, source = entry.route, self._lines[entry.route].source
         found = self.candidate(point, deep=True)
         if found is None:
+            if elsewhere := self._mount_other_disk(point):
+                return elsewhere
             if shut := [each for each in self._survey.found if each.is_container]:
                 places = "; or ".join(f"in {each}, but {each.reason}" for each in shut)
                 raise Unreadable(f"the guest mounts {source} here. It may be {places}")
@@ -186,6 +190,17 @@ class GuestTree(FileSystem):
             return _Member(fs, point), resolve(fs, self.top(point), follow=True)[1]
         except NotFound as error:
             raise NotOnVolume(f"the guest mounts part of {found} here, but {error}") from None
+
+    def _mount_other_disk(self, point: str) -> tuple[_Member, Entry] | None:
+        base, path = self._through_binds(point)
+        line = self._lines[base]
+        fs = self.on_other_disk(self._fstab.encrypted.get(line.source, line.source))
+        if fs is None:
+            return None
+        top = "/"
+        if fs.name == "Btrfs":
+            top = subvolume(fs, line.options.get("subvol"), line.options.get("subvolid"))
+        return _Member(fs, point), resolve(fs, rebased(path, base, top), follow=True)[1]
 
     def _members(self) -> Iterator[_Member]:
         return (member for member, _ in self._mounted.values())
