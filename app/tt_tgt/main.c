@@ -7,6 +7,8 @@
 
 #include "spdk/stdinc.h"
 
+#include "spdk/accel.h"
+#include "spdk/bdev.h"
 #include "spdk/config.h"
 #include "spdk/event.h"
 #include "spdk/log.h"
@@ -44,6 +46,23 @@ parse_option(int option, char *value)
 	}
 }
 
+/*
+ * Each store and each vhost disk has a thread, and each thread sets buffers aside from one pool.
+ * With SPDK's own sizes the pool lasts for about 20 threads. Volumes have their own buffers.
+ */
+static int
+shrink_buffer_caches(void)
+{
+	struct spdk_bdev_opts bdev = {};
+	struct spdk_accel_opts accel = {};
+
+	spdk_bdev_get_opts(&bdev, sizeof(bdev));
+	spdk_accel_get_opts(&accel, sizeof(accel));
+	bdev.iobuf_small_cache_size = accel.small_cache_size = 8;
+	bdev.iobuf_large_cache_size = accel.large_cache_size = 1;
+	return spdk_bdev_set_opts(&bdev) != 0 ? -EINVAL : spdk_accel_set_opts(&accel);
+}
+
 static void
 started(void *ctx)
 {
@@ -73,6 +92,11 @@ main(int argc, char **argv)
 
 	if (tt_enable_nvme_flush() != 0) {
 		SPDK_ERRLOG("Could not make bdev_nvme send flushes\n");
+		return EXIT_FAILURE;
+	}
+
+	if (shrink_buffer_caches() != 0) {
+		SPDK_ERRLOG("Could not set the sizes of the buffer caches\n");
 		return EXIT_FAILURE;
 	}
 
