@@ -15,7 +15,9 @@ from harness.setup import Operator
 from spdk_timetravel.timekits.vm.definition import Definition
 from spdk_timetravel.timekits.vm.hypervisor import Domain, Hypervisor
 
-_NOBODY = 65534
+# As anyone but root, libvirtd keeps all its files in the user's folders, and timekits does not give
+# sockets to the user of the machine's own libvirt.
+AS_NOBODY = "unshare", "--user", "--map-user=65534", "--map-group=65534"
 
 
 class Libvirtd:
@@ -31,9 +33,7 @@ class Libvirtd:
         with log.open("ab") as output:
             self._process = subprocess.Popen(
                 [
-                    *("setpriv", "--pdeathsig", "KILL", "unshare"),
-                    # As anyone but root, it keeps all its files in those folders.
-                    *("--user", f"--map-user={_NOBODY}", f"--map-group={_NOBODY}"),
+                    *("setpriv", "--pdeathsig", "KILL", *AS_NOBODY),
                     # Its guests end with it. Their first process reaps them, as init would.
                     *("--pid", "--kill-child", "--mount-proc"),
                     *("bash", "-c", '"$0"; exit', find("libvirtd")),
@@ -93,6 +93,8 @@ class Libvirtd:
 
 class Host(Operator):
     """A target with a store, and a timekits that knows no libvirt but the test's."""
+
+    launcher = AS_NOBODY
 
     def __init__(self, lab: Lab, libvirtd: Libvirtd) -> None:
         super().__init__(lab)

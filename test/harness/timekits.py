@@ -17,12 +17,15 @@ SCRIPT = ROOT / "scripts/timekits"
 class Timekits:
     """Runs the command in the test's folder, and sees that it leaves no bdev behind."""
 
+    # Words to put before the command.
+    launcher = ()
+
     def __init__(self, volume):
         self.volume = volume
 
     def start(self, *words, **streams):
         # A test run in the background inherits an ignored SIGINT, which timekits would respect.
-        command = ["env", "--default-signal", sys.executable, SCRIPT]
+        command = [*self.launcher, "env", "--default-signal", sys.executable, SCRIPT]
         command += ["-s", self.volume.target.socket_path, *words]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
         process = subprocess.Popen(command, cwd=self.volume.lab.folder, text=True, **streams)

@@ -185,6 +185,13 @@ def test_the_group_follows_the_disks(host, libvirtd):
     host.text("vm", "attach", "db")
     assert host.groups() == {"a": "db"}
 
+    host.text("vm", "attach", "db", "b", "--replace", "vda")
+    assert host.groups() == {"b": "db"}
+    host.text("unexpose", "b")
+    assert "serves nothing for its disk vda" in host.error("vm", "snapshot", "db")
+    assert "b is served again" in host.text("vm", "attach", "db", "b")
+    assert disks(domain.definition()) == {"vda": "b.vhost"}
+
 
 def test_recover_asks_before_it_stops_the_domain(host, libvirtd):
     add_volumes(host, "a", "b")

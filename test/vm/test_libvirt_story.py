@@ -11,7 +11,7 @@ import time
 from harness.disk_images import hashes
 from harness.installation import make_command, run
 from harness.lab import MIB
-from harness.libvirt_daemon import Libvirtd, file_disk
+from harness.libvirt_daemon import AS_NOBODY, Libvirtd, file_disk
 from harness.libvirt_guest import GuestSystem, in_guest, wait_for_agent
 from harness.receivers import Webhook
 from spdk_timetravel.target import Target
@@ -61,7 +61,7 @@ def test_an_attacked_guest_is_recovered_with_one_command(lab, kernel):
     )
     libvirtd = lab.cleanup.enter_context(Libvirtd(folder / "libvirtd.log"))
     domain = libvirtd.define("web-vm", file_disk(web) + file_disk(data, "vdb"))
-    command = programs / "timekits", "-s", target.socket_path
+    command = *AS_NOBODY, programs / "timekits", "-s", target.socket_path
 
     def timekits(*words):
         return run(*command, *words, LIBVIRT_DEFAULT_URI=libvirtd.uri)
@@ -110,6 +110,7 @@ def test_an_attacked_guest_is_recovered_with_one_command(lab, kernel):
     wait_for_agent(domain)
     print(f"Started after {running:.1f} s, and booted after {time.monotonic() - started:.1f} s")
     assert [hashes_in(domain, path) for path in FOLDERS] == originals
+    assert "It is application-consistent" in timekits("vm", "snapshot", "web-vm")
 
     domain.power_off()
     assert target.stop() == 0

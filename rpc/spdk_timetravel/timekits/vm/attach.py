@@ -12,6 +12,7 @@ examples:
 """
 
 import argparse
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -47,10 +48,17 @@ def run(client: Client, domain: Domain, args: argparse.Namespace) -> display.Rep
         definition = domain.definition()
         before = definition.text()
         present = coverage.of(client, definition)
-        stats = {name: client.stats(name) for name in dict.fromkeys([*present.disks, *wanted])}
+        old = _disk_named(definition, args.replace) if args.replace else None
+        staying = [name for name, disk in present.disks.items() if disk != old]
+        stats = {name: client.stats(name) for name in dict.fromkeys([*staying, *wanted])}
         _check(client, domain, args, wanted, stats)
-        group = _choose_group(client, domain, args, stats)
-        places = _choose_places(client, scratch, domain, args, definition, present, wanted)
+        group = _choose_group(client, domain, args, stats, present)
+        places: dict[str, Disk | None] = {}
+        if old is None:
+            places = _choose_places(client, scratch, domain, args, present, wanted)
+        elif present.disks.get(wanted[0]) != old:
+            _check_off(domain, f"{old} cannot be replaced")
+            places = {wanted[0]: old}
 
         with saved.editing(client) as setup, ExitStack() as undo:
             # A comparison can take minutes.
@@ -59,9 +67,9 @@ def run(client: Client, domain: Domain, args: argparse.Namespace) -> display.Rep
             interrupts.check()
             lines = []
             with interrupts.postponed():
-                for volume, old in places.items():
+                for volume, replaced in places.items():
                     socket = _expose(client, setup, volume, undo)
-                    lines += _place(definition, volume, socket, old, present)
+                    lines += _place(definition, volume, socket, replaced)
                 lines += _complete(definition, coverage.of(client, definition))
                 if definition.text() != before:
                     _check_not_saved(domain)
@@ -77,10 +85,10 @@ def run(client: Client, domain: Domain, args: argparse.Namespace) -> display.Rep
 def _check(
     client: Client, domain: Domain, args: argparse.Namespace, wanted: list[str], stats: Json
 ) -> None:
+    if args.replace and len(wanted) != 1:
+        raise Failure("--replace takes exactly one volume")
     if not stats:
         raise Failure(f"no disk of {domain.name} is a volume yet. Name one: timekits list has them")
-    if args.replace and len(wanted) != 1:
-        raise Failure("--replace takes one volume at a time")
     first, *rest = stats
     for name in rest:
         if stats[name]["store_uuid"] != stats[first]["store_uuid"]:
@@ -109,7 +117,9 @@ class _Group(NamedTuple):
     is_new: bool
 
 
-def _choose_group(client: Client, domain: Domain, args: argparse.Namespace, stats: Json) -> _Group:
+def _choose_group(
+    client: Client, domain: Domain, args: argparse.Namespace, stats: Json, present: Coverage
+) -> _Group:
     """A volume is often named after its domain, and a group must not have a volume's name."""
     stem = domain.name.encode()[: _LONGEST_NAME - len("-disks")].decode(errors="ignore")
     names = (stem, f"{stem}-disks")
@@ -118,7 +128,7 @@ def _choose_group(client: Client, domain: Domain, args: argparse.Namespace, stat
         if name := groups.group_of(entry):
             members.setdefault(name, []).append(entry["name"])
 
-    had = [name for name in members if not stats.keys().isdisjoint(members[name])]
+    had = [name for name in members if not {*stats, *present.disks}.isdisjoint(members[name])]
     users = coverage.other_users(client, domain)
     for name in had:
         strangers = [volume for volume in members[name] if volume not in stats]
@@ -149,21 +159,15 @@ def _choose_places(
     scratch: Scratch,
     domain: Domain,
     args: argparse.Namespace,
-    definition: Definition,
     present: Coverage,
     wanted: list[str],
 ) -> dict[str, Disk | None]:
     """For each volume that is to be placed, the disk that it replaces."""
-    if args.replace:
-        old = _disk_named(definition, args.replace)
-        if present.disks.get(wanted[0]) == old:
-            return {}
-        _check_off(domain, f"{old} cannot be replaced")
-        return {wanted[0]: old}
-
     places: dict[str, Disk | None] = {}
     for volume in (name for name in wanted if name not in present.disks):
-        rivals = [disk for disk in present.others if disk not in places.values()]
+        rivals = [
+            disk for disk in present.others if not disk.socket and disk not in places.values()
+        ]
         if args.add or not rivals or not client.stats(volume)["volume"]["live_bytes"]:
             places[volume] = None
             continue
@@ -245,11 +249,13 @@ def _quietly(undo: Callable[[_T], object], what: _T) -> None:
         display.warn(f"a step could not be undone: {failure}")
 
 
-def _place(
-    definition: Definition, volume: str, socket: str, old: Disk | None, present: Coverage
-) -> list[str]:
-    if volume in present.disks:
-        definition.remove_disk(present.disks[volume])
+def _place(definition: Definition, volume: str, socket: str, old: Disk | None) -> list[str]:
+    # The domain has it already if the volume was added before, or was unexposed since.
+    for disk in definition.disks:
+        if disk.socket and os.path.realpath(disk.socket) == os.path.realpath(socket):
+            if old in (None, disk):
+                return [f"{volume} is served again, for the disk {disk.name}."]
+            definition.remove_disk(disk)
     if old is None:
         return [f"Added {volume} as the disk {definition.add_disk(socket).name}."]
     new = definition.replace_disk(old, socket)

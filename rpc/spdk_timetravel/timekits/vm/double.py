@@ -18,6 +18,7 @@ _SETTINGS = (
 _DEVICES = (
     *("emulator", "controller", "video", "memballoon", "iommu", "disk"),
     *("memory[@model='dimm']", "tpm/backend[@type='emulator']/.."),
+    *("rng/backend[@model='builtin']/..", "rng/backend[@model='random']/.."),
 )
 
 
@@ -30,6 +31,9 @@ def double_of(original: Definition, name: str, sockets: Mapping[str, str]) -> De
     child(root, "name").text = name
     system = child(root, "os")
     _remove(system, "smbios", "boot[@dev='network']")
+    # It has no screen to accelerate.
+    for model in devices.findall("video/model"):
+        _remove(model, "acceleration")
     for state in devices.findall("tpm/backend"):
         _remove(state, "source")
         state.attrib.pop("persistent_state", None)
