@@ -45,7 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--version", action=_PrintVersion, nargs=0, dest=argparse.SUPPRESS, help="print the version"
     )
-    _add_common_options(parser)
+    add_common_options(parser)
     parser.set_defaults(socket=options.SPDK_SOCKET, json=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for found in pkgutil.iter_modules(commands.__path__):
@@ -58,7 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         module.add_arguments(subparser)
-        _add_common_options(subparser)
+        add_common_options(subparser)
         accept_ages(subparser)
         subparser.epilog = options.notes(subparser)
         subparser.set_defaults(run=module.run, offline=hasattr(module, "OFFLINE"))
@@ -69,7 +69,7 @@ def _help_of(module: ModuleType) -> str:
     return re.sub(r"(scripts/)?rpc\.py", programs.RPC, module.__doc__ or "")
 
 
-def _add_common_options(parser: argparse.ArgumentParser) -> None:
+def add_common_options(parser: argparse.ArgumentParser) -> None:
     """They go before or after the command, so its parser must have no defaults to override with."""
     parser.add_argument(
         "-s",

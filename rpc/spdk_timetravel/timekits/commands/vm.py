@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         subparser.add_argument("domain", help="libvirt's name for the guest, or its UUID")
         module.add_arguments(subparser)
         _add_connect(subparser)
-        cli._add_common_options(subparser)
+        cli.add_common_options(subparser)
         accept_ages(subparser)
         subparser.epilog = options.notes(subparser)
         subparser.set_defaults(act=module.run)
