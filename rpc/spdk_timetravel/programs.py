@@ -9,13 +9,14 @@ from pathlib import Path
 # `make install` copies a checkout's layout, but not its Makefile. pip copies only the package.
 _ROOT = Path(__file__).resolve().parents[2]
 _IS_FROM_PIP = not (_ROOT / "scripts/rpc.py").is_file()
+IS_INSTALLED = not _IS_FROM_PIP and not (_ROOT / "Makefile").is_file()
 
 if _IS_FROM_PIP:
     RPC = "spdk-rpc --plugin spdk_timetravel"
-elif (_ROOT / "Makefile").is_file():
-    RPC = "rpc.py"
-else:
+elif IS_INSTALLED:
     RPC = "tt_rpc"
+else:
+    RPC = "rpc.py"
 
 
 def version() -> str:

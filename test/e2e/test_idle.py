@@ -28,3 +28,14 @@ def test_a_target_that_polls_never_stops(lab: Lab) -> None:
     volume = Volume(lab, FileBase(lab))
     volume.wait_for_quiet()
     assert spinners(volume) == {"poll_owner"}
+
+
+def test_the_dynamic_scheduler_lets_a_reactor_sleep(lab: Lab) -> None:
+    volume = Volume(lab, FileBase(lab), reactors=2)
+    first = volume.overwrite()
+    volume.target.call("framework_set_scheduler", name="dynamic", period=100_000)
+    wait_until(
+        lambda: volume.target.call("framework_get_reactors")["reactors"][1]["in_interrupt"],
+        "the second reactor to sleep",
+    )
+    volume.check(first, volume.overwrite())

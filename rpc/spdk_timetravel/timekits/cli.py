@@ -20,6 +20,7 @@ from . import commands, options, statement
 from .display import printable, tell
 from .errors import Failure
 from .interrupts import Interrupted
+from .setup import service
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,7 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--version", action=_PrintVersion, nargs=0, dest=argparse.SUPPRESS, help="print the version"
     )
     add_common_options(parser)
-    parser.set_defaults(socket=options.SPDK_SOCKET, json=False)
+    parser.set_defaults(socket=options.SPDK_SOCKET, json=False, starts_service=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for found in pkgutil.iter_modules(commands.__path__):
         module = importlib.import_module(f"{commands.__name__}.{found.name}")
@@ -93,6 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if args.offline:
             report = args.run(args)
         else:
+            if args.starts_service:
+                service.start_if_absent(args.socket)
             report = args.run(
                 statement.StatingClient(os.path.abspath(args.socket), args, words), args
             )

@@ -3,6 +3,7 @@
 
 A store holds volumes with all their history. The drive or file must be blank
 and unused. You can also name a bdev that the target has, such as a remote one.
+If the installed service is not running, this enables it and starts it.
 
 examples:
   timekits init /dev/nvme1n1
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         **arguments.value(DURATION),
         help="history this young is never given up, and writes fail instead (default: 3d)",
     )
+    parser.set_defaults(starts_service=True)
     how = parser.add_mutually_exclusive_group()
     how.add_argument("-f", "--force", action="store_true", help="overwrite the data that is there")
     how.add_argument(
