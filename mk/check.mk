@@ -6,8 +6,8 @@ CHECK_SOURCES := $(wildcard app/tt_check/*.c) $(MODULE)/bdev/lock.c
 $(OUT)/bin/tt_check: $(call objects,$(CHECK_SOURCES) $(ENGINE_SOURCES)) $(LINK_INPUTS)
 	$(call link,$(SPDK_UTIL_LIBS))
 
-# It has the timekits beside it read local times, as it does when both are installed.
-$(OUT)/bin/timekits:
+# tt_check and tt_tgt run the timekits that lies beside them, as they do once installed.
+$(OUT)/bin/timekits: | $(SPDK_STAMP)
 	mkdir -p $(@D)
 	ln -sfr scripts/timekits $@
 

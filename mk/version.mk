@@ -7,7 +7,7 @@ LANGUAGE_FLAGS += -DTT_VERSION='"$(VERSION)"'
 # Named after the version, so that no other change of pyproject.toml compiles anything.
 VERSION_STAMP := $(OUT)/obj/version/$(VERSION)
 
-$(VERSION_STAMP):
+$(VERSION_STAMP): | $(SPDK_STAMP)
 	rm -rf $(@D)
 	mkdir -p $(@D)
 	touch $@

@@ -173,7 +173,8 @@ def test_a_staged_install_keeps_the_configuration_and_uninstalls_cleanly(tmp_pat
     assert settings(stage / "opt/tt" / UNIT)["ExecStart"][0] == "/opt/tt/bin/tt_tgt"
 
     run(*make_command("uninstall", *where))
-    assert files_in(stage) == {f"opt/tt/etc/bdev_timetravel/{n}" for n in ("options", config.name)}
+    kept = "options", "watch.conf", config.name
+    assert files_in(stage) == {f"opt/tt/etc/bdev_timetravel/{name}" for name in kept}
     assert config.read_text() == "the operator's"
 
 

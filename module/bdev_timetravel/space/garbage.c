@@ -32,7 +32,7 @@ tt_layer_garbage(const struct tt_volume *volume, const struct tt_table *layer)
 		tt_layer_share(layer, spdk_max(guarded, 1U), due.guard, volume->guard_start.seq);
 
 	return (struct tt_garbage){pages, (uint64_t)layer->count * (tt_group_blocks(history) + 1) *
-						  tt_sub_or_zero(rows, pages) / rows};
+						  tt_sub_or_zero(rows, pages) / spdk_max(rows, 1U)};
 }
 
 struct tt_garbage
