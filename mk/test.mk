@@ -4,8 +4,8 @@
 CUNIT_SUITES := unit sim
 PYTEST_SUITES := python e2e vm
 # Two lanes run side by side, each one suite at a time. Only the first compiles anything.
-LANE_1 := $(addprefix test-,$(CUNIT_SUITES) threads fuzz python faults)
-LANE_2 := test-e2e test-vm
+LANE_1 := $(addprefix test-,$(CUNIT_SUITES) threads fuzz faults vm)
+LANE_2 := test-e2e test-python
 
 .PHONY: test lane-1 lane-2 check $(LANE_1) $(LANE_2) test-packages
 

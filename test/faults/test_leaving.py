@@ -17,8 +17,8 @@ from spdk_timetravel.nvme_tcp import INVALID_NAMESPACE, NvmeError
 LATENCY_US = 20_000
 
 
-def copy_from(source: str) -> Call:
-    ranges = [{"offset": 0, "length": 2 * MIB}]
+def copy_from(source: str, times: int = 1) -> Call:
+    ranges = [{"offset": 0, "length": 2 * MIB}] * times
     return "tt_sparse_copy", {"source": source, "target": "sink", "ranges": ranges}
 
 
@@ -57,12 +57,20 @@ def test_a_view_and_a_clone_are_deleted_while_they_are_read(lab: Lab) -> None:
     volume, point = slow_volume(lab)
     hosts = {"past": volume.view("past", point.at)}
     hosts["clone"] = siblings.clone(volume, "clone", point).host
+    target = volume.target
+    # So that a copy would take minutes.
+    target.call("bdev_set_qos_limit", name="sink", w_mbytes_per_sec=2)
+
+    def copied_bytes() -> int:
+        return target.call("bdev_get_iostat", names=["sink"])["bdevs"][0]["bytes_written"]
+
     for name, host in hosts.items():
+        before = copied_bytes()
+        copy = Pipeline(target, copy_from(name, times=160))
+        wait_until(lambda before=before: copied_bytes() > before, "the copy to start")
         reads = {lba: host.start_read(lba, 16) for lba in range(0, 31 * 16, 16)}
-        delete: Call = ("bdev_tt_delete", {"name": name, "destroy": True})
-        copied, deleted = Pipeline(volume.target, copy_from(name), delete).finish()
-        assert "was removed" in copied["error"]["message"]
-        assert deleted["result"] is True
+        assert target.call("bdev_tt_delete", name=name, destroy=True) is True
+        assert "was removed" in copy.finish()[0]["error"]["message"]
         for lba, read in reads.items():
             with suppress(NvmeError):
                 assert_same(read.wait(), point.data[volume.span(lba, 16)], name)

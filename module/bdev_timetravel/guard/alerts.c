@@ -34,7 +34,7 @@ tt_alert_concerns(const struct tt_alert *alert, const struct tt_volume *own,
 		  const struct tt_volume *other)
 {
 	return !tt_alert_has_volume(alert) || own == other ||
-	       (own != NULL && own->group_name[0] != '\0' &&
+	       (own != NULL && other != NULL && own->group_name[0] != '\0' &&
 		strcmp(own->group_name, other->group_name) == 0);
 }
 
