@@ -43,6 +43,9 @@ endef
 $(eval $(call cunit_suite,unit,$(BUILD)/sanitize/obj))
 $(eval $(call cunit_suite,sim,$(BUILD)/test/obj))
 
+# Containers often set this, and each of the tests' thousands of commands would compile itself anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 export UBSAN_OPTIONS ?= print_stacktrace=1
 
 $(addprefix test-,$(CUNIT_SUITES)):
