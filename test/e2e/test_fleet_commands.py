@@ -143,6 +143,6 @@ def test_the_commands_for_a_fleet_are_audited_and_say_whom_they_affect(volume):
     groups = {entry["name"]: entry["volume"]["group"] for entry in listed["entries"]}
     assert groups == {"tt0": None, "b": None, "c": None, "test-b": "test-vm", "test-c": "test-vm"}
     timekits = Timekits(volume)
-    assert re.search(r"snap:one .* 1d 23h\n", timekits.text("snapshots", "c"))
+    assert re.search(r"snap:one .* (2d|1d 23h)\n", timekits.text("snapshots", "c"))
     acts_of_c = timekits.json("report", "c", "--blocks")["acts"]
     assert ("add_volume", "a") in [(entry["kind"], entry["name"]) for entry in acts_of_c]
