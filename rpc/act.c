@@ -41,7 +41,7 @@ add_member(char *details, const struct spdk_json_val *key)
 static bool
 changes_within_a_run(const struct spdk_json_val *key)
 {
-	static const char *const names[] = {"lba", "count", "ranges", "cursor", "limit"};
+	static const char *const names[] = {"lba", "count", "ranges", "cursor", "limit", "pipe"};
 
 	for (size_t i = 0; i < SPDK_COUNTOF(names); i++) {
 		if (spdk_json_strequal(key, names[i])) {
@@ -66,7 +66,7 @@ describe_member(struct tt_act *act, const struct spdk_json_val *key)
 	if (spdk_json_strequal(key, "group") || (is_name && act->kind == TT_AUDIT_ADD_VOLUME)) {
 		snprintf(act->name, sizeof(act->name), "%.*s", (int)key[1].len,
 			 (const char *)key[1].start);
-	} else if (tt_rpc_act_statement(act, key) == NULL &&
+	} else if (tt_rpc_act_statement(act, key) == NULL && !spdk_json_strequal(key, "token") &&
 		   (!is_name || names_something_new(act->kind)) &&
 		   !(g_tt_audit_kinds[act->kind].comes_in_runs && changes_within_a_run(key))) {
 		add_member(act->details, key);

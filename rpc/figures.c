@@ -255,6 +255,61 @@ write_charges(struct spdk_json_write_ctx *w, const struct tt_volume_stats *stats
 	spdk_json_write_object_end(w);
 }
 
+static void
+write_lag(struct spdk_json_write_ctx *w, uint64_t lag)
+{
+	spdk_json_write_named_uint64(w, "lag_ms", lag / TT_MSEC);
+}
+
+static void
+write_replica(struct spdk_json_write_ctx *w, const struct tt_replication_stats *stats)
+{
+	const struct tt_replica *replica = &stats->replica;
+
+	spdk_json_write_named_string(w, "role",
+				     replica->is_replica    ? "replica" :
+				     tt_has_stamps(replica) ? "promoted" :
+							      "primary");
+	if (!spdk_uuid_is_null(&replica->binding.origin)) {
+		spdk_json_write_named_uuid(w, "origin_uuid", &replica->binding.origin);
+	}
+	if (replica->position != 0) {
+		tt_rpc_write_point(w, "reached",
+				   (struct tt_moment){replica->position, replica->as_of + 1});
+	}
+	if (replica->is_replica && replica->position != 0) {
+		write_lag(w, stats->lag);
+	}
+	if (tt_has_stamps(replica)) {
+		spdk_json_write_named_bool(w, "has_point", !tt_has_no_point(replica));
+		spdk_json_write_named_uint64(w, "gaps", replica->gaps);
+		spdk_json_write_named_uint32(w, "purge_requests", stats->purge_requests);
+	}
+	if (replica->last.kind == TT_STAMP_PROMOTED) {
+		spdk_json_write_named_uint64(w, "promoted_seq", replica->last.point.seq);
+	}
+}
+
+static void
+write_replication(struct spdk_json_write_ctx *w, const struct tt_replication_stats *stats)
+{
+	spdk_json_write_named_object_begin(w, "replication");
+	write_replica(w, stats);
+	spdk_json_write_named_array_begin(w, "followers");
+	for (const struct tt_follower_stats *each = stats->followers;
+	     each < stats->followers + stats->follower_count; each++) {
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_string(w, "name", each->follower.name);
+		spdk_json_write_named_uint64(w, "seq", each->follower.position);
+		write_lag(w, each->lag);
+		spdk_json_write_named_uint32(w, "max_lag_sec", each->follower.max_lag_sec);
+		spdk_json_write_named_bool(w, "overrun", each->is_overrun);
+		spdk_json_write_object_end(w);
+	}
+	spdk_json_write_array_end(w);
+	spdk_json_write_object_end(w);
+}
+
 void
 tt_rpc_write_volume(struct spdk_json_write_ctx *w, const struct tt_volume_stats *stats,
 		    bool is_exported)
@@ -272,4 +327,5 @@ tt_rpc_write_volume(struct spdk_json_write_ctx *w, const struct tt_volume_stats 
 	spdk_json_write_object_end(w);
 	spdk_json_write_named_uint32(w, "unacknowledged_alerts", stats->unacknowledged_alerts);
 	write_charges(w, stats);
+	write_replication(w, &stats->replication);
 }

@@ -2,7 +2,7 @@
 
 /* Groups of volumes: setting their members, and their snapshots, clones and rollbacks. */
 
-#include "params.h"
+#include "members.h"
 #include "reply.h"
 
 #include "bdev/call.h"
@@ -80,38 +80,6 @@ set_members(struct set_call *call, struct spdk_jsonrpc_request *request, const s
 		call);
 }
 
-/* Returns the first. */
-static struct tt_disk *
-decode_members(struct tt_group_set *set, const struct spdk_json_val *volumes,
-	       struct tt_error *error)
-{
-	const struct spdk_json_val *element;
-	struct tt_disk *first = NULL, *disk = NULL;
-
-	TT_RPC_FOREACH(element, volumes) {
-		if (tt_rpc_decode_value(
-			    &(struct tt_param){"volumes", TT_PARAM_VOLUME, .value = &disk}, element,
-			    error) != 0) {
-			return NULL;
-		}
-		first = first != NULL ? first : disk;
-		if (disk->device != first->device) {
-			tt_fail(error, -EXDEV,
-				"%s and %s are in different stores, and a group cannot span stores",
-				first->name, disk->name);
-			return NULL;
-		}
-		for (uint32_t i = 0; i < set->count; i++) {
-			if (set->ids[i] == disk->volume.id) {
-				tt_fail(error, -EINVAL, "volumes has %s twice", disk->name);
-				return NULL;
-			}
-		}
-		set->ids[set->count++] = disk->volume.id;
-	}
-	return first;
-}
-
 /* The tools take a group wherever they take a volume, so one name must not mean both. */
 static int
 check_new_name(const char *name, const struct tt_device *device, struct tt_error *error)
@@ -142,23 +110,25 @@ rpc_tt_group_set(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	struct set_call *call = tt_must_alloc(sizeof(*call));
 	struct tt_group_task *group = &call->set.group;
 	const struct spdk_json_val *volumes = NULL;
+	struct tt_member_list members = {0};
 	struct tt_disk *first = NULL;
 	const struct tt_param specs[] = {
 		TT_RPC_AUDITED(&group->task.act, TT_AUDIT_GROUP),
 		{"group", TT_PARAM_NAME, group->name, .required = true},
-		{"volumes", TT_PARAM_ARRAY, &volumes, .required = true, .least = 1,
-		 .most = TT_MAX_GROUP_VOLUMES},
+		TT_RPC_VOLUMES(&volumes),
 		{"store", TT_PARAM_VOLUME, .value = &first},
 	};
 	struct tt_error error;
 
 	if (tt_rpc_decode_object(params, specs, SPDK_COUNTOF(specs), &error) != 0 ||
-	    (first = decode_members(&call->set, volumes, &error)) == NULL ||
+	    (first = tt_rpc_decode_members(&members, NULL, volumes, &error)) == NULL ||
 	    check_new_name(group->name, first->device, &error) != 0) {
 		tt_rpc_send_error(request, &error);
 		free(call);
 		return;
 	}
+	call->set.count = members.count;
+	memcpy(call->set.ids, members.ids, sizeof(members.ids));
 	set_members(call, request, first);
 }
 SPDK_RPC_REGISTER("tt_group_set", rpc_tt_group_set, SPDK_RPC_RUNTIME)

@@ -3,6 +3,7 @@
 #include "params.h"
 
 #include "act.h"
+#include "replica/token.h"
 #include "reply.h"
 
 /* The value as the user wrote it, for a message. */
@@ -110,6 +111,17 @@ use_text(const struct tt_param *spec, const char *text, struct tt_error *error)
 	}
 }
 
+static int
+decode_token(const struct tt_param *spec, const struct spdk_json_val *value, struct tt_error *error)
+{
+	char text[TT_TOKEN_TEXT_SIZE + 1];
+
+	snprintf(text, sizeof(text), "%.*s",
+		 value->type == SPDK_JSON_VAL_STRING ? (int)value->len : 0,
+		 (const char *)value->start);
+	return tt_token_parse(spec->value, text, error);
+}
+
 int
 tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *value,
 		    struct tt_error *error)
@@ -134,6 +146,8 @@ tt_rpc_decode_value(const struct tt_param *spec, const struct spdk_json_val *val
 		return decode_number(spec, value, spec->value, error);
 	case TT_PARAM_ARRAY:
 		return decode_array(spec, value, error);
+	case TT_PARAM_TOKEN:
+		return decode_token(spec, value, error);
 	default:
 		if (value->type != SPDK_JSON_VAL_STRING || value->len >= sizeof(text) ||
 		    memchr(value->start, '\0', value->len) != NULL) {

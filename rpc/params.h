@@ -34,6 +34,8 @@ enum tt_param_type {
 	TT_PARAM_POINT,
 	/* A bool: whether "zero" was given rather than "fail" */
 	TT_PARAM_PURGED,
+	/* struct tt_token */
+	TT_PARAM_TOKEN,
 	/* struct spdk_uuid */
 	TT_PARAM_UUID,
 	/* const struct spdk_json_val *, an array whose length is between least and most */

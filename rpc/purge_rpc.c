@@ -64,6 +64,13 @@ purged(struct tt_task *task, void *request)
 static int
 set_range(struct tt_purge *purge, const struct tt_disk *disk, uint64_t lba, uint64_t count)
 {
+	if (purge->request != 0 &&
+	    (lba != ABSENT || count != ABSENT || purge->since.label[0] != '\0' ||
+	     purge->until.label[0] != '\0')) {
+		return tt_fail(
+			&purge->task.error, -EINVAL,
+			"request has a range and a period of its own. Leave out lba, count, since and until");
+	}
 	if ((lba == ABSENT) != (count == ABSENT)) {
 		return tt_fail(&purge->task.error, -EINVAL,
 			       "%s is missing. Give both lba and count, or neither for all of %s",
@@ -91,6 +98,7 @@ rpc_tt_purge(struct spdk_jsonrpc_request *request, const struct spdk_json_val *p
 		{"count", TT_PARAM_U64, &count, .most = ABSENT - 1},
 		{"since", TT_PARAM_POINT, .value = &purge->since},
 		{"until", TT_PARAM_POINT, .value = &purge->until},
+		{"request", TT_PARAM_U64, &purge->request, .least = 1},
 		{"dry_run", TT_PARAM_FLAG, .value = &purge->dry_run},
 	};
 

@@ -18,7 +18,7 @@ ROWS = [
     ["space"],
     ["io"],
     ["ops"],
-    ["delta", "sanitize", "guard", "guest"],
+    ["delta", "sanitize", "guard", "guest", "replica"],
     ["format1"],
     ["engine", "nbd"],
     ["bdev"],

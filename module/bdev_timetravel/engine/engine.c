@@ -11,6 +11,7 @@ static const struct policy {
 	{&g_tt_sanitize_plugin, offsetof(struct tt_engine, sanitizer)},
 	{&g_tt_guard_plugin, offsetof(struct tt_engine, guard)},
 	{&g_tt_guest_plugin, offsetof(struct tt_engine, guest_scheduler)},
+	{&g_tt_replica_plugin, offsetof(struct tt_engine, receivers)},
 };
 
 #define FOREACH_POLICY_WITH(policy, member)                                \
@@ -269,6 +270,9 @@ tt_engine_poll(struct tt_engine *engine)
 	progress |= tt_verifier_poll(&engine->verifier);
 	progress |= tt_tasks_poll(&engine->tasks);
 	progress |= tt_io_path_poll(&engine->io);
+	FOREACH_POLICY_WITH(policy, poll_last) {
+		progress |= policy->plugin->poll_last(state_of(engine, policy));
+	}
 	return tt_store_send(&engine->history.store) || progress;
 }
 

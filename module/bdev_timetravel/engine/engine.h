@@ -13,6 +13,7 @@
 #include "guard/guard.h"
 #include "guest/scheduler.h"
 #include "ops/verifier.h"
+#include "replica/plugin.h"
 #include "sanitize/sanitizer.h"
 #include "upkeep/editor.h"
 #include "format1/format1.h"
@@ -34,6 +35,7 @@ struct tt_engine {
 	struct tt_sanitizer sanitizer;
 	struct tt_guard guard;
 	struct tt_guest_scheduler guest_scheduler;
+	struct tt_receivers receivers;
 };
 
 /* It must be zeroed, and its tables stay empty. After a failure it still needs tt_engine_fini(). */

@@ -358,7 +358,7 @@ zero_transient_ranges(void *arg)
 			return 0;
 		}
 		volume = life->engine->history.volume_by_id[(*next_id)++];
-		if (volume != NULL && !volume->deleted &&
+		if (volume != NULL && !volume->deleted && !volume->replica.is_replica &&
 		    tt_attributes_any(&volume->attributes, 0, TT_MAX_PAGES, TT_TRANSIENT)) {
 			life->zeroing =
 				(struct tt_range_change){.task = {.volume = volume, .done = zeroed},

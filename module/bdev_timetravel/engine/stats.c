@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "index/batch.h"
+#include "space/followers.h"
 #include "space/gauge.h"
 #include "upkeep/sieve.h"
 
@@ -52,22 +53,52 @@ kept_now(const struct tt_space *space, const struct tt_volume *volume, int *stat
 	return tt_kept_of(space, volume, tt_retention_floor(space, volume, status).seq, status);
 }
 
+static void
+describe_replication(struct tt_replication_stats *stats, const struct tt_volume *volume)
+{
+	int64_t wall = tt_clock_wall(&volume->history->clock, volume->history->now);
+
+	stats->replica = volume->replica;
+	stats->lag = spdk_max(wall - volume->replica.as_of, 0);
+	stats->purge_requests = volume->purge_requests.count;
+	stats->follower_count = volume->outbound.follower_count;
+	for (uint32_t i = 0; i < stats->follower_count; i++) {
+		const struct tt_follower *follower = &volume->outbound.followers[i];
+
+		stats->followers[i] =
+			(struct tt_follower_stats){*follower, tt_follower_lag(volume, follower),
+						   tt_follower_is_overrun(volume, follower)};
+	}
+}
+
+/* What a replica receives is never guarded. */
+static struct tt_point
+oldest_guarded(const struct tt_volume *volume)
+{
+	if (volume->replica.born.seq != 0 &&
+	    (volume->replica.is_replica ||
+	     volume->guard_start.seq < volume->replica.last.point.seq)) {
+		return volume->replica.is_replica ||
+				       volume->window_start.seq < volume->replica.last.point.seq ?
+			       tt_point_oldest(volume) :
+			       volume->replica.last.point;
+	}
+	return volume->guard_start.seq > volume->created.seq ? volume->guard_start :
+							       volume->created;
+}
+
 /* `owners` has the volume of each alert. */
 static void
 describe_volume(struct tt_volume_stats *stats, const struct tt_engine *engine,
 		struct tt_volume *volume, const struct tt_volume *const *owners)
 {
-	const struct tt_history *history = volume->history;
 	const struct tt_space *space = &engine->space;
 	const struct tt_alerts *alerts = &engine->guard.alerts;
 
 	*stats = (struct tt_volume_stats){
 		.volume = tt_volume_describe(volume),
-		.oldest = tt_moment_of(history, tt_point_oldest(volume)),
-		.oldest_guarded =
-			tt_moment_of(history, volume->guard_start.seq > volume->created.seq ?
-						      volume->guard_start :
-						      volume->created),
+		.oldest = tt_moment_in(volume, tt_point_oldest(volume), NULL),
+		.oldest_guarded = tt_moment_in(volume, oldest_guarded(volume), NULL),
 		.is_always_random =
 			tt_detector_is_always_random(engine->guard.detectors[volume->id]),
 		.kept = kept_now(space, volume, NULL),
@@ -75,6 +106,7 @@ describe_volume(struct tt_volume_stats *stats, const struct tt_engine *engine,
 			space->tenants[volume->id].full && tt_quota_excess(space, volume) > 0,
 		.policy = tt_policy_report(space, volume),
 	};
+	describe_replication(&stats->replication, volume);
 	for (uint32_t i = 0; i < volume->pins.count; i++) {
 		stats->snapshots += volume->pins.entries[i].kind == TT_PIN_SNAPSHOT;
 	}
@@ -254,6 +286,7 @@ awaits_exact_figures(struct tt_stats *stats, struct tt_space *space)
 		int status = 0;
 		struct tt_kept kept = kept_now(space, volume, &status);
 
+		tt_moment_in(volume, tt_point_oldest(volume), &status);
 		awaits |= awaits_seal(space, volume, stats->asked_seq,
 				      kept.rough > kept.total / ROUGH_SHARE) ||
 			  status == -EINPROGRESS;

@@ -6,6 +6,7 @@
 #define TT_ENGINE_STATS_H
 
 #include "index/attributes.h"
+#include "index/replica.h"
 #include "index/volume_info.h"
 #include "ops/task.h"
 #include "ops/volume_policy.h"
@@ -73,6 +74,19 @@ struct tt_scrub_stats {
 	struct tt_scrub_counts counts;
 };
 
+struct tt_replication_stats {
+	struct tt_replica replica;
+	/* For a replica that has a point: the age of what it has. */
+	uint64_t lag;
+	uint32_t purge_requests;
+	struct tt_follower_stats {
+		struct tt_follower follower;
+		uint64_t lag;
+		bool is_overrun;
+	} followers[TT_MAX_FOLLOWERS];
+	uint32_t follower_count;
+};
+
 struct tt_volume_stats {
 	struct tt_volume_ref volume;
 	uint32_t snapshots;
@@ -84,6 +98,7 @@ struct tt_volume_stats {
 	struct tt_moment oldest_guarded;
 	bool is_always_random;
 	uint32_t unacknowledged_alerts;
+	struct tt_replication_stats replication;
 };
 
 struct tt_stats {

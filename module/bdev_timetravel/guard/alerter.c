@@ -278,6 +278,7 @@ raise_alert(struct tt_guard *guard)
 	alerter->is_raising = find_ransomware(guard, alert) ||
 			      tt_damage_watch_next_alert(guard, alert) ||
 			      tt_filling_watch_next_alert(guard, alert) ||
+			      tt_lag_watch_next_alert(guard, alert) ||
 			      find_clock_step(&guard->space->records->timekeeper, alert);
 	if (alerter->is_raising) {
 		alerter->task =

@@ -5,7 +5,7 @@
 const char *const g_tt_alert_kinds[TT_ALERT_KINDS] = {
 	[TT_ALERT_RANSOMWARE] = "ransomware", [TT_ALERT_FILLING] = "store_filling",
 	[TT_ALERT_CLOCK_STEP] = "clock_step", [TT_ALERT_DAMAGE] = "damage",
-	[TT_ALERT_QUOTA] = "quota_filling",
+	[TT_ALERT_QUOTA] = "quota_filling",   [TT_ALERT_LAG] = "replication_lag",
 };
 
 const char *

@@ -23,6 +23,7 @@ enum tt_alert_kind {
 	TT_ALERT_CLOCK_STEP,
 	TT_ALERT_DAMAGE,
 	TT_ALERT_QUOTA,
+	TT_ALERT_LAG,
 	TT_ALERT_KINDS,
 };
 
@@ -54,7 +55,7 @@ static inline bool
 tt_alert_has_volume(const struct tt_alert *alert)
 {
 	return alert->kind == TT_ALERT_RANSOMWARE || alert->kind == TT_ALERT_DAMAGE ||
-	       alert->kind == TT_ALERT_QUOTA;
+	       alert->kind == TT_ALERT_QUOTA || alert->kind == TT_ALERT_LAG;
 }
 
 /* Whether an alert of this volume, which may be NULL, is the other's too. */

@@ -13,6 +13,7 @@
 #include "guard/damage_watch.h"
 #include "guard/detector.h"
 #include "guard/filling_watch.h"
+#include "guard/lag_watch.h"
 #include "ops/plugin.h"
 
 struct tt_guard {
@@ -30,6 +31,7 @@ struct tt_guard {
 	struct tt_alerter alerter;
 	struct tt_damage_watch damage_watch;
 	struct tt_filling_watch filling_watch;
+	struct tt_lag_watch lag_watch;
 };
 
 extern const struct tt_plugin g_tt_guard_plugin;

@@ -28,7 +28,8 @@ struct tt_timeline {
 	struct tt_when until;
 	uint64_t step_sec;
 	/*
-	 * Store times. Going in: resume there, if `end` is not 0. There is more while next < end.
+	 * Store times, or for a replica wall times. Going in: resume there, if `end` is not 0.
+	 * There is more while next < end.
 	 */
 	uint64_t next;
 	uint64_t end;

@@ -92,12 +92,12 @@ tt_batch_add_bulk(const struct tt_bulk *bulk, uint64_t versions)
 	return batch;
 }
 
-void
-tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
+/* The caller counts the batch again. */
+static inline struct tt_batch *
+append(struct tt_volume *volume, const struct tt_row *row)
 {
 	struct tt_history *history = volume->history;
 	struct tt_batch *batch = TAILQ_LAST(&volume->batches, tt_batches);
-	uint64_t before = tt_live_peek(volume, row->page).id;
 
 	if (batch == NULL || batch->is_closed || batch->recent.count == TT_MAX_BATCH_VERSIONS) {
 		batch = tt_batch_add(volume, row->seq);
@@ -109,6 +109,24 @@ tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
 	tt_recent_append(&batch->recent, row);
 	batch->last_seq = row->seq;
 	batch->unsealed++;
+	volume->last_change = (struct tt_point){row->seq, row->time};
+	return batch;
+}
+
+void
+tt_batch_add_stamp(struct tt_volume *volume, const struct tt_row *row)
+{
+	tt_batch_count(volume->history, append(volume, row), 1);
+}
+
+void
+tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
+{
+	struct tt_history *history = volume->history;
+	uint64_t before = tt_live_peek(volume, row->page).id;
+	struct tt_batch *batch = append(volume, row);
+
+	volume->last_purged = tt_row_form(row) == TT_PURGED ? row->seq : volume->last_purged;
 	batch->with_data += tt_form_has_data(tt_row_form(row));
 	volume->data_versions += tt_form_has_data(tt_row_form(row));
 	volume->wants_seal |= tt_row_form(row) == TT_ALIAS;
@@ -118,7 +136,6 @@ tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
 		before == TT_LIVE_UNKNOWN || before == TT_LIVE_ZEROS ||
 		history->store.contents.live_holders > history->store.contents.live_pages;
 	tt_batch_count(history, batch, 1);
-	volume->last_change = (struct tt_point){row->seq, row->time};
 	tt_volume_begin_change(volume);
 	tt_live_update(volume, row);
 	tt_volume_end_change(volume);

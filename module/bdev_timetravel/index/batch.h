@@ -64,6 +64,8 @@ struct tt_batch *tt_batch_add_bulk(const struct tt_bulk *bulk, uint64_t versions
 /* Gives a page its newest version. The caller has taken the hold or the loan for it. */
 void tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row);
 
+/* A stamp is no change of the volume's data. */
+void tt_batch_add_stamp(struct tt_volume *volume, const struct tt_row *row);
 /* For the volume's oldest, once it is sealed. Its memory goes with tt_batches_free(). */
 void tt_batch_remove(struct tt_volume *volume, struct tt_batch *batch);
 /* Frees up to *budget chunks of these. True once none is left. */

@@ -157,7 +157,9 @@ tt_bulk_content(const struct tt_bulk *bulk, uint64_t page, struct tt_bulk_outcom
 		return merge_three_way(bulk, page - range->page, outcome);
 	}
 	rc = tt_cursor_content(&source, &outcome->content);
-	take_purged_as_zeros(outcome, &outcome->content, source.page);
+	if (!bulk->keeps_purged) {
+		take_purged_as_zeros(outcome, &outcome->content, source.page);
+	}
 	return rc;
 }
 

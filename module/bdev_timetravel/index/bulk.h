@@ -68,6 +68,8 @@ struct tt_bulk {
 	struct tt_known known;
 	/* Its record has no room to say which pages were read, so the guard keeps them all. */
 	bool guards;
+	/* It undoes what a replica has begun to receive, so a page that was purged is so again. */
+	bool keeps_purged;
 	/* Only for a plan. */
 	bool by_guest;
 };

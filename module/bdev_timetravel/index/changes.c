@@ -82,6 +82,10 @@ next_in_recent(const struct tt_cursor *cursor, const struct tt_batch *batch,
 	for (; place < recent->count; place++) {
 		struct tt_change next = tt_recent_change(recent, place);
 
+		/* A replica's stamps lie past its end. */
+		if (next.page >= tt_volume_pages(cursor->volume)) {
+			continue;
+		}
 		if (change->count == 0) {
 			*change = next;
 		} else if (!tt_change_extend(change, &next)) {

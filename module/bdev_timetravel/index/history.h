@@ -69,6 +69,8 @@ struct tt_history {
 	uint64_t next_seq;
 	/* No snapshot expires before this store time. */
 	uint64_t next_snapshot_expiry;
+	/* Counts snapshots and purges, so that a stream can tell which are new. */
+	uint64_t notes;
 
 	TAILQ_HEAD(, tt_volume) volumes;
 	struct tt_volume *volume_by_id[TT_VOLUME_IDS];
@@ -86,7 +88,7 @@ struct tt_history {
 
 	/* Sums over the volumes. */
 	uint32_t volume_count;
-	/* Pins, loans, sizes and boundaries of attributes. */
+	/* Pins, loans, sizes, boundaries of attributes, and what replication keeps. */
 	uint32_t detail_count;
 	struct tt_unsealed unsealed;
 	uint64_t tallies[TT_TALLIES];

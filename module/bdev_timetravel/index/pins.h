@@ -16,6 +16,8 @@ enum tt_pin_kind {
 	TT_PIN_SNAPSHOT,
 	/* Only while format 1 is loaded: for a clone that still reads through to this point. */
 	TT_PIN_ORIGIN,
+	/* For a stream that is sending this point. It has a name and an expiry. */
+	TT_PIN_TRANSFER,
 };
 
 struct tt_pin {
@@ -23,7 +25,9 @@ struct tt_pin {
 	enum tt_pin_kind kind;
 	/* The store time at which a snapshot goes by itself, or 0. */
 	uint64_t expires;
-	/* Empty unless it is a snapshot. */
+	/* Of a snapshot: its number among the store's notes. */
+	uint64_t serial;
+	/* Empty for a view. */
 	char name[TT_NAME_SIZE];
 };
 

@@ -4,6 +4,8 @@
 
 #include "index/changes.h"
 #include "index/history.h"
+#include "index/replica_point.h"
+#include "index/stamps.h"
 
 static bool
 is_within(struct tt_point point, struct tt_point limit)
@@ -85,32 +87,53 @@ tt_moment_of(const struct tt_history *history, struct tt_point point)
 	return (struct tt_moment){point.seq, tt_clock_wall(&history->clock, point.time)};
 }
 
+struct tt_moment
+tt_moment_in(const struct tt_volume *volume, struct tt_point point, int *status)
+{
+	struct tt_stamp stamp;
+	int rc = tt_stamp_at(volume, point.seq, &stamp);
+
+	if (status != NULL && rc != 0) {
+		*status = rc;
+	}
+	return tt_stamp_is_own(&stamp) ? tt_moment_of(volume->history, point) :
+					 (struct tt_moment){point.seq, stamp.wall};
+}
+
+struct tt_point
+tt_point_first(const struct tt_volume *volume)
+{
+	return volume->replica.born.seq != 0 ? volume->replica.born : volume->created;
+}
+
 struct tt_point
 tt_point_oldest(const struct tt_volume *volume)
 {
-	return volume->window_start.seq > volume->created.seq ? volume->window_start :
-								volume->created;
+	struct tt_point first = tt_point_first(volume);
+
+	return volume->window_start.seq > first.seq ? volume->window_start : first;
 }
 
-static const char *
-time_text(char text[TT_TIME_TEXT_SIZE], const struct tt_history *history, struct tt_point point)
-{
-	return tt_format_time(text, tt_clock_wall(&history->clock, point.time));
-}
-
-static int
-too_old(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
+int
+tt_point_too_old(const struct tt_volume *volume, const struct tt_when *when, struct tt_error *error)
 {
 	struct tt_point oldest = tt_point_oldest(volume);
 	char text[TT_TIME_TEXT_SIZE];
+	int status = 0;
 
+	tt_format_time(text, tt_moment_in(volume, oldest, &status).wall);
+	if (status == -EINPROGRESS) {
+		return status;
+	}
 	return tt_fail(error, -ERANGE,
 		       "%s %s. The oldest point of %s is seq:%" PRIu64
 		       " (%s); give that or a later one%s",
 		       when->label,
+		       oldest.seq == volume->replica.born.seq ?
+			       "is before the first point that was received" :
 		       oldest.seq == volume->created.seq ? "is before the volume was created" :
 							   "has expired: it is before the window",
-		       volume->name, oldest.seq, time_text(text, volume->history, oldest),
+		       volume->name, oldest.seq, text,
 		       tt_pins_any(&volume->pins, 0, oldest.seq) ?
 			       ", or one of the earlier snapshots that tt_snapshot_list gives" :
 			       "");
@@ -147,7 +170,7 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 		return 0;
 	}
 	if (seq < (reach & TT_OR_GUARDED ? volume->created : tt_point_oldest(volume)).seq) {
-		return too_old(volume, when, error);
+		return tt_point_too_old(volume, when, error);
 	}
 	if (lost != NULL) {
 		return tt_fail(error, -ERANGE,
@@ -190,7 +213,7 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 		*point = volume->created;
 		return (reach & TT_OR_CREATION) && volume->window_start.seq <= point->seq ?
 			       0 :
-			       too_old(volume, when, error);
+			       tt_point_too_old(volume, when, error);
 	}
 	*point = tt_point_guarded(volume, TT_MAX_SEQ, last, &rc);
 	earlier = tt_point_guarded(volume, TT_MAX_SEQ, first, &rc);
@@ -231,14 +254,27 @@ resolve_snapshot(const struct tt_volume *volume, const struct tt_when *when, uns
 	*point = snapshot->point;
 	return (reach & TT_OR_PINNED) || point->seq >= tt_point_oldest(volume).seq ?
 		       0 :
-		       too_old(volume, when, error);
+		       tt_point_too_old(volume, when, error);
 }
 
 int
 tt_point_resolve(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
 		 struct tt_point *point, struct tt_error *error)
 {
+	return (tt_has_stamps(&volume->replica) ? tt_replica_resolve : tt_point_resolve_own)(
+		volume, when, reach, point, error);
+}
+
+int
+tt_point_resolve_own(const struct tt_volume *volume, const struct tt_when *when, unsigned int reach,
+		     struct tt_point *point, struct tt_error *error)
+{
 	switch (when->kind) {
+	case TT_WHEN_ORIGIN:
+		return tt_fail(
+			error, -EINVAL,
+			"%s is a seq of a replica's source, and %s has never been a replica. Give seq:N",
+			when->label, volume->name);
 	case TT_WHEN_NOW:
 		*point = tt_point_of_seq(volume, volume->history->seq, NULL);
 		return 0;

@@ -32,6 +32,8 @@ enum tt_when_kind {
 	TT_WHEN_SNAPSHOT,
 	TT_WHEN_WALL,
 	TT_WHEN_AGE,
+	/* A seq of a replica's source. */
+	TT_WHEN_ORIGIN,
 };
 
 /* A point as it was asked for. Zeroed, it is now. */
@@ -74,6 +76,11 @@ int tt_period_check(const struct tt_when *since, struct tt_point start, const st
 		    struct tt_point end, struct tt_error *error);
 
 struct tt_moment tt_moment_of(const struct tt_history *history, struct tt_point point);
+/* The same, but for what a replica has received it gives the source's time. The status is as below.
+ */
+struct tt_moment tt_moment_in(const struct tt_volume *volume, struct tt_point point, int *status);
+/* Its first point ever, and the first that is still in its window. */
+struct tt_point tt_point_first(const struct tt_volume *volume);
 struct tt_point tt_point_oldest(const struct tt_volume *volume);
 
 /* These set a status as those in changes.h do. Their answer may then be too early. */

@@ -114,6 +114,11 @@ parse(struct tt_when *when, const char *text)
 		when->kind = TT_WHEN_SEQ;
 		return take_number(&text, 1, 18, &when->value) && *text == '\0';
 	}
+	if (strncasecmp(text, "origin:", 7) == 0) {
+		text += 7;
+		when->kind = TT_WHEN_ORIGIN;
+		return take_number(&text, 1, 18, &when->value) && *text == '\0';
+	}
 	if (strncasecmp(text, "snap:", 5) == 0) {
 		text += 5;
 		when->kind = TT_WHEN_SNAPSHOT;

@@ -44,6 +44,8 @@ enum tt_form {
 	TT_LEGACY_RAW,
 	/* No version, but a change from before the window, by which a time finds its seq. */
 	TT_TIME_MARK,
+	/* A replica's stamp: the source's wall time; and the stamp's kind with the source's seq. */
+	TT_STAMP,
 	TT_FORMS,
 };
 

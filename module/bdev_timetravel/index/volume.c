@@ -65,7 +65,10 @@ tt_volume_remove(struct tt_volume *volume)
 	TAILQ_INSERT_TAIL(&history->removed_volumes, volume, link);
 	history->volume_count--;
 	history->detail_count -= volume->size_count + volume->attributes.count +
-				 volume->pins.count + volume->loan_count;
+				 volume->pins.count + volume->loan_count +
+				 volume->purge_requests.count + volume->outbound.purges.count +
+				 volume->outbound.follower_count + volume->outbound.shortcut_count +
+				 (tt_has_stamps(&volume->replica) ? TT_REPLICA_DETAILS : 0);
 }
 
 static void
@@ -108,6 +111,10 @@ tt_volumes_free(struct tt_history *history, uint32_t *budget)
 		tt_sparse_fini(&volume->live.evicted_bits);
 		free(volume->layers);
 		free(volume->loans);
+		free(volume->purge_requests.entries);
+		free(volume->outbound.purges.entries);
+		free(volume->outbound.followers);
+		free(volume->outbound.shortcuts);
 		free(volume->pins.entries);
 		free(volume->sizes);
 		free(volume->attributes.boundaries);
@@ -377,6 +384,19 @@ tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row)
 }
 
 int
+tt_volume_check_writable(const struct tt_volume *volume, struct tt_error *error)
+{
+	if (volume->replica.is_replica) {
+		return tt_fail(
+			error, -EROFS,
+			"%s is a replica, which only its source changes. Clone it, or make it "
+			"writable with timekits promote",
+			volume->name);
+	}
+	return 0;
+}
+
+int
 tt_volume_check_new_pin(const struct tt_volume *volume, const char *name, struct tt_error *error)
 {
 	const struct tt_pin *taken = tt_pins_snapshot(&volume->pins, name);
@@ -420,7 +440,12 @@ tt_volume_pin(struct tt_volume *volume, const struct tt_pin *pin)
 {
 	struct tt_history *history = volume->history;
 
-	tt_pins_add(&volume->pins, pin);
+	struct tt_pin numbered = *pin;
+
+	if (pin->kind == TT_PIN_SNAPSHOT && pin->serial == 0) {
+		numbered.serial = ++history->notes;
+	}
+	tt_pins_add(&volume->pins, &numbered);
 	history->detail_count++;
 	if (pin->expires != 0) {
 		history->next_snapshot_expiry =

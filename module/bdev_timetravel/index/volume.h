@@ -9,6 +9,7 @@
 #include "index/batch.h"
 #include "index/live.h"
 #include "index/pins.h"
+#include "index/replica.h"
 #include "index/table.h"
 #include "index/volume_info.h"
 
@@ -49,6 +50,11 @@ struct tt_volume {
 	/* Of the group of volumes that it is in, or empty. */
 	char group_name[TT_NAME_SIZE];
 
+	struct tt_replica replica;
+	/* What its source has asked it to purge. */
+	struct tt_purge_notes purge_requests;
+	struct tt_outbound outbound;
+
 	struct tt_point window_start;
 	/* The guard keeps what was overwritten after this point. It is never past window_start. */
 	struct tt_point guard_start;
@@ -84,6 +90,8 @@ struct tt_volume {
 	/* The latest zero that was dropped. Before it, a page without versions may have had data.
 	 */
 	uint64_t forgotten_zero;
+	/* The latest recent change that was purged from the start, as a replica's can be. */
+	uint64_t last_purged;
 
 	struct tt_pins pins;
 	struct tt_loan *loans;
@@ -126,6 +134,13 @@ struct tt_volume *tt_alias_volume(const struct tt_history *history, const struct
 struct tt_volume_ref tt_volume_describe(struct tt_volume *volume);
 
 uint64_t tt_volume_pages(const struct tt_volume *volume);
+/* How many it can grow to. */
+static inline uint64_t
+tt_volume_most_pages(const struct tt_volume *volume)
+{
+	return tt_has_stamps(&volume->replica) ? TT_STAMP_PAGE : TT_MAX_PAGES;
+}
+
 /* How many of its blocks make a page. */
 uint32_t tt_volume_page_blocks(const struct tt_volume *volume);
 /* At most so many of its pages have a version, or will once its batches are sealed. */
@@ -167,8 +182,11 @@ bool tt_volume_is_failing(const struct tt_volume *volume);
 static inline bool
 tt_volume_may_have_purged(const struct tt_volume *volume)
 {
+	const struct tt_batch *oldest = TAILQ_FIRST(&volume->batches);
+
 	return volume->tallies[TT_PURGED_ROWS] > 0 ||
-	       (!TAILQ_EMPTY(&volume->batches) && TAILQ_FIRST(&volume->batches)->is_upgraded);
+	       (oldest != NULL &&
+		(oldest->is_upgraded || oldest->first_seq <= volume->last_purged));
 }
 
 /* For a look-up that has failed. Returns -EIO. */
@@ -192,6 +210,8 @@ bool tt_volume_keeps(const struct tt_volume *volume, uint64_t seq);
 bool tt_row_is_needed(const struct tt_volume *volume, const struct tt_row *row);
 bool tt_row_is_lent(const struct tt_volume *volume, const struct tt_row *row, bool only_to_aliases);
 
+/* A replica is not. */
+int tt_volume_check_writable(const struct tt_volume *volume, struct tt_error *error);
 /* Whether it can take another pin, of this name. That is empty for a view's. */
 int tt_volume_check_new_pin(const struct tt_volume *volume, const char *name,
 			    struct tt_error *error);

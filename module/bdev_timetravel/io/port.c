@@ -165,7 +165,8 @@ set_read_bits(struct tt_io_path *path, struct tt_volume *volume, const struct tt
 {
 	bool is_clear = true;
 
-	if (!__atomic_load_n(&volume->tracks_reads, __ATOMIC_RELAXED)) {
+	if (!__atomic_load_n(&volume->tracks_reads, __ATOMIC_RELAXED) ||
+	    __atomic_load_n(&volume->replica.is_replica, __ATOMIC_RELAXED)) {
 		return true;
 	}
 	for (uint64_t page = extent->page; page < extent->page + extent->count; page++) {
@@ -208,9 +209,19 @@ resolve_alone(struct tt_read *read, const struct tt_extent *extent, void *const 
 	}
 	sound = sound && set_read_bits(port->path, volume, extent, false);
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	sound = sound && __atomic_load_n(&volume->generation, __ATOMIC_RELAXED) == generation;
+	sound = sound && !__atomic_load_n(&volume->replica.is_replica, __ATOMIC_RELAXED) &&
+		__atomic_load_n(&volume->generation, __ATOMIC_RELAXED) == generation;
 	tt_gate_leave(&port->history->store.gate, port->lane);
 	return sound;
+}
+
+/* A replica's present is its last stamp, since it may be in the middle of a change. */
+static uint64_t
+seq_to_read(const struct tt_io *io)
+{
+	const struct tt_replica *replica = &io->volume->replica;
+
+	return io->at == TT_LIVE && replica->is_replica ? replica->last.point.seq : io->at;
 }
 
 /* It fails as a cursor does. */
@@ -218,15 +229,16 @@ static int
 add_from_index(struct tt_read *read, uint64_t page, void *buffer)
 {
 	const struct tt_io *io = read->io;
-	struct tt_cursor cursor = {io->volume, page, io->at, .partial = io->partial};
+	struct tt_cursor cursor = {io->volume, page, seq_to_read(io), .partial = io->partial};
 	struct tt_content content;
 	struct tt_recipe recipe;
-	int rc = tt_cursor_content(&cursor, &content);
+	int rc =
+		tt_has_no_point(&io->volume->replica) ? -EIO : tt_cursor_content(&cursor, &content);
 
 	if (rc != 0) {
 		return rc;
 	}
-	if (io->at == TT_LIVE) {
+	if (cursor.seq == TT_LIVE) {
 		tt_live_fill(io->volume, page);
 	}
 	if (!tt_form_has_data(content.form)) {
@@ -252,10 +264,10 @@ resolve_as_owner(struct tt_read *read, const struct tt_extent *extent, void *con
 	bool is_ready = true;
 
 	for (uint32_t i = 0; i < extent->count; i++) {
-		int rc = io->at == TT_LIVE && add_live_page(read,
-							    tt_live_get(&io->volume->live,
-									extent->page + i),
-							    pages[i]) ?
+		int rc = seq_to_read(io) == TT_LIVE && add_live_page(read,
+								     tt_live_get(&io->volume->live,
+										 extent->page + i),
+								     pages[i]) ?
 				 0 :
 				 add_from_index(read, extent->page + i, pages[i]);
 

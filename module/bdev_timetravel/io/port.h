@@ -72,8 +72,8 @@ struct tt_io {
 	/* For a read: TT_LIVE, or a seq that the caller keeps from expiring. */
 	uint64_t at;
 	/*
-	 * On the port's thread or the owner's: with 0, -ENOSPC, -EIO, -EROFS for an immutable
-	 * range, -ENODATA for a purged page, or -EINVAL for a long copy onto itself.
+	 * On the port's thread or the owner's: with 0, -ENOSPC, -EIO, -EROFS for a replica or an
+	 * immutable range, -ENODATA for a purged page, or -EINVAL for a long copy onto itself.
 	 */
 	void (*done)(struct tt_io *io, int status);
 

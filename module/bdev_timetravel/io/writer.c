@@ -509,7 +509,8 @@ check(const struct tt_write *write)
 	if (write->history->store.failed) {
 		return -EIO;
 	}
-	if (tt_attributes_any(&io->volume->attributes, extent.page, extent.count, TT_IMMUTABLE)) {
+	if (io->volume->replica.is_replica ||
+	    tt_attributes_any(&io->volume->attributes, extent.page, extent.count, TT_IMMUTABLE)) {
 		return -EROFS;
 	}
 	/* A later step would read what an earlier one wrote. */

@@ -128,8 +128,8 @@ pin(void *arg)
 		return rc;
 	}
 	new_pin->expires = tt_snapshot_expiry(task->history, request->expires_sec);
-	request->wall = tt_clock_wall(&task->history->clock, new_pin->point.time);
-	return log_pin(request, TT_RECORD_PIN);
+	request->wall = tt_moment_in(task->volume, new_pin->point, &rc).wall;
+	return rc == -EINPROGRESS ? rc : log_pin(request, TT_RECORD_PIN);
 }
 
 static int

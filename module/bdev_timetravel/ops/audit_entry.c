@@ -35,6 +35,9 @@ const struct tt_audit_kind_info g_tt_audit_kinds[TT_AUDIT_KINDS] = {
 	[TT_AUDIT_NBD] = {.name = "nbd", .comes_in_runs = true},
 	[TT_AUDIT_EXPORT] = {.name = "export", .comes_in_runs = true},
 	[TT_AUDIT_IMPORT] = {.name = "import", .comes_in_runs = true},
+	[TT_AUDIT_SEND] = {.name = "send", .comes_in_runs = true},
+	[TT_AUDIT_RECEIVE] = {.name = "receive", .comes_in_runs = true},
+	[TT_AUDIT_REPLICATION] = {.name = "replication"},
 	[TT_AUDIT_GUEST_READ] = {.name = "guest_read", .comes_in_runs = true, .by_guest = true},
 	[TT_AUDIT_GUEST_QUERY] = {.name = "guest_query", .comes_in_runs = true, .by_guest = true},
 };

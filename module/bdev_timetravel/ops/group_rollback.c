@@ -50,6 +50,11 @@ resolve(void *arg)
 	int rc = tt_group_resolve(&rollback->group,
 				  TT_OR_PINNED | (rollback->partial ? TT_OR_GUARDED : 0));
 
+	for (uint32_t i = 0; rc == 0 && !rollback->dry_run && i < rollback->group.roster.count;
+	     i++) {
+		rc = tt_volume_check_writable(rollback->group.roster.volumes[i],
+					      &rollback->group.task.error);
+	}
 	if (rc == 0) {
 		rollback->undo =
 			tt_moment_of(history, tt_point_of_seq(rollback->group.roster.volumes[0],

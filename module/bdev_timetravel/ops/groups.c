@@ -62,7 +62,7 @@ tt_group_resolve(struct tt_group_task *group, unsigned int reach)
 {
 	const struct tt_roster *roster = &group->roster;
 	struct tt_point points[TT_MAX_GROUP_VOLUMES];
-	int rc = find_members(group);
+	int rc = find_members(group), status = 0;
 
 	group->point = (struct tt_point){0};
 	for (uint32_t i = 0; rc == 0 && i < roster->count; i++) {
@@ -76,8 +76,13 @@ tt_group_resolve(struct tt_group_task *group, unsigned int reach)
 			     check_unchanged(group, roster->volumes[i], points[i].seq) :
 			     0;
 	}
-	group->wall = tt_moment_of(group->task.history, group->point).wall;
-	return rc;
+	group->wall = INT64_MIN;
+	for (uint32_t i = 0; rc == 0 && status != -EINPROGRESS && i < roster->count; i++) {
+		int64_t wall = tt_moment_in(roster->volumes[i], group->point, &status).wall;
+
+		group->wall = spdk_max(group->wall, wall);
+	}
+	return status == -EINPROGRESS ? status : rc;
 }
 
 static int

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * What a policy is to the engine: packing, scrubbing, the defence against ransomware, and guests'
- * commands are each one of these. The engine keeps its state, and calls it. No lower layer names
- * one, and none knows another. Every member but the first two may be NULL. Not to be confused with
- * struct tt_policy, which is a store's settings.
+ * What a policy is to the engine: packing, scrubbing, the defence against ransomware, guests'
+ * commands and replication are each one of these. The engine keeps its state, and calls it. No
+ * lower layer names one, and none knows another. Every member but the first may be NULL. Not to be
+ * confused with struct tt_policy, which is a store's settings.
  */
 
 #ifndef TT_OPS_PLUGIN_H
@@ -20,6 +20,8 @@ struct tt_plugin {
 	int (*init)(void *state, struct tt_tasks *tasks);
 	/* True if there was work. It starts none while background work is paused. */
 	bool (*poll)(void *state);
+	/* The same, after guests' I/O has had its turn. */
+	bool (*poll_last)(void *state);
 	/* Once the tables of a store that is not new have been loaded. */
 	void (*loaded)(void *state);
 	/* Asked while closing, between polls: whether no request of its own is in flight. */

@@ -188,10 +188,13 @@ resize(void *arg)
 	struct tt_task *task = arg;
 	uint64_t size = SPDK_CONTAINEROF(task, struct tt_resize, task)->size;
 	const struct tt_volume *volume = task->volume;
-	uint64_t most = TT_MAX_PAGES << task->history->page_shift;
+	uint64_t most = tt_volume_most_pages(volume) << task->history->page_shift;
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
 
+	if (tt_volume_check_writable(volume, &task->error) != 0) {
+		return task->error.code;
+	}
 	if (size == volume->size) {
 		/* The call that made it so may still be waiting for its flush. */
 		task->log_stage = TT_LOG_APPLIED;

@@ -3,6 +3,7 @@
 #include "ops/purge.h"
 
 #include "ops/tasks.h"
+#include "records/outbound_records.h"
 
 /* In random memory accesses. */
 #define VERSION_WORK 4U
@@ -94,6 +95,32 @@ note_if_shared(struct tt_purge *purge, const struct tt_content *content)
 	}
 }
 
+int
+tt_no_request_error(const struct tt_volume *volume, uint64_t serial, struct tt_error *error)
+{
+	return tt_fail(error, -ENOENT,
+		       "request %" PRIu64
+		       " is no purge that waits in %s. tt_replica_status lists those",
+		       serial, volume->name);
+}
+
+static int
+take_request(struct tt_purge *purge)
+{
+	const struct tt_volume *volume = purge->task.volume;
+	const struct tt_purge_note *request =
+		tt_purge_note_find(&volume->purge_requests, purge->request);
+
+	if (request == NULL) {
+		return tt_no_request_error(volume, purge->request, &purge->task.error);
+	}
+	purge->doom = request->doom;
+	purge->offset = purge->doom.page << volume->history->page_shift;
+	purge->length = purge->doom.count << volume->history->page_shift;
+	move_to(purge, volume, purge->doom.page);
+	return 0;
+}
+
 static int
 resolve(void *arg)
 {
@@ -104,6 +131,9 @@ resolve(void *arg)
 	struct tt_extent extent;
 	int rc = tt_protection_check_erasure(task->tasks->space, "purge", &task->error);
 
+	if (rc == 0 && purge->request != 0) {
+		return take_request(purge);
+	}
 	if (rc == 0 && purge->since.label[0] != '\0') {
 		rc = tt_point_resolve(task->volume, &purge->since, reach | TT_OR_CREATION, &since,
 				      &task->error);
@@ -117,7 +147,9 @@ resolve(void *arg)
 	}
 	extent = tt_extent_of(purge->offset, purge->length, task->history->page_shift);
 	purge->doom = (struct tt_doom){extent.page, extent.count, since.seq, until.seq,
-				       task->history->seq};
+				       task->volume->replica.is_replica ?
+					       task->volume->replica.last.point.seq :
+					       task->history->seq};
 	move_to(purge, purge->task.volume, extent.page);
 	return 0;
 }
@@ -396,6 +428,20 @@ erase(void *arg)
 	return tt_task_log(task, TT_RECORD_PURGE_END, body, &(struct tt_encoder){body, body});
 }
 
+/* Even if it found no version, since a follower may keep more than this store does. */
+static int
+note_for_followers(void *arg)
+{
+	struct tt_purge *purge = arg;
+	uint8_t body[TT_SMALL_BODY];
+	struct tt_encoder out = tt_encoder(body, sizeof(body));
+
+	tt_encode_purge_note(&out, purge->task.volume, purge->request, false, &purge->doom);
+	return purge->dry_run || purge->task.log_stage == TT_LOG_FAILED ?
+		       0 :
+		       tt_task_log(&purge->task, TT_RECORD_PURGE_NOTE, body, &out);
+}
+
 /* What a fill is about to share must be shared first, or it would be purged there too. */
 static bool
 is_ready(struct tt_task *task)
@@ -421,7 +467,7 @@ report(struct tt_task *task)
 const struct tt_task_type g_tt_purge = {
 	.steps = TT_STEPS(TT_STEP(resolve), TT_STEP(await_seal),
 			  TT_STEP_WITH_CLEAN_UP(hold_still, let_go), TT_STEP(count), TT_STEP(trace),
-			  TT_STEP(erase)),
+			  TT_STEP(erase), TT_STEP(note_for_followers)),
 	.is_ready = is_ready,
 	.is_over = is_over,
 	.report = report,

@@ -40,6 +40,9 @@ struct tt_purge {
 	struct tt_when since;
 	struct tt_when until;
 	bool dry_run;
+	/* If not 0, a replica's request of this serial takes the place of the range and the period.
+	 */
+	uint64_t request;
 
 	/* The caller frees the list of snapshots. */
 	uint64_t versions;
@@ -77,6 +80,7 @@ struct tt_purge {
 /* The task ends once the data is off the base, or after 20 s of waiting for that. */
 extern const struct tt_task_type g_tt_purge;
 
+int tt_no_request_error(const struct tt_volume *volume, uint64_t serial, struct tt_error *error);
 /* For the error of a call that would have used a purged page. */
 int tt_purged_error(const struct tt_volume *volume, uint64_t page, const struct tt_when *when,
 		    struct tt_error *error);

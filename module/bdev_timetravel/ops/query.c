@@ -3,6 +3,7 @@
 #include "ops/query.h"
 
 #include "index/changes.h"
+#include "index/stamps.h"
 
 #include "ops/tasks.h"
 
@@ -394,6 +395,37 @@ list(void *arg)
 		       tt_index_error(query->task.volume, query->position.page, &query->task.error);
 }
 
+/* What a replica received is listed under the stamp that ends its change, with the source's time.
+ */
+static int
+use_stamps(void *arg)
+{
+	struct tt_query *query = arg;
+	const struct tt_volume *volume = query->task.volume;
+	uint64_t *next = &query->task.steps.progress;
+
+	for (uint32_t work = 0;
+	     *next < query->count && !is_diff(query) && tt_has_stamps(&volume->replica);
+	     ++*next, work += VERSION_WORK) {
+		struct tt_entry *entry = &query->entries[*next];
+		struct tt_stamp stamp;
+		int rc = work >= volume->history->store.env->slice ?
+				 -EINPROGRESS :
+				 tt_stamp_after(volume, entry->seq, &stamp);
+
+		if (rc != 0) {
+			return rc == -EINPROGRESS ?
+				       rc :
+				       tt_index_error(volume, entry->page, &query->task.error);
+		}
+		if (stamp.kind != TT_STAMP_NONE && stamp.kind != TT_STAMP_DEMOTED) {
+			entry->seq = stamp.point.seq;
+			entry->wall = stamp.wall;
+		}
+	}
+	return 0;
+}
+
 const struct tt_task_type g_tt_query = {
-	.steps = TT_STEPS(TT_STEP(resolve), TT_STEP(list), TT_STEP(read_data)),
+	.steps = TT_STEPS(TT_STEP(resolve), TT_STEP(list), TT_STEP(read_data), TT_STEP(use_stamps)),
 };

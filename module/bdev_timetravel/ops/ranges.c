@@ -169,7 +169,10 @@ plan(void *arg)
 			 .by_guest = task->by_guest},
 		.stops_at_conflicts = request->on_conflict == TT_CONFLICT_FAIL,
 	};
-	rc = tt_point_resolve(bulk->source, &request->when, TT_OR_PINNED, &point, &task->error);
+	rc = tt_volume_check_writable(task->volume, &task->error);
+	rc = rc != 0 ? rc :
+		       tt_point_resolve(bulk->source, &request->when, TT_OR_PINNED, &point,
+					&task->error);
 	if (rc != 0) {
 		return rc;
 	}

@@ -21,6 +21,9 @@ resolve(void *arg)
 	struct tt_point to;
 	int rc;
 
+	if (!rollback->dry_run && tt_volume_check_writable(volume, &rollback->task.error) != 0) {
+		return rollback->task.error.code;
+	}
 	rc = tt_point_resolve(volume, &rollback->to,
 			      TT_OR_PINNED | (rollback->missing != NULL ? TT_OR_GUARDED : 0), &to,
 			      &rollback->task.error);

@@ -2,6 +2,7 @@
 
 #include "ops/snapshot_list.h"
 
+#include "index/stamps.h"
 #include "ops/tasks.h"
 
 /* In random memory accesses. */
@@ -125,7 +126,27 @@ list_nodes(void *arg)
 	return 0;
 }
 
+static int
+use_source_times(void *arg)
+{
+	struct tt_snapshot_list *list = arg;
+	uint64_t *next = &list->task.steps.progress;
+
+	for (; *next < list->snapshot_count + list->clone_count; ++*next) {
+		struct tt_snapshot_list_node *each =
+			*next < list->snapshot_count ? &list->snapshots[*next] :
+						       &list->clones[*next - list->snapshot_count];
+		struct tt_stamp stamp;
+
+		if (tt_stamp_at(list->task.volume, each->seq, &stamp) == -EINPROGRESS) {
+			return -EINPROGRESS;
+		}
+		each->wall = tt_stamp_is_own(&stamp) ? each->wall : stamp.wall;
+	}
+	return 0;
+}
+
 const struct tt_task_type g_tt_snapshot_list = {
 	.steps = TT_STEPS(TT_STEP(await_seals), TT_STEP_WITH_CLEAN_UP(weigh_versions, free_weights),
-			  TT_STEP(list_nodes)),
+			  TT_STEP(list_nodes), TT_STEP(use_source_times)),
 };

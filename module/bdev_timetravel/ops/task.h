@@ -23,7 +23,8 @@ struct tt_task;
 struct tt_tasks;
 
 struct tt_task_type {
-	/* They are given the task. One of them may call tt_task_log(). */
+	/* They are given the task. After a call of tt_task_log(), none runs until that is applied.
+	 */
 	const struct tt_step *steps;
 	/* In place of steps, for one that does not wait for its turn, and logs nothing. It may be
 	 * pending. */
@@ -81,6 +82,8 @@ struct tt_task {
 	/* Succeed even if the store is read-only, or turns so. */
 	bool may_go_unlogged;
 	enum tt_log_stage log_stage;
+	/* How the steps ended, while their records wait for a flush. */
+	int result;
 	enum tt_audit_stage audit_stage;
 	struct tt_commit commit;
 	struct tt_flush flush;

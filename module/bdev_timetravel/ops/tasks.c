@@ -91,6 +91,10 @@ flush_done(struct tt_flush *flush, int status)
 {
 	struct tt_task *task = SPDK_CONTAINEROF(flush, struct tt_task, flush);
 
+	if (task->result != 0) {
+		finish(task, task->result);
+		return;
+	}
 	if (task->may_go_unlogged || (status == 0 && task->log_stage == TT_LOG_APPLIED)) {
 		if (task->type->is_over != NULL) {
 			STAILQ_INSERT_TAIL(&task->tasks->lingering, task, link);
@@ -153,6 +157,7 @@ run(struct tt_tasks *tasks, struct tt_task *task)
 		finish(task, rc);
 		return;
 	}
+	task->result = task->log_stage == TT_LOG_FAILED ? 0 : rc;
 	/* The task may have made work for them. */
 	tasks->space->retention.next_look = tasks->space->scheduler.next_look = 0;
 	if (STAILQ_EMPTY(&tasks->unflushed)) {

@@ -2,13 +2,15 @@
 
 #include "records/catalog.h"
 
+#include "records/outbound_records.h"
 #include "records/pin_records.h"
 
 #include "records/records.h"
+#include "records/replica_records.h"
 
 /* Upper bounds, with their record headers. */
 #define VOLUME_SIZE 432U
-#define DETAIL_SIZE 104U
+#define DETAIL_SIZE 112U
 
 static void
 put_info(struct tt_encoder *out, uint32_t id, const struct tt_volume_info *info)
@@ -69,6 +71,7 @@ make_clone(struct tt_volume *volume, struct tt_decoder *in)
 	}
 	memcpy(volume->lineage.name, bulk.source->name, sizeof(volume->lineage.name));
 	volume->lineage.uuid = bulk.source->uuid;
+	tt_shortcut_note(&bulk);
 	tt_batch_add_bulk(&bulk, tt_get(in, 5));
 	return true;
 }
@@ -149,7 +152,7 @@ grow(struct tt_volume *volume, struct tt_point point, uint64_t size)
 {
 	uint32_t shift = volume->history->page_shift;
 
-	if (size <= volume->size || size >> shift > TT_MAX_PAGES ||
+	if (size <= volume->size || size >> shift > tt_volume_most_pages(volume) ||
 	    size % volume->history->page_size != 0 || volume->size_count == TT_MAX_SIZES ||
 	    point.seq <= volume->sizes[volume->size_count - 1].point.seq) {
 		return false;
@@ -194,6 +197,7 @@ apply_delete(struct tt_history *history, struct tt_decoder *in)
 	tt_announce(history,
 		    (struct tt_event){.kind = TT_EVENT_SNAPSHOT_DELETED, .volume = volume});
 	tt_volume_unpin_all(volume, TT_PIN_SNAPSHOT);
+	tt_volume_unpin_all(volume, TT_PIN_TRANSFER);
 	tt_volume_sweep(volume, 0);
 	return true;
 }
@@ -328,6 +332,8 @@ tt_catalog_save(const struct tt_volume *volume, struct tt_encoder *out)
 		tt_encode_pin(out, volume, &volume->pins.entries[i]);
 		tt_record_end(out, header, TT_RECORD_PIN);
 	}
+	tt_replica_save(volume, out);
+	tt_outbound_save(volume, out);
 	/* A bulk change's own record brings back its loans. */
 	for (uint32_t i = 0; i < volume->loan_count; i++) {
 		if (!volume->loans[i].is_for_fill) {

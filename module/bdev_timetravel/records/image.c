@@ -63,6 +63,7 @@ save_state(const struct tt_records *records, struct tt_encoder *out)
 	tt_put(out, records->allowance, 8);
 	tt_put(out, history->packs, 8);
 	tt_put(out, history->lost_rows, 8);
+	tt_put(out, history->notes, 8);
 	tt_record_end(out, header, TT_RECORD_STATE);
 }
 
@@ -77,6 +78,7 @@ load_state(struct tt_records *records, struct tt_decoder *in)
 	records->allowance = tt_get(in, 8);
 	history->packs = tt_get(in, 8);
 	history->lost_rows = tt_get(in, 8);
+	history->notes = tt_get(in, 8);
 	return history->volume_count == 0 && history->seq < history->next_seq &&
 	       history->time < TT_MAX_TIME;
 }
@@ -283,6 +285,13 @@ save_recent(struct tt_image *image, const struct tt_batch *batch, struct tt_enco
 }
 
 static bool
+is_page_of(const struct tt_volume *volume, uint64_t page)
+{
+	return page < tt_volume_pages(volume) ||
+	       (page == TT_STAMP_PAGE && tt_has_stamps(&volume->replica));
+}
+
+static bool
 load_recent(struct tt_volume *volume, struct tt_batch *batch, struct tt_decoder *in)
 {
 	struct tt_row row = {0};
@@ -294,7 +303,7 @@ load_recent(struct tt_volume *volume, struct tt_batch *batch, struct tt_decoder 
 		tt_get_step(in, &row.time);
 		tt_get_step(in, &row.content);
 		row.extra = tt_row_form(&row) == TT_RAW ? tt_get(in, 4) : tt_get_varint(in);
-		if (row.page >= tt_volume_pages(volume) || row.seq < batch->first_seq ||
+		if (!is_page_of(volume, row.page) || row.seq < batch->first_seq ||
 		    row.seq > batch->last_seq || row.time > volume->history->time ||
 		    tt_row_form(&row) >= TT_FORMS ||
 		    (batch->recent.count + UINT64_C(1)) >> batch->recent.place_bits != 0) {
@@ -302,6 +311,8 @@ load_recent(struct tt_volume *volume, struct tt_batch *batch, struct tt_decoder 
 		}
 		tt_recent_append(&batch->recent, &row);
 		volume->wants_seal |= tt_row_form(&row) == TT_ALIAS;
+		volume->last_purged =
+			tt_row_form(&row) == TT_PURGED ? row.seq : volume->last_purged;
 	}
 	return true;
 }
@@ -349,7 +360,7 @@ load_keys(struct tt_volume *volume, struct tt_batch *batch, struct tt_decoder *i
 
 		page += tt_get_varint(in);
 		place = tt_get(in, 4);
-		if (page >= spdk_min(tt_volume_pages(volume), tt_batch_page_limit(batch)) ||
+		if (!is_page_of(volume, page) || page >= tt_batch_page_limit(batch) ||
 		    place >= recent->count || tt_recent_key(recent, page, place) < least) {
 			return false;
 		}

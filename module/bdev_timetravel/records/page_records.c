@@ -2,6 +2,8 @@
 
 #include "records/page_records.h"
 
+#include "records/outbound_records.h"
+
 /* In a listed version's flags: its content is the record's next page. */
 #define IS_EDGE 0x80U
 
@@ -10,6 +12,7 @@
 #define GUARDS 2U
 #define PREFER_NEWEST 4U
 #define FIRST_EDGE 8U
+#define KEEPS_PURGED 32U
 
 void
 tt_encode_write(struct tt_encoder *out, const struct tt_volume *volume, uint64_t page)
@@ -125,6 +128,23 @@ tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan, struct tt
 	return status;
 }
 
+void
+tt_encode_empty_versions(struct tt_encoder *out, const struct tt_volume *volume,
+			 const struct tt_listing *listing, enum tt_form form)
+{
+	uint64_t page = 0;
+
+	tt_encode_next_seq(out, volume->history);
+	tt_put(out, volume->id, 2);
+	/* It is no rollback, and repeats no content. */
+	tt_put(out, false, 1);
+	tt_put(out, 0, 2);
+	for (uint32_t i = 0; i < listing->count; i++) {
+		tt_put_step(out, &page, listing->pages[i]);
+		tt_put(out, form | (form == TT_ZEROS ? TT_OP_ZERO : TT_OP_WRITE) << TT_OP_SHIFT, 1);
+	}
+}
+
 /* Reads the row's content, and takes the hold or the loan for it. */
 static bool
 share(struct tt_history *history, struct tt_decoder *in, uint64_t *content, struct tt_row *row)
@@ -132,7 +152,8 @@ share(struct tt_history *history, struct tt_decoder *in, uint64_t *content, stru
 	struct tt_volume *source;
 
 	if (tt_row_form(row) != TT_RAW && tt_row_form(row) != TT_ALIAS) {
-		return tt_row_form(row) == TT_ZEROS || tt_row_form(row) == TT_LOST;
+		return tt_row_form(row) == TT_ZEROS || tt_row_form(row) == TT_LOST ||
+		       tt_row_form(row) == TT_PURGED;
 	}
 	row->content = tt_get_step(in, content);
 	row->extra = tt_get(in, tt_row_form(row) == TT_RAW ? 4 : 6);
@@ -195,7 +216,7 @@ put_description(struct tt_encoder *out, const struct tt_bulk *bulk, uint64_t ver
 	tt_put(out, bulk->at, 6);
 	tt_put(out, versions, 5);
 	tt_put(out,
-	       bulk->partial * PARTIAL | bulk->guards * GUARDS |
+	       bulk->partial * PARTIAL | bulk->guards * GUARDS | bulk->keeps_purged * KEEPS_PURGED |
 		       merge->prefer_newest * PREFER_NEWEST |
 		       (bulk->edges[TT_FIRST_EDGE].is_given | bulk->edges[TT_LAST_EDGE].is_given
 								      << 1) *
@@ -264,6 +285,7 @@ get_description(struct tt_decoder *in, struct tt_bulk *bulk, uint64_t *versions)
 	flags = tt_get(in, 1);
 	bulk->partial = flags & PARTIAL;
 	bulk->guards = flags & GUARDS;
+	bulk->keeps_purged = flags & KEEPS_PURGED;
 	merge->prefer_newest = flags & PREFER_NEWEST;
 	for (int edge = 0; edge < TT_EDGES; edge++) {
 		bulk->edges[edge].is_given = flags & FIRST_EDGE << edge;
@@ -307,6 +329,7 @@ tt_apply_bulk(struct tt_history *history, struct tt_record *record)
 				(struct tt_bulk_edge){true, placement.content, placement.crc};
 		}
 	}
+	tt_shortcut_note(&bulk);
 	tt_batch_add_bulk(&bulk, versions);
 	announce(bulk.volume, is_rollback);
 	return true;
@@ -337,6 +360,7 @@ roll_member_back(struct tt_volume *volume, struct tt_decoder *in)
 	    bulk.edges[TT_LAST_EDGE].is_given) {
 		return false;
 	}
+	tt_shortcut_note(&bulk);
 	tt_batch_add_bulk(&bulk, versions);
 	return true;
 }

@@ -28,6 +28,9 @@ tt_guard_bit(const uint8_t *bits, uint64_t index)
 int tt_encode_versions(struct tt_encoder *out, const struct tt_bulk *plan,
 		       struct tt_listing *listing, const uint8_t *guards);
 
+/* The same record, for versions of a form that has no data. */
+void tt_encode_empty_versions(struct tt_encoder *out, const struct tt_volume *volume,
+			      const struct tt_listing *listing, enum tt_form form);
 /* It makes at most so many versions. */
 void tt_encode_bulk(struct tt_encoder *out, const struct tt_bulk *plan, uint64_t versions);
 

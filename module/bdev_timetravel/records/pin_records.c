@@ -9,8 +9,9 @@ tt_encode_pin(struct tt_encoder *out, const struct tt_volume *volume, const stru
 	tt_put_point(out, pin->point);
 	tt_put(out, pin->kind, 1);
 	tt_put_string(out, pin->name);
-	if (pin->expires != 0) {
+	if (pin->expires != 0 || pin->serial != 0) {
 		tt_put(out, pin->expires, 8);
+		tt_put(out, pin->serial, 8);
 	}
 }
 
@@ -32,9 +33,13 @@ apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
 
 	pin.kind = tt_get(in, 1);
 	tt_get_string(in, pin.name, sizeof(pin.name));
-	pin.expires = pin.kind == TT_PIN_SNAPSHOT && tt_decoder_left(in) > 0 ? tt_get(in, 8) : 0;
+	if (pin.kind != TT_PIN_VIEW && tt_decoder_left(in) > 0) {
+		pin.expires = tt_get(in, 8);
+		pin.serial = tt_get(in, 8);
+	}
 	if (volume == NULL || in->overrun ||
-	    pin.kind != (pin.name[0] != '\0' ? TT_PIN_SNAPSHOT : TT_PIN_VIEW)) {
+	    (pin.name[0] == '\0' ? pin.kind != TT_PIN_VIEW :
+				   pin.kind != TT_PIN_SNAPSHOT && pin.kind != TT_PIN_TRANSFER)) {
 		return false;
 	}
 	if (add && volume->pins.count < TT_MAX_PINS) {
@@ -62,6 +67,16 @@ tt_encode_snapshots_entry(struct tt_encoder *out, const struct tt_volume *volume
 	tt_put(out, expires, 8);
 }
 
+/* For a point of `keep`, which may fall in the middle of a change that a replica is receiving. */
+static void
+pin_latest_whole(struct tt_volume *volume, struct tt_pin pin)
+{
+	pin.point = volume->replica.is_replica ? volume->replica.settled : pin.point;
+	if (!tt_has_no_point(&volume->replica)) {
+		tt_volume_pin(volume, &pin);
+	}
+}
+
 bool
 tt_apply_snapshots(struct tt_history *history, struct tt_decoder *in,
 		   void (*each)(const struct tt_volume *volume, void *arg), void *arg)
@@ -76,7 +91,9 @@ tt_apply_snapshots(struct tt_history *history, struct tt_decoder *in,
 		if (volume == NULL || volume->deleted || in->overrun || pin.name[0] == '\0') {
 			return false;
 		}
-		if (volume->pins.count < TT_MAX_PINS) {
+		if (volume->pins.count < TT_MAX_PINS && each != NULL) {
+			pin_latest_whole(volume, pin);
+		} else if (volume->pins.count < TT_MAX_PINS) {
 			tt_volume_pin(volume, &pin);
 		}
 		if (each != NULL) {

@@ -17,8 +17,8 @@ void tt_encode_snapshots(struct tt_encoder *out, struct tt_point point, const ch
 void tt_encode_snapshots_entry(struct tt_encoder *out, const struct tt_volume *volume,
 			       uint64_t expires);
 
-/* It passes over a volume that has no room for a pin. each() is told of every entry, and may be
- * NULL. */
+/* It passes over a volume that has no room for a pin. For KEEP, each() is told of every entry, and
+ * otherwise it is NULL. */
 bool tt_apply_snapshots(struct tt_history *history, struct tt_decoder *in,
 			void (*each)(const struct tt_volume *volume, void *arg), void *arg);
 

@@ -4,8 +4,10 @@
 
 #include "records/catalog.h"
 #include "records/effects.h"
+#include "records/outbound_records.h"
 #include "records/page_records.h"
 #include "records/pin_records.h"
+#include "records/replica_records.h"
 
 static bool
 takes_seq(uint16_t type)
@@ -204,7 +206,8 @@ apply_without_pages(struct tt_records *records, struct tt_record *record)
 		return tt_apply_group_rollback(history, in);
 	default:
 		return tt_catalog_apply(history, record) || tt_pin_records_apply(history, record) ||
-		       tt_image_load(records, record);
+		       tt_replica_records_apply(history, record) ||
+		       tt_outbound_records_apply(history, record) || tt_image_load(records, record);
 	}
 }
 

@@ -3,7 +3,9 @@
 #include "space/retention.h"
 
 #include "index/changes.h"
+#include "index/stamps.h"
 #include "records/pin_records.h"
+#include "space/followers.h"
 #include "space/shares.h"
 #include "space/space.h"
 
@@ -22,6 +24,18 @@ later_of(struct tt_point a, struct tt_point b)
 	return b.seq > a.seq ? b : a;
 }
 
+/* A replica's window starts at a stamp, so that its oldest point is whole. */
+static struct tt_point
+whole_point(const struct tt_volume *volume, struct tt_point point, int *status)
+{
+	int rc = point.seq > volume->window_start.seq ? tt_stamp_snap(volume, &point) : 0;
+
+	if (rc != 0 && status != NULL) {
+		*status = rc;
+	}
+	return later_of(volume->window_start, point);
+}
+
 struct tt_point
 tt_retention_floor_of(const struct tt_space *space, const struct tt_volume *volume,
 		      uint64_t seconds, int *status)
@@ -31,9 +45,10 @@ tt_retention_floor_of(const struct tt_space *space, const struct tt_volume *volu
 	if (seconds * TT_SEC > now || space->protection.hold_count > 0 || volume->deleted) {
 		return volume->window_start;
 	}
-	return later_of(volume->window_start,
-			tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, now - seconds * TT_SEC},
-				     status));
+	return whole_point(
+		volume,
+		tt_point_own(volume, (struct tt_point){TT_MAX_SEQ, now - seconds * TT_SEC}, status),
+		status);
 }
 
 struct tt_point
@@ -137,7 +152,8 @@ tt_retention_can_reclaim(const struct tt_space *space, const struct tt_volume *o
 bool
 tt_retention_can_sacrifice(const struct tt_space *space, const struct tt_volume *owner)
 {
-	return (space->protection.hold_count == 0 && tt_guard_keeps_any(space, owner)) ||
+	return (space->protection.hold_count == 0 &&
+		(tt_guard_keeps_any(space, owner) || tt_transfers_keep_any(space, owner))) ||
 	       space->collect_offers(space, owner).can_give_up;
 }
 
@@ -183,28 +199,42 @@ overdue_point(struct tt_space *space, const struct tt_volume *volume, int *statu
 /* One of its own changes if possible, since only that has a time that holds for other volumes too.
  */
 static struct tt_point
-point_after_pages(const struct tt_volume *volume, uint64_t pages, uint64_t limit, int *status)
+point_after_pages(const struct tt_volume *volume, uint64_t pages, struct tt_point limit,
+		  int *status)
 {
 	struct tt_point start = volume->window_start;
-	uint64_t seq = tt_seq_after_pages(volume, start.seq, pages, limit);
+	uint64_t seq = tt_seq_after_pages(volume, start.seq, pages, limit.seq);
 	struct tt_point own = tt_point_own(volume, (struct tt_point){seq, TT_MAX_TIME}, status);
+	struct tt_point point = whole_point(
+		volume, own.seq > start.seq ? own : (struct tt_point){seq, start.time}, status);
+	struct tt_stamp next;
 
-	return own.seq > start.seq ? own : (struct tt_point){seq, start.time};
+	if (point.seq > start.seq) {
+		return point;
+	}
+	/* Those pages are all in one change that a replica received. */
+	*status = tt_stamp_after(volume, seq, &next) == -EINPROGRESS ? -EINPROGRESS : *status;
+	return next.kind != TT_STAMP_NONE && next.point.seq < limit.seq ? next.point : limit;
 }
 
 static struct tt_point
 next_window_start(struct tt_space *space, const struct tt_volume *volume, int *status)
 {
-	uint64_t share = space->tenants[volume->id].window_share;
-	struct tt_point next = later_of(volume->window_start, overdue_point(space, volume, status));
+	const struct tt_tenant *tenant = &space->tenants[volume->id];
+	uint64_t share = tenant->window_share;
+	struct tt_point next = whole_point(
+		volume, tt_followers_limit(volume, overdue_point(space, volume, status)), status);
 	struct tt_point floor = share > 0 ? tt_retention_floor(space, volume, status) : next;
 
+	if (share > 0 && !tenant->passes_followers) {
+		floor = whole_point(volume, tt_followers_limit(volume, floor), status);
+	}
 	if (floor.seq <= next.seq) {
 		return next;
 	}
 	return later_of(next, share == TT_WHOLE_SHARE ?
 				      floor :
-				      point_after_pages(volume, share, floor.seq, status));
+				      point_after_pages(volume, share, floor, status));
 }
 
 /* -EINPROGRESS if it should look again soon. A failure to read only makes the points earlier. */
@@ -285,6 +315,7 @@ encode_moves(struct tt_space *space, uint64_t excess, struct tt_encoder *out)
 			rc = -EINPROGRESS;
 		}
 		tenant->window_share = tenant->guard_share = 0;
+		tenant->passes_followers = false;
 	}
 	return rc;
 }
@@ -318,7 +349,8 @@ look(struct tt_space *space, uint64_t excess)
 	struct tt_retention *retention = &space->retention;
 	uint8_t body[TT_SMALL_BODY + TT_MAX_VOLUMES * TT_SNAPSHOTS_ENTRY_SIZE];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
-	int type = tt_keeper_look(space, &out),
+	int type = tt_transfers_encode_yield(space, &out) ? TT_RECORD_TRANSFER :
+							    tt_keeper_look(space, &out),
 	    rc = type == 0 ? encode_moves(space, excess, &out) : spdk_min(type, 0);
 
 	if (out.next == body) {

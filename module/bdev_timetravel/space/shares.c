@@ -3,6 +3,7 @@
 #include "space/shares.h"
 
 #include "index/changes.h"
+#include "space/followers.h"
 #include "space/space.h"
 
 /* The search for an age ends once it gives at most this share too much, or is known to this share.
@@ -95,8 +96,11 @@ take_from_spans(struct tt_space *space, const struct tt_volume *owner, uint64_t 
 	return tt_sub_or_zero(pages, all);
 }
 
-int
-tt_share_out(struct tt_space *space, const struct tt_volume *owner, uint64_t pages)
+/* Sets the payers' spans to what their windows may give up. *is_held says if a follower limits one.
+ */
+static int
+span_windows(struct tt_space *space, const struct tt_volume *owner, bool passes_followers,
+	     bool *is_held)
 {
 	uint64_t now = space->history->now;
 	const struct tt_volume *volume;
@@ -104,15 +108,43 @@ tt_share_out(struct tt_space *space, const struct tt_volume *owner, uint64_t pag
 
 	TT_FOREACH_PAYER(volume, space, owner) {
 		int own_status = 0;
-		uint64_t floor = tt_retention_floor(space, volume, &own_status).seq;
+		struct tt_point floor = tt_retention_floor(space, volume, &own_status);
+		uint64_t limit = passes_followers ? floor.seq :
+						    spdk_max(tt_followers_limit(volume, floor).seq,
+							     volume->window_start.seq);
 
+		*is_held |= limit < floor.seq;
+		space->tenants[volume->id].passes_followers |= passes_followers;
 		status = own_status == -EINPROGRESS ? own_status : status;
 		space->tenants[volume->id].span = span_of(
-			volume, volume->window_start.seq, floor,
+			volume, volume->window_start.seq, limit,
 			tt_sub_or_zero(now, tt_setting_of(space, volume, TT_MIN_RETENTION_SEC) *
 						    TT_SEC));
 	}
-	pages = status == 0 ? take_from_spans(space, owner, pages, false) : 0;
+	return status;
+}
+
+int
+tt_share_out(struct tt_space *space, const struct tt_volume *owner, uint64_t wanted)
+{
+	uint64_t now = space->history->now;
+	const struct tt_volume *volume;
+	bool is_held = false;
+	int status = span_windows(space, owner, false, &is_held);
+	uint64_t pages = status == 0 ? take_from_spans(space, owner, wanted, false) : 0;
+
+	if (pages > 0 && is_held && tt_capacity_is_pressing(space, owner)) {
+		status = span_windows(space, owner, true, &is_held);
+		pages = status == 0 ? take_from_spans(space, owner, wanted, false) : 0;
+	}
+	if (pages > 0 && space->protection.hold_count == 0 && tt_transfers_keep_any(space, owner) &&
+	    tt_capacity_is_pressing(space, owner)) {
+		TT_FOREACH_PAYER(volume, space, owner) {
+			space->tenants[volume->id].yields_transfers =
+				tt_transfers_keep_any(space, volume);
+		}
+		return -EINPROGRESS;
+	}
 	/* The guard yields only to a lack of room, once the windows are at their floors and packing
 	 * has had its chance. */
 	if (pages == 0 || !tt_guard_keeps_any(space, owner) ||

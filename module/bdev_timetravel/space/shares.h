@@ -16,9 +16,10 @@ struct tt_volume;
 
 /*
  * Raises the window_share of the owner's payers, so that they give up so many pages. If their
- * windows have too few and room is pressing, their guards give the rest. -EINPROGRESS if it must
+ * windows have too few and room is pressing, the rest comes from what they keep for replication,
+ * and then from their guards. -EINPROGRESS if it must
  * wait for the index.
  */
-int tt_share_out(struct tt_space *space, const struct tt_volume *owner, uint64_t pages);
+int tt_share_out(struct tt_space *space, const struct tt_volume *owner, uint64_t wanted);
 
 #endif

@@ -60,6 +60,9 @@ struct tt_tenant {
 	struct tt_span span;
 	uint64_t window_share;
 	uint64_t guard_share;
+	/* Its window may pass its followers. And for the next look: its transfers' pins must go. */
+	bool passes_followers;
+	bool yields_transfers;
 	/* The record in flight moves one of them. */
 	bool is_moving;
 

@@ -81,12 +81,12 @@ tally(struct tt_group *group, const struct tt_volume *volume, enum tt_table_kind
 	group->tallies[TT_ALIAS_ROWS] += form == TT_ALIAS;
 	group->tallies[TT_LEGACY_ROWS] += form == TT_LEGACY;
 	group->tallies[TT_LOST_ROWS] += form == TT_LOST;
+	group->tallies[TT_PURGED_ROWS] += form == TT_PURGED || (row->flags & TT_ROW_DOOMED);
 	if (kind == TT_TABLE_LAYER) {
 		group->tallies[TT_GUARDED_ROWS] +=
 			(row->flags & TT_ROW_GUARD) && row->end > volume->guard_start.seq;
 		group->tallies[TT_UNTRIED_ROWS] +=
 			form == TT_RAW && (row->flags & TT_ROW_TRIED) == 0;
-		group->tallies[TT_PURGED_ROWS] += form == TT_PURGED || (row->flags & TT_ROW_DOOMED);
 		group->tallies[TT_DOOMED_ROWS] += (row->flags & TT_ROW_DOOMED) != 0;
 		group->tallies[TT_ORPHAN_ROWS] += is_orphan(volume, row);
 	}

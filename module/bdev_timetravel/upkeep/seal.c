@@ -195,7 +195,10 @@ seal_recent(struct tt_sealer *sealer)
 	if (progress->listed_to < recent->count) {
 		struct tt_change change = tt_recent_change(recent, progress->listed_to++);
 
-		list(sealer, &change);
+		/* A replica's stamps lie past its end. */
+		if (change.page < tt_volume_pages(sealer->edit->volume)) {
+			list(sealer, &change);
+		}
 		sealer->edit->work += progress->listed_to % LISTING_SPEED == 0;
 		return 0;
 	}

@@ -9,20 +9,11 @@
 #define TT_UPKEEP_SIEVE_H
 
 #include "index/table.h"
+#include "index/replica.h"
 #include "upkeep/dependants.h"
 
 struct tt_edit;
 struct tt_rewriter;
-
-/* The versions of a purge: those of these pages that were made in (after, through], and had ended
- * by `ended`. */
-struct tt_doom {
-	uint64_t page;
-	uint64_t count;
-	uint64_t after;
-	uint64_t through;
-	uint64_t ended;
-};
 
 static inline bool
 tt_doom_takes(const struct tt_doom *doom, uint64_t page, uint64_t seq, uint64_t end)
