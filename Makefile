@@ -4,8 +4,8 @@ define HELP
 make               install what is missing, get SPDK once, build build/bin/*
 make demo          lose files to mock ransomware; query, view, roll back and verify
 make run           serve a volume on a file over NVMe/TCP, on 127.0.0.1:4420
-make test          every test; or test-unit, test-sim, test-fuzz, test-python, test-e2e,
-                   test-threads, test-faults, test-vm
+make test          every test; or test-unit, test-sim, test-replication, test-fuzz,
+                   test-python, test-e2e, test-threads, test-faults, test-vm
 make check         the quick checks and tests, in under 3 minutes
 make soak          20 minutes of checked load, with over 100 kills of the target
 make cuts          the simulator with 100,000 power cuts; CUTS=N for another number

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Builds and runs the tests.
 
-CUNIT_SUITES := unit sim
+CUNIT_SUITES := unit sim replication
 PYTEST_SUITES := python e2e vm
 # Two lanes run side by side, each one suite at a time. Only the first compiles anything.
 LANE_1 := $(addprefix test-,$(CUNIT_SUITES) threads fuzz faults vm)
@@ -42,6 +42,7 @@ $(call cunit_programs,$(1)): $(BUILD)/%: $(2)/%.o \
 endef
 $(eval $(call cunit_suite,unit,$(BUILD)/sanitize/obj))
 $(eval $(call cunit_suite,sim,$(BUILD)/test/obj))
+$(eval $(call cunit_suite,replication,$(BUILD)/test/obj))
 
 # Containers often set this, and each of the tests' thousands of commands would compile itself anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -331,14 +331,16 @@ request_purge(void *arg)
 	struct tt_doom doom = {.page = tt_receive_bytes(receiver, item->page) >> shift};
 	uint8_t body[TT_SMALL_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
-	uint64_t unused;
-	int rc = find_seqs_around(volume, item->after, &doom.after, &unused);
+	uint64_t low;
+	int rc = find_seqs_around(volume, item->after, &doom.after, &low);
 
-	rc = rc != 0 ? rc : find_seqs_around(volume, item->through, &unused, &doom.through);
-	rc = rc != 0 ? rc : find_seqs_around(volume, item->seq, &unused, &doom.ended);
+	rc = rc != 0 ? rc : find_seqs_around(volume, item->through, &low, &doom.through);
+	rc = rc != 0 ? rc : find_seqs_around(volume, item->seq, &low, &doom.ended);
 	doom.count = spdk_min(tt_receive_bytes(receiver, item->count) >> shift,
 			      tt_sub_or_zero(tt_volume_pages(volume), doom.page));
-	if (rc != 0 || doom.count == 0) {
+	/* What the source had purged before its first stream came as purged. */
+	if (rc != 0 || doom.count == 0 ||
+	    (low == 0 && tt_point_oldest(volume).seq <= volume->replica.first_seq)) {
 		return rc != 0 ? look_up_failure(task, rc) : 0;
 	}
 	if (volume->purge_requests.count == TT_MAX_PURGE_NOTES) {

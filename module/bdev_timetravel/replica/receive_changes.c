@@ -123,6 +123,10 @@ prepare_member(struct tt_receiver *receiver)
 	}
 	/* A part that begins again may write other pages first, as a clone's does. */
 	rc = part->page > 0 ? 0 : clear_leftovers(receiver, part->member);
+	if (rc == 0 && part->page == 0 && (part->flags & TT_PART_WHOLE)) {
+		rc = tt_receive_zero_tail(receiver, part->member,
+					  tt_receive_bytes(receiver, part->count));
+	}
 	return rc != 0 ? rc : grow(receiver, part->member, tt_receive_bytes(receiver, part->count));
 }
 

@@ -81,9 +81,8 @@ look_for_data(struct tt_receiver *receiver, const struct tt_volume *volume, stru
 }
 
 static int
-log_listing(struct tt_receiver *receiver, struct tt_volume *volume)
+log_listing(struct tt_receiver *receiver, struct tt_volume *volume, enum tt_item_type type)
 {
-	enum tt_item_type type = receiver->item.type;
 	struct tt_commit commit = {.type = TT_RECORD_VERSIONS, .work = receiver->listing.count};
 	uint8_t body[TT_MAX_CHANGE_BODY];
 	struct tt_encoder out = tt_encoder(body, sizeof(body));
@@ -107,15 +106,16 @@ log_listing(struct tt_receiver *receiver, struct tt_volume *volume)
 }
 
 static int
-take_step(struct tt_receiver *receiver, struct tt_volume *volume, struct range left)
+take_step(struct tt_receiver *receiver, struct tt_volume *volume, enum tt_item_type type,
+	  struct range left)
 {
-	if (receiver->item.type == TT_ITEM_DATA) {
+	if (type == TT_ITEM_DATA) {
 		return write_data(receiver, volume, left);
 	}
 	if (left.length == 0 || receiver->listing.count == TT_MAX_LISTED_PAGES) {
-		return log_listing(receiver, volume);
+		return log_listing(receiver, volume, type);
 	}
-	if (receiver->item.type == TT_ITEM_ZEROS) {
+	if (type == TT_ITEM_ZEROS) {
 		return look_for_data(receiver, volume, left);
 	}
 	receiver->listing.pages[receiver->listing.count++] =
@@ -125,10 +125,34 @@ take_step(struct tt_receiver *receiver, struct tt_volume *volume, struct range l
 }
 
 static int
+fill(struct tt_receiver *receiver, struct tt_volume *volume, enum tt_item_type type,
+     struct range range)
+{
+	int rc = 0;
+
+	while (rc == 0 && (receiver->item_done < range.length || receiver->listing.count > 0)) {
+		rc = receiver->work >= volume->history->store.env->slice ?
+			     -EINPROGRESS :
+			     take_step(receiver, volume, type,
+				       (struct range){range.offset + receiver->item_done,
+						      range.length - receiver->item_done});
+		receiver->work += rc == 0;
+	}
+	return rc;
+}
+
+int
+tt_receive_zero_tail(struct tt_receiver *receiver, uint32_t member, uint64_t offset)
+{
+	receiver->barrier = receiver->item_done == 0 ? receiver->logged : receiver->barrier;
+	return fill(receiver, receiver->members.volumes[member], TT_ITEM_ZEROS,
+		    (struct range){offset, tt_sub_or_zero(receiver->states[member].size, offset)});
+}
+
+static int
 apply(struct tt_receiver *receiver, struct range range)
 {
-	struct tt_volume *volume = receiver->members.volumes[receiver->part.member];
-	int rc = 0;
+	int rc;
 
 	if (receiver->item.type == TT_ITEM_COPY) {
 		return tt_receive_run_errand(receiver, &g_tt_copy_errand, receiver->part.member);
@@ -137,14 +161,8 @@ apply(struct tt_receiver *receiver, struct range range)
 	if (range.offset < receiver->part_offset && receiver->item_done == 0) {
 		receiver->barrier = receiver->logged;
 	}
-	while (rc == 0 && (receiver->item_done < range.length || receiver->listing.count > 0)) {
-		rc = receiver->work >= volume->history->store.env->slice ?
-			     -EINPROGRESS :
-			     take_step(receiver, volume,
-				       (struct range){range.offset + receiver->item_done,
-						      range.length - receiver->item_done});
-		receiver->work += rc == 0;
-	}
+	rc = fill(receiver, receiver->members.volumes[receiver->part.member], receiver->item.type,
+		  range);
 	if (rc == 0) {
 		tt_receive_reach(receiver,
 				 spdk_max(receiver->part_offset, range.offset + range.length));

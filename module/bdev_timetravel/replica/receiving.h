@@ -61,6 +61,9 @@ void tt_receive_reach(struct tt_receiver *receiver, uint64_t offset);
 
 /* receive_pages.c: the same. */
 int tt_receive_pages(struct tt_receiver *receiver);
+/* For a whole part that is smaller than its member, whose old data would show if the source grew.
+ */
+int tt_receive_zero_tail(struct tt_receiver *receiver, uint32_t member, uint64_t offset);
 
 /* errands.c. The last three go by the item at hand. */
 extern const struct tt_task_type g_tt_undo_errand;

@@ -126,13 +126,6 @@ add_page(struct tt_sender *sender, uint64_t page, enum tt_form form, int rc)
 	return 0;
 }
 
-static bool
-has_room_for_page(const struct tt_sender *sender)
-{
-	return sender->chunk->data_size < TT_CHUNK_DATA_SIZE &&
-	       tt_encoder_room(&sender->items) > (size_t)4 * TT_MAX_ITEM_SIZE;
-}
-
 /* This and the next return 1 at the end of the part. */
 static int
 list_pages(struct tt_sender *sender, const struct tt_volume *volume, struct tt_send_member *member)
@@ -154,7 +147,7 @@ list_pages(struct tt_sender *sender, const struct tt_volume *volume, struct tt_s
 			       rc :
 			       tt_index_error(volume, cursor.page, &sender->task.error);
 	}
-	while (rc == 0 && member->page < change.page + change.count && has_room_for_page(sender)) {
+	while (rc == 0 && member->page < change.page + change.count && tt_send_has_room(sender)) {
 		struct tt_content content = {.form = TT_RAW};
 
 		cursor = (struct tt_cursor){volume, member->page, .seq = member->at};

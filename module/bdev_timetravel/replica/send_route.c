@@ -311,6 +311,17 @@ find_landing(const struct tt_sender *sender, int *status)
 	return point;
 }
 
+/* The start of a window may have too early a time, from before changes that it includes. */
+static int64_t
+wall_of(const struct tt_volume *volume, struct tt_point point, int *status)
+{
+	struct tt_point own =
+		tt_point_own(volume, (struct tt_point){point.seq, TT_MAX_TIME}, status);
+
+	point.time = spdk_max(point.time, own.time);
+	return tt_moment_in(volume, point, status).wall;
+}
+
 static int
 choose_leap(struct tt_sender *sender, struct tt_item *change)
 {
@@ -325,8 +336,9 @@ choose_leap(struct tt_sender *sender, struct tt_item *change)
 
 		sender->route.members[i].way = TT_SEND_NOTHING;
 		if (rc == 0 && point.seq >= birth_of(volume)) {
-			change->wall = spdk_max((int64_t)change->wall,
-						tt_moment_in(volume, point, &status).wall);
+			int64_t wall = wall_of(volume, point, &status);
+
+			change->wall = spdk_max((int64_t)change->wall, wall);
 			rc = index_failure(sender, i, plan_leap(sender, i, change));
 		}
 	}

@@ -113,6 +113,28 @@ use_since(struct tt_sender *sender)
 	return rc;
 }
 
+/* A destination with a past of its own can take no earlier times, so older history is left out. */
+static int
+start_after_its_past(struct tt_sender *sender)
+{
+	struct tt_when when = {.kind = TT_WHEN_WALL};
+	int rc;
+
+	for (uint32_t i = 0; i < sender->token.count; i++) {
+		const struct tt_bookmark *bookmark = &sender->token.bookmarks[i];
+
+		if (bookmark->position == 0 && bookmark->as_of != 0) {
+			when.value = spdk_max(when.value, (int64_t)bookmark->as_of + 1);
+		}
+	}
+	if (when.value == 0) {
+		return 0;
+	}
+	when.kind = when.value < sender->route.until_wall ? TT_WHEN_WALL : TT_WHEN_NOW;
+	rc = resolve_in_any(sender, &when, TT_OR_CREATION, &sender->start_point);
+	return rc == -EINPROGRESS ? rc : 0;
+}
+
 /* A write that is on its way to the base has a time, and is not in the stream. */
 static int
 choose_end(struct tt_sender *sender)
@@ -189,6 +211,8 @@ tt_send_start(struct tt_sender *sender)
 	}
 	if (rc == 0 && sender->start.label[0] != '\0') {
 		rc = resolve_in_any(sender, &sender->start, TT_OR_PINNED, &sender->start_point);
+	} else if (rc == 0) {
+		rc = start_after_its_past(sender);
 	}
 	if (rc != 0) {
 		return rc;

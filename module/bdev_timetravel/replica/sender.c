@@ -141,9 +141,8 @@ take_step(struct tt_sender *sender)
 static bool
 is_chunk_done(const struct tt_sender *sender)
 {
-	return sender->chunks_made == 0 || sender->route.is_ended ||
-	       sender->chunk->data_size == TT_CHUNK_DATA_SIZE || sender->looked >= MAX_LOOKS ||
-	       tt_encoder_room(&sender->items) <= (size_t)6 * TT_MAX_ITEM_SIZE;
+	return sender->chunks_made == 0 || sender->route.is_ended || !tt_send_has_room(sender) ||
+	       sender->looked >= MAX_LOOKS;
 }
 
 static int

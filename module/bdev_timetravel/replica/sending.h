@@ -20,6 +20,18 @@ tt_send_item(struct tt_sender *sender, struct tt_item item)
 	tt_item_encode(&item, &sender->items);
 }
 
+/* Whether the chunk can take another page of data. */
+static inline bool
+tt_send_has_room(const struct tt_sender *sender)
+{
+	const struct tt_history *history = sender->task.history;
+	uint64_t limit = history->store.env->limits.chunk_pages;
+
+	return sender->chunk->data_size <
+		       (limit != 0 ? limit << history->page_shift : TT_CHUNK_DATA_SIZE) &&
+	       tt_encoder_room(&sender->items) > (size_t)8 * TT_MAX_ITEM_SIZE;
+}
+
 /* send_start.c: finds where each member begins, and writes the header. */
 int tt_send_start(struct tt_sender *sender);
 

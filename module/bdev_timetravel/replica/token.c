@@ -49,9 +49,11 @@ tt_token_add(struct tt_token *token, const struct tt_replica *replica, const str
 			.pending_seq = has_pending ? binding->pending.seq : 0,
 			.pending_offset = has_pending ? binding->pending.offset : 0,
 		};
-	} else if (!tt_has_no_point(replica) && !binding->cannot_rejoin) {
+	} else if (!tt_has_no_point(replica)) {
 		token->bookmarks[token->count++] = (struct tt_bookmark){
-			.key = tt_bookmark_key(uuid), .is_former_source = true};
+			.key = binding->cannot_rejoin ? 0 : tt_bookmark_key(uuid),
+			.as_of = replica->as_of,
+			.is_former_source = true};
 	}
 }
 
