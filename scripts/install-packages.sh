@@ -22,7 +22,7 @@ for group; do
 		packages+=(build-essential pkg-config libcunit1-dev liblzf-dev e2fsprogs patch)
 		# For the tools that make install puts in place. The checkout's have build/venv.
 		packages+=(python3 python3-prettytable python3-prometheus-client python3-tqdm
-			python3-libfsntfs python3-argcomplete)
+			python3-libfsntfs python3-argcomplete python3-zstandard)
 		# Makes the man pages.
 		packages+=(help2man)
 		# timekits watch sends its messages with it.
@@ -41,7 +41,7 @@ for group; do
 		packages+=(qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2 util-linux
 			libfaketime tzdata ntfs-3g wimtools dosfstools mtools fdisk nvme-cli clang
 			libclang-rt-dev)
-		packages+=(qemu-user man-db)
+		packages+=(qemu-user man-db openssh-client openssh-server)
 		packages+=(git systemd libnbd-bin exfatprogs lvm2 attr acl)
 		# Not libvirt-daemon-system, which would start a service.
 		packages+=(libvirt-daemon python3-libvirt grub-common grub-pc-bin)

@@ -33,8 +33,8 @@ def parse_point(text: str) -> str:
     kind, _, rest = text.partition(":")
     if text.lower() == "now":
         return "now"
-    if kind.lower() == "seq":
-        return f"seq:{parse_integer(rest)}"
+    if kind.lower() in ("seq", "origin"):
+        return f"{kind.lower()}:{parse_integer(rest)}"
     if kind.lower() == "snap" and rest:
         return f"snap:{rest}"
     if re.fullmatch(r"-?[0-9]+", text):

@@ -100,8 +100,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 statement.StatingClient(os.path.abspath(args.socket), args, words), args
             )
         lines = [json.dumps(report.data, indent=2)] if args.json else map(printable, report.lines)
-        sys.stdout.writelines(f"{line}\n" for line in lines)
-        sys.stdout.flush()
+        output = sys.stderr if report.on_stderr else sys.stdout
+        output.writelines(f"{line}\n" for line in lines)
+        output.flush()
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from ..paging import pages
 from . import interrupts
-from .errors import Failure, Refusal
+from .errors import Failure, Refusal, Unreachable
 
 Json = dict[str, Any]
 
@@ -25,23 +25,34 @@ class Client:
 
         self._errors = (JSONRPCException, OSError, ValueError)
         self.socket_path = socket_path
-        self._lost = False
+        self._lost = True
         self._arrived: dict[int, Json] = {}
         try:
             self._connection = JSONRPCClient(socket_path)
         except JSONRPCException as error:
             cause = error.__context__
             reason = getattr(cause, "strerror", None) or "there is no such socket"
-            raise Failure(
+            raise Unreachable(
                 f"cannot reach a target at {socket_path}: {reason}. Give its RPC socket with -s"
             ) from None
         self._replies = self._connection.sock.makefile("rb", buffering=1 << 18)
+        self._lost = False
 
     def twin(self) -> Self:
         """The same, on a connection of its own, for another thread."""
         twin = copy.copy(self)
         Client.__init__(twin, self.socket_path)
         return twin
+
+    def close(self) -> None:
+        self._lost = True
+        self._replies.close()
+        self._connection.sock.close()
+
+    def reconnect(self) -> None:
+        """For a command that outlives a restart of the target."""
+        self.close()
+        Client.__init__(self, self.socket_path)
 
     def call(self, method: str, /, **params: object) -> Any:
         """Leaves out the parameters that are None. A deferred Ctrl-C takes effect here."""
@@ -112,4 +123,4 @@ class Client:
                 return
             except self._errors:
                 self._lost = True
-        raise Failure(f"the target did not answer {method}. See whether it is still running")
+        raise Unreachable(f"the target did not answer {method}. See whether it is still running")

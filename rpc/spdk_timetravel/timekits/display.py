@@ -21,6 +21,8 @@ class Report:
     lines: Sequence[str]
     # If not, it has said what it could not do, and the exit code is 1.
     complete: bool = True
+    # For a command whose standard output carries a stream.
+    on_stderr: bool = False
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,10 @@ class Failure(Exception):
     """The message says what is wrong, and what to do about it."""
 
 
+class Unreachable(Failure):
+    """A target or another destination cannot be reached just now. That may pass."""
+
+
 class Refusal(Failure):
     """The target answered a call with an error. The code is a negative errno."""
 

@@ -2,7 +2,7 @@
 """A progress bar on standard error, if that is a terminal."""
 
 import shutil
-from typing import Self
+from typing import Any, NoReturn, Self
 
 from tqdm import tqdm
 
@@ -12,6 +12,13 @@ _MARKS = ".#"
 
 # Its thread that wakes slow bars is not needed, since every advance may redraw.
 tqdm.monitor_interval = 0
+
+
+def counter(label: str) -> "tqdm[NoReturn]":
+    """For a stream, whose length nobody knows. Use it as a context manager, and call update()."""
+    columns, rows = shutil.get_terminal_size()
+    units: dict[str, Any] = {"unit": "B", "unit_scale": True, "unit_divisor": 1024}
+    return tqdm(desc=label, ncols=columns - 1, nrows=rows, leave=False, disable=None, **units)
 
 
 class Progress:

@@ -10,19 +10,16 @@ examples:
 """
 
 import argparse
-import re
 
 from ...commands.params import DURATION, MIB
 from .. import display, image_format, options, pipes, statement
 from ..client import Client, Json
 from ..errors import Failure
 from ..image_sources import NoRoom, Source, Staging, add_image_options, open_source
-from ..scratch import SECTOR_SIZE, Scratch, is_temporary, scratch_bdevs
-from ..setup import arguments, bases, live, saved
+from ..scratch import SECTOR_SIZE, Scratch, scratch_bdevs
+from ..setup import arguments, bases, saved
 
 _MOST_PAGES = 1 << 36
-# Catches a typo before a long copy. The target hears of it after, or it would keep half an image.
-_SCHEDULE = re.compile(r"(?:\s*\d+\s*x\s*\d*\s*[smhdw]\s*(?:,|$))+", re.IGNORECASE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,15 +55,14 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         raise Failure("give a size, or an image with --from")
     if args.image is None and (args.format or args.follow_backing):
         raise Failure("--format and --follow-backing are for an image, which --from names")
-    if args.keep and not _SCHEDULE.fullmatch(args.keep):
-        raise Failure(f"--keep {args.keep!r} is not a schedule. An example is 24x1h,30x1d,12x4w")
+    arguments.check_schedule(args.keep)
     setup = saved.read(client, wait=True)
     setup.refuse_standby()
     # The store of a saved name may be down, and could not load beside a second volume of that name.
     taken = {bdev["name"] for bdev in client.call("bdev_get_bdevs")}
     if name in taken | {e.volume for e in setup.exports} | {store.name for store in setup.stores}:
         raise Failure(f"the name {name} is in use. See: timekits list")
-    store = client.stats(args.store or _only_store(client))
+    store = client.stats(args.store or bases.only_store(client))
 
     with scratch_bdevs(client) as scratch:
         if args.image is None:
@@ -97,22 +93,6 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             f"Or serve it over NVMe/TCP:  {timekits} expose {name}",
         ],
     )
-
-
-def _only_store(client: Client) -> str:
-    stores: dict[str, str] = {}
-    for volume in live.volumes(client):
-        is_first = volume["store_uuid"] not in stores and not is_temporary(volume["name"])
-        if is_first or bases.is_anchor(client, volume):
-            stores[volume["store_uuid"]] = volume["name"]
-    if not stores:
-        raise Failure("no store is open. See timekits list, or make one with timekits init")
-    if len(stores) > 1:
-        raise Failure(
-            f"choose a store with --store: {', '.join(sorted(stores.values()))}. The disks of one "
-            "VM must share a store"
-        )
-    return next(iter(stores.values()))
 
 
 def _from_image(client: Client, scratch: Scratch, store: Json, args: argparse.Namespace) -> str:

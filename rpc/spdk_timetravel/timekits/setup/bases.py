@@ -6,6 +6,8 @@ from contextlib import suppress
 from .. import bdevs
 from ..client import Client, Json
 from ..errors import Failure, Refusal
+from ..scratch import is_temporary
+from . import live
 from .model import Store
 from .transports import Undo
 
@@ -22,6 +24,22 @@ def is_anchor(client: Client, volume: Json) -> bool:
         fenced["immutable"] and fenced["count"] * volume["block_size"] == volume["size_bytes"]
         for fenced in client.stats(volume["name"])["attributes"]
     )
+
+
+def only_store(client: Client) -> str:
+    stores: dict[str, str] = {}
+    for volume in live.volumes(client):
+        is_first = volume["store_uuid"] not in stores and not is_temporary(volume["name"])
+        if is_first or is_anchor(client, volume):
+            stores[volume["store_uuid"]] = volume["name"]
+    if not stores:
+        raise Failure("no store is open. See timekits list, or make one with timekits init")
+    if len(stores) > 1:
+        raise Failure(
+            f"choose a store with --store: {', '.join(sorted(stores.values()))}. The disks of one "
+            "VM must share a store"
+        )
+    return next(iter(stores.values()))
 
 
 def attach(client: Client, undo: Undo, store: Store) -> None:

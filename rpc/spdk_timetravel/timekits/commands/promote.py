@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Make a replica writable, to take over from its source
+
+It starts from the last whole change that it has received, and keeps its
+history. A group's disks are promoted together, at one instant. It takes no
+more streams from the old source, which can follow it instead.
+
+examples:
+  timekits promote web
+"""
+
+import argparse
+
+from .. import display, groups, options
+from ..client import Client
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("volume", help="a replica, or a group of them")
+    groups.add_option(parser)
+
+
+def run(client: Client, args: argparse.Namespace) -> display.Report:
+    subject = groups.find(client, args.volume, whole_group=args.group)
+    reached = client.call("tt_promote", volumes=subject.volumes)["reached"]
+    timekits = options.command_line(args, "timekits")
+    if subject.group and not subject.is_group:
+        display.warn(f"the other disks of the group {subject.group} were not promoted")
+    lines = [f"Promoted {subject.title}, which can now be written."]
+    # One that was demoted, and has had no stream since, is simply as it was.
+    if reached["seq"]:
+        age = display.duration(display.seconds_since(reached["time"]))
+        lines.append(
+            f"It has its source's writes up to {display.local_time(reached['time'])}, {age} ago "
+            f"(origin:{reached['seq']})."
+        )
+    lines += [
+        "See that the old guest is off, and then serve it:",
+        *(f"  {timekits} expose {volume}" for volume in subject.volumes),
+        "When the old host is back, let it follow this one:",
+        f"  {timekits} replicate {subject.name} ssh://OLD_HOST",
+    ]
+    return display.Report(subject.as_json() | {"reached": reached}, lines)
