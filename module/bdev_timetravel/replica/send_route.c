@@ -247,6 +247,8 @@ next_landing(const struct tt_volume *volume, uint64_t seq)
 	struct tt_point oldest = tt_point_oldest(volume);
 	const struct tt_pins *pins = &volume->pins;
 
+	/* A store's first volume is born at seq 0, which in a stream stands for no point. */
+	oldest.seq = spdk_max(oldest.seq, spdk_min(volume->history->seq, 1));
 	if (tt_has_no_point(&volume->replica) || oldest.seq <= seq) {
 		return (struct tt_point){UINT64_MAX, 0};
 	}
