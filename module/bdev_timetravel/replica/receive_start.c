@@ -56,7 +56,8 @@ check_succession(struct tt_receiver *receiver, uint32_t index, struct tt_error *
 			volume->name, source->info.name);
 	}
 	/* An older stream has nothing to add, and may be from before the epoch's period. */
-	if ((header->until > replica->position || header->time >= replica->binding.epoch.time) &&
+	if ((header->until > replica->position || header->time >= replica->binding.epoch.time ||
+	     tt_clock_wall(&clock, header->time) > replica->binding.epoch.wall) &&
 	    !tt_epoch_is_known(&clock, replica->binding.epoch)) {
 		return tt_fail(
 			error, -ESTALE,
