@@ -73,7 +73,7 @@ install_docs() {
 	rm -rf "$docs"
 	install -D -m 644 -t "$docs" README.md CONTRIBUTING.md LICENSE
 	install -D -m 644 -t "$docs/docs" docs/*.md docs/*.png
-	install -D -m 644 -t "$docs/examples" packaging/target.json packaging/options
+	install -D -m 644 -t "$docs/examples" packaging/{target.json,options,replicate.conf}
 	# These are linked in, and their licences ask that a notice goes with the programs.
 	local notice
 	for notice in LICENSE licenses/bsd-{2,3}-clause.txt dpdk/license/{README,bsd-3-clause.txt} \

@@ -4,6 +4,7 @@
 set -eu
 
 if [ "$1" = remove ] && [ -z "${DPKG_ROOT-}" ] && [ -d /run/systemd/system ]; then
+	systemctl stop 'bdev-timetravel-replicate@*.service'
 	# The watcher first, or it would report that the target is down.
 	for unit in bdev-timetravel-watch.service bdev-timetravel.service; do
 		systemctl disable --now "$unit"

@@ -109,6 +109,31 @@ groups:
           summary: A store on {{ $labels.instance }} has been on hold for a day
           description: Nothing expires while it is, so it will fill.
 
+      - alert: TimetravelReplicationLag
+        expr: timetravel_follower_lag_seconds > timetravel_follower_max_lag_seconds
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.follower }} is {{ $value | humanizeDuration }} behind {{ $labels.volume }}"
+          description: The log of timekits replicate on {{ $labels.instance }} says why.
+
+      # This one still works when the source's host is gone, or its replication has been removed.
+      - alert: TimetravelReplicaStale
+        expr: timetravel_replica_age_seconds > 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The replica {{ $labels.volume }} on {{ $labels.instance }} is over an hour behind
+          description: See whether its source is up, and whether timekits replicate runs there.
+
+      - alert: TimetravelPurgeRequested
+        expr: timetravel_replica_purge_requests > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The source of {{ $labels.volume }} has purged data that the replica still has
+          description: timekits status on {{ $labels.instance }} lists the requests.
+
       - alert: TimetravelMessagesUndelivered
         expr: timetravel_watch_waiting_messages > 0
         for: 10m

@@ -44,7 +44,8 @@ A POINT is one of:
   -10m, 3d, '1 hour ago'                 an age
   '2026-12-25 10:00', 'yesterday 9pm'    local time; 10:00 alone is today
   2026-12-25T09:00:00Z                   a time with UTC or an offset
-  seq:N, snap:NAME                       a sequence number or a snapshot""",
+  seq:N, snap:NAME                       a sequence number or a snapshot
+  origin:N                               on a replica: its source's seq:N""",
     DURATION: "A DURATION is a number of seconds, or has units: 90s, 10min, 1h30m, 3d, 2w.",
     MIB: "A SIZE is a number of MiB, or has a unit: 512M, 20GiB, 1.5TiB (powers of 1024).",
 }

@@ -55,6 +55,7 @@ def test_the_package_holds_the_product_and_only_root_can_change_it(deb):
         "./usr/lib/pkgconfig/bdev_timetravel.pc",
         "./usr/lib/systemd/system/bdev-timetravel.service",
         "./usr/lib/systemd/system/bdev-timetravel-watch.service",
+        "./usr/lib/systemd/system/bdev-timetravel-replicate@.service",
         "./usr/share/bdev-timetravel/prometheus-rules.yml",
         "./usr/share/doc/bdev-timetravel/copyright",
         "./usr/share/doc/bdev-timetravel/spdk/LICENSE",

@@ -12,6 +12,8 @@ HOST = 'job="timetravel",instance="host"'
 STORE = f'{HOST},store="s"'
 VOLUME = f'{STORE},volume="web"'
 MAIL = f'{HOST},destination="mailto-1"'
+FOLLOWER = f'{VOLUME},follower="offsite"'
+LAG = f"timetravel_follower_lag_seconds{{{FOLLOWER}}}"
 # Close to the limits, so that a rule that is too eager fires.
 WELL_STORE = {
     "read_only": 0,
@@ -50,6 +52,9 @@ WELL = {
     f"timetravel_watch_waiting_messages{{{MAIL}}}": 0,
     **of_store(**WELL_STORE),
     **of_volume(**WELL_VOLUME),
+    **of_volume(replica_age_seconds=3600, replica_purge_requests=0),
+    LAG: 300,
+    f"timetravel_follower_max_lag_seconds{{{FOLLOWER}}}": 300,
     **alerts("ransomware", 0),
     **alerts("damage", 0),
     **alerts("clock_step", 1),
@@ -70,6 +75,9 @@ CASES = [
     ("QuotaFilling", of_volume(volume_protected_bytes=81), 5, VOLUME),
     ("IndexMemoryLow", of_store(index_fixed_bytes=91), 15, STORE),
     ("HoldForgotten", of_store(holds=1), 1440, STORE),
+    ("ReplicationLag", {LAG: 301}, 1, FOLLOWER),
+    ("ReplicaStale", of_volume(replica_age_seconds=3601), 60, VOLUME),
+    ("PurgeRequested", of_volume(replica_purge_requests=1), 10, VOLUME),
     ("MessagesUndelivered", {f"timetravel_watch_waiting_messages{{{MAIL}}}": 1}, 10, MAIL),
 ]
 

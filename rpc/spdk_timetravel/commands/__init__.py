@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The table of rpc.py commands. A new RPC needs only an entry in one of these modules."""
 
-from . import groups, history, protection, stores, transfer
+from . import groups, history, protection, replication, stores, transfer
 from .params import (
     AT,
     BASE,
@@ -68,4 +68,5 @@ COMMANDS = (
     *groups.COMMANDS,
     *protection.COMMANDS,
     *transfer.COMMANDS,
+    *replication.COMMANDS,
 )

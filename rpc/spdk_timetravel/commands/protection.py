@@ -27,6 +27,7 @@ COMMANDS = (
             Param("count", COUNT, "number of blocks; needs --lba", "-c"),
             replace(SINCE, help="only versions written after this point", required=False),
             replace(UNTIL, help="only versions written up to this point"),
+            Param("request", COUNT, "on a replica: what its source asked for, by that number"),
             Param("dry_run", Switch.FLAG, "say what would go and what survives, and erase nothing"),
         ),
         example="tt0 --lba 2048 --count 256 --dry-run",

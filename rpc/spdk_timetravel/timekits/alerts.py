@@ -4,7 +4,7 @@
 from .client import Client, Json
 from .display import local_time
 
-KINDS = ("ransomware", "store_filling", "clock_step", "damage", "quota_filling")
+KINDS = ("ransomware", "store_filling", "clock_step", "damage", "quota_filling", "replication_lag")
 _OF_THE_STORE = ("store_filling", "clock_step")
 
 

@@ -13,7 +13,10 @@ _SHARED = (
     *("policy", "space", "memory_used_bytes", "memory_limit_bytes", "newest", "background_work"),
     *("holds", "lock", "delta", "sanitizer", "memory_fixed_bytes", "index_bytes", "warnings"),
 )
-_OWN = ("name", "size_bytes", "block_size", "exported", "oldest", "snapshots", "guard", "volume")
+_OWN = (
+    *("name", "size_bytes", "block_size", "exported", "oldest", "snapshots", "guard", "volume"),
+    "replication",
+)
 
 
 def summaries(client: Client, everything: list[Json], beside: str | None = None) -> list[Json]:

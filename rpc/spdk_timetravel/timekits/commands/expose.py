@@ -23,6 +23,7 @@ from urllib.parse import quote
 from .. import display, groups, options
 from ..client import Client, Json
 from ..errors import Failure
+from ..replication import state
 from ..scratch import scratch_bdevs
 from ..setup import addresses, arguments, exports, live, saved
 from ..setup.model import NBD, NVME, VHOST, Export
@@ -71,8 +72,10 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     with saved.editing(client) as setup, scratch_bdevs(client) as scratch:
         setup.refuse_standby()
         volumes = groups.find(client, args.volume, whole_group=args.group).volumes
+        # A replica changes under its reader, who could make nothing of that.
+        at = args.at or ("now" if state.is_replica(client.stats(volumes[0])) else None)
         # One instant for all the disks of a group.
-        seq = scratch.view(volumes[0], args.at).seq if args.at else None
+        seq = scratch.view(volumes[0], at).seq if at else None
         before = {served.name for served in live.served(client)}
         made: list[Export] = []
         try:

@@ -20,6 +20,7 @@ from ..client import Client, Json
 from ..errors import Failure
 from ..image_containers import RAW
 from ..image_sources import NoRoom, Source, Staging, add_image_options, open_source
+from ..replication import state
 from ..scratch import scratch_bdevs
 
 
@@ -73,6 +74,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
 def _stats_if_changeable(client: Client, volume: str, force: bool) -> Json:
     stats = client.stats(volume)
+    state.refuse_replica(stats)
     if stats["exported"] and not force:
         raise Failure(
             f"{volume} is exported. Stop its guest and give --force, or remove the export first"

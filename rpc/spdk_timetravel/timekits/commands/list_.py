@@ -10,6 +10,7 @@ from collections import defaultdict
 
 from .. import display
 from ..client import Client, Json
+from ..replication import state
 from ..scratch import is_temporary
 from ..setup import bases, exports, live, resumption, saved
 
@@ -58,8 +59,11 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
     lines = []
     if volumes:
-        rows = (_volume_row(volume, stores[volume["store_uuid"]]) for volume in volumes)
-        lines += [*display.table([_VOLUME_COLUMNS, *rows]), ""]
+        rows = [[*_VOLUME_COLUMNS], *(_volume_row(v, stores[v["store_uuid"]]) for v in volumes)]
+        if any(roles := [state.brief(volume) for volume in volumes]):
+            for row, role in zip(rows, ["REPLICATION", *roles], strict=True):
+                row.append(role or "-")
+        lines += [*display.table(rows), ""]
     if stores:
         lines += display.table([_STORE_COLUMNS, *map(_store_row, stores.values())])
     if setup.host.standby:
@@ -95,6 +99,7 @@ def _volume_row(volume: Json, store: Json) -> list[str]:
         export["kind"] + ("" if export["seq"] is None else f" of seq:{export['seq']}")
         for export in volume["exports"]
     ]
+    window = display.duration(display.seconds_since(volume["oldest"]["time"]))
     states = {
         display.count(alerts, "alert"): alerts,
         "read-only": store["read_only"],
@@ -106,10 +111,10 @@ def _volume_row(volume: Json, store: Json) -> list[str]:
         volume["name"],
         volume["store"],
         *map(display.size, (volume["size_bytes"], own["live_bytes"], own["history_bytes"])),
-        display.duration(display.seconds_since(volume["oldest"]["time"])),
+        window if state.has_point(volume) else "-",
         own["group"] or "-",
         ", ".join(exposed) or "-",
-        ", ".join(state for state, applies in states.items() if applies) or "ok",
+        ", ".join(text for text, applies in states.items() if applies) or "ok",
     ]
 
 

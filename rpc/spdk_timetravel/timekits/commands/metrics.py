@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from .. import alerts, display, groups
 from ..client import Client, Json
+from ..replication import state
 from ..scratch import is_temporary
 from ..stores import summaries
 
@@ -49,6 +50,13 @@ _HELP = {
     "volume_at_quota": "1 if its writes fail for its quota.",
     "volume_min_retention_seconds": "The floor of its window.",
     "volume_warnings": "Warnings about it, which timekits status shows.",
+    "replica": "1 if the volume is a replica.",
+    "replica_age_seconds": "How long ago a replica last had all its source's writes, or +Inf.",
+    "replica_gaps": "Places in a replica's history where points of its source are missing.",
+    "replica_purge_requests": "Purges that its source has asked for, and that wait for you.",
+    "follower_lag_seconds": "How far a destination of timekits replicate is behind the volume.",
+    "follower_max_lag_seconds": "The lag that it is allowed.",
+    "follower_overrun": "1 if history that it still needs has expired.",
 }
 
 
@@ -145,3 +153,16 @@ def samples_of(store: Json, volume: Json) -> Iterator[Json]:
         yield sample("volume_at_quota", own["at_quota"])
         yield sample("volume_min_retention_seconds", own["policy"]["min_retention_sec"])
         yield sample("volume_warnings", len(volume["warnings"]))
+    replication = state.of(volume)
+    yield sample("replica", state.is_replica(volume))
+    if state.is_replica(volume):
+        lag_ms = replication.get("lag_ms")
+        yield sample("replica_age_seconds", None if lag_ms is None else lag_ms / 1000)
+    if replication["role"] != "primary":
+        yield sample("replica_gaps", replication["gaps"])
+        yield sample("replica_purge_requests", replication["purge_requests"])
+    for follower in replication["followers"]:
+        name = follower["name"]
+        yield sample("follower_lag_seconds", follower["lag_ms"] / 1000, follower=name)
+        yield sample("follower_max_lag_seconds", follower["max_lag_sec"], follower=name)
+        yield sample("follower_overrun", follower["overrun"], follower=name)

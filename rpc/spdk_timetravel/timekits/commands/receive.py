@@ -71,6 +71,8 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
     sending.warn_of_losses(result)
     lines = [f"Received into {', '.join(result['volumes'])}: {sending.summary(result)}."]
+    if result["known_changes"]:
+        lines.append(f"Skipped {display.count(result['known_changes'], 'change')} that it had.")
     if result["purges"]:
         lines.append(f"Applied {display.count(result['purges'], 'request')} to purge.")
     if result["waiting_purges"]:

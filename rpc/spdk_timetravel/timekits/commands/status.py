@@ -9,14 +9,18 @@ example:
 """
 
 import argparse
+import shlex
 
+from ...programs import RPC
 from .. import alerts, display, groups
 from ..client import Client, Json
 from ..display import duration, local_time, size
+from ..replication import state
 from ..scratch import is_abandoned
 from ..stores import summaries
 
 _MOST_ALERTS = 5
+_MOST_REQUESTS = 5
 _MOST_WARNINGS = 10
 _OUTLOOKS = {
     "full": "now: a write was refused, and none has found room since",
@@ -46,6 +50,10 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         for store in stores if subject.is_group else ():
             store["group"] = subject.group
             store["volumes"] = [v for v in store["volumes"] if v["name"] in subject.volumes]
+    for volume in (volume for store in stores for volume in store["volumes"]):
+        if state.of(volume).get("purge_requests"):
+            status = client.call("tt_replica_status", volumes=[volume["name"]])
+            volume["purge_requests"] = status["purge_requests"]
     abandoned = [bdev["name"] for bdev in everything if is_abandoned(bdev["name"])]
     for name in abandoned:
         display.warn(f"{name} was left by a killed run. The next import or export removes it")
@@ -99,7 +107,7 @@ def _describe(store: Json) -> list[str]:
     lines = [*display.table(facts.items()), "", *display.table(rows)]
     if owns:
         lines += ["", *_space_table(store["volumes"])]
-    return [*lines, *_warning_lines(store), *_alert_lines(store)]
+    return [*lines, *_replication_lines(store), *_warning_lines(store), *_alert_lines(store)]
 
 
 def _quotas(space: Json) -> dict[str, str]:
@@ -128,6 +136,21 @@ def _space_row(volume: Json) -> list[str]:
         policy["keep"] or "-",
         own["group"] or "-",
     ]
+
+
+def _replication_lines(store: Json) -> list[str]:
+    lines = []
+    for volume in store["volumes"]:
+        lines += state.describe(volume)
+        requests, name = volume.get("purge_requests", ()), volume["name"]
+        lines += (
+            f"Its source purged {display.count(each['count'], 'block')} from lba {each['lba']}. "
+            f"To do the same: {RPC} tt_purge {shlex.quote(name)} --request {each['request']}"
+            for each in requests[:_MOST_REQUESTS]
+        )
+        if len(requests) > _MOST_REQUESTS:
+            lines.append(f"... and {len(requests) - _MOST_REQUESTS} more, which --json lists.")
+    return ["", *lines] if lines else []
 
 
 def _warning_lines(store: Json) -> list[str]:
@@ -208,7 +231,7 @@ def _volume_row(volume: Json) -> list[str]:
         volume["name"],
         size(volume["size_bytes"]),
         str(volume["block_size"]),
-        local_time(volume["oldest"]["time"]),
+        local_time(volume["oldest"]["time"]) if state.has_point(volume) else "-",
         str(volume["snapshots"]),
         str(len(volume["views"])),
         "yes" if volume["exported"] else "no",

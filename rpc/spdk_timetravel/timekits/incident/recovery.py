@@ -12,6 +12,7 @@ from ..confirmation import confirm
 from ..errors import Failure
 from ..filesystems.access import VolumeFiles
 from ..groups import Subject
+from ..replication import state
 from ..scratch import scratch_bdevs
 from . import clean_point, preview
 from .hold import holding
@@ -59,6 +60,7 @@ def recover(
     client: Client, subject: Subject, args: argparse.Namespace, guest: Guest
 ) -> display.Report:
     first = subject.volumes[0]
+    state.refuse_replica(client.stats(first))
     with scratch_bdevs(client) as scratch, holding(client, scratch, first, args) as tag:
         alert = None if args.to else clean_point.first_alert(client, subject, args)
         # Before the wait, so that a rollback that cannot be made is refused at once.

@@ -9,6 +9,7 @@ from ..client import Json
 from ..errors import Refusal
 from ..setup import arguments
 from .header import Header, Member
+from .state import is_replica
 
 _LONGEST_STEM = 50
 
@@ -18,11 +19,6 @@ def under(name: str, volumes: list[Json]) -> list[Json]:
     return [each for each in volumes if each["name"] == name] or [
         each for each in volumes if each["volume"]["group"] == name
     ]
-
-
-def is_replica(volume: Json) -> bool:
-    """An old target keeps running after an install, and has no replicas."""
-    return bool(volume.get("replication", {}).get("role") == "replica")
 
 
 def match(name: str, header: Header, volumes: list[Json], *, trusted: bool) -> list[Json | None]:

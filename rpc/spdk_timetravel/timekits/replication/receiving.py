@@ -7,7 +7,7 @@ from contextlib import suppress
 from .. import display
 from ..client import Client, Json
 from ..errors import Refusal
-from . import chunks, descriptors, header, matching, replicas, stream_call
+from . import chunks, descriptors, header, matching, replicas, state, stream_call
 from .chunks import Input
 from .settings import Settings
 
@@ -30,7 +30,7 @@ class Receiver:
         return self._status(names)["token"] if names else None
 
     def is_replica(self) -> bool:
-        return any(map(matching.is_replica, self._present()))
+        return any(map(state.is_replica, self._present()))
 
     def receive(self, source: Input, *, stop_if_demoted: bool = False) -> Json:
         """Reads exactly one stream.

@@ -10,7 +10,7 @@ from ..client import Client, Json
 from ..errors import Failure, Refusal
 from ..scratch import is_temporary, scratch_bdevs
 from ..setup import arguments, bases, live, saved
-from . import matching
+from . import matching, state
 from .header import Header, Member
 from .settings import Settings, is_forced_command
 
@@ -40,7 +40,7 @@ def prepare(client: Client, name: str, header: Header, settings: Settings) -> Re
     pairs = list(zip(header.members, found, strict=True))
     if present and settings.store:
         _check_store(client, present[0], settings.store)
-    writable = [(member, each) for member, each in pairs if each and not matching.is_replica(each)]
+    writable = [(member, each) for member, each in pairs if each and not state.is_replica(each)]
     for member, volume in writable:
         _check_fail_back(name, member, volume, settings)
     lacking = [member for member, each in pairs if each is None]
@@ -49,13 +49,9 @@ def prepare(client: Client, name: str, header: Header, settings: Settings) -> Re
     replicas = Replicas([], demoted=[volume["name"] for _, volume in writable])
     new_names = _choose_names(client, name, header, lacking, everything) if lacking else {}
     replicas.names = [each["name"] if each else new_names[member] for member, each in pairs]
-    # An old stream that comes again does not know the disks that joined later.
-    replicas.leavers = [
-        each["name"]
-        for each in present
-        if each not in found
-        and each["replication"].get("reached", {}).get("seq", 0) <= header.until
-    ]
+    # An old stream that comes again must not put the group back as it was.
+    is_old = any(_position(each) > header.until for each in present)
+    replicas.leavers = [each["name"] for each in present if each not in found and not is_old]
     if replicas.demoted:
         client.call("tt_demote", volumes=replicas.demoted)
         display.tell(
@@ -63,7 +59,7 @@ def prepare(client: Client, name: str, header: Header, settings: Settings) -> Re
             "longer be written. Any writes that were never sent stay, in a snapshot unsent-SEQ"
         )
     members = [each["name"] for each in present]
-    if joining := [each["name"] for each in found if each and each not in present]:
+    if joining := [each["name"] for each in found if each and each not in present and not is_old]:
         members += joining
         client.call("tt_group_set", group=name, volumes=members)
     if new_names:
@@ -90,6 +86,12 @@ def remove_if_empty(client: Client, replicas: Replicas) -> None:
         if made and call("tt_replica_status", volumes=made)["token"] == replicas.empty_token:
             for name in made:
                 call("bdev_tt_delete", name=name, destroy=True)
+
+
+def _position(volume: Json) -> int:
+    """The source's seq that a replica has."""
+    reached = state.of(volume).get("reached") if state.is_replica(volume) else None
+    return int(reached["seq"]) if reached else 0
 
 
 def _check_store(client: Client, volume: Json, store: str) -> None:

@@ -15,6 +15,7 @@ _ALERT_TITLES = {
     "store_filling": "The store on {base} is filling up",
     "quota_filling": "The quota of {} is filling up",
     "clock_step": "The clock of the store on {base} has jumped",
+    "replication_lag": "The replication of {} has fallen behind",
     "damage": "Data of {} cannot be read",
 }
 # For each kind of trouble that lasts: the kind and the title of the message that ends it.
@@ -49,7 +50,7 @@ class Message:
             return "success"
         if self.kind == "test":
             return "info"
-        return "warning" if self.kind.endswith(("_filling", "_step")) else "failure"
+        return "warning" if self.kind.endswith(("_filling", "_step", "_lag")) else "failure"
 
     def is_worse_than(self, earlier: "Message") -> bool:
         """For two reports of one trouble: whether something more has broken."""
