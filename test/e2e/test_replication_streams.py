@@ -201,6 +201,11 @@ def test_a_group_follows_its_members(volume, far):
     far.check("dr-tt0", data.data, "snap:both")
     far.check("dr-log", logged.data, "snap:both")
 
+    [_, export] = far.json("expose", "dr", "--nbd")["exports"]
+    far.check("dr-log", logged.data, f"seq:{export['seq']}")
+    far.call("tt_group_clone", group="dr", prefix="drill-")
+    far.check("drill-dr-log", logged.data)
+
     odd = add_volume(volume, "../$(odd) disk", 1)
     odd.write(0, 1)
     far.call("tt_group_set", group="db", volumes=["tt0", odd.name])

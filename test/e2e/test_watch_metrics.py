@@ -25,6 +25,8 @@ def pages(tmp_path_factory):
         add_volume(volume, 'a "quoted" \\ name', 1).call("bdev_tt_set_volume_policy", quota_mib=16)
         FileBase(lab, name="base1").attach(volume.target)
         volume.target.call("bdev_tt_create", name="other", base_bdev_name="base1", size_mib=1)
+        volume.target.call("tt_demote", volumes=["other"])
+        volume.target.call("tt_follower_set", volumes=["tt0"], follower="offsite")
         watcher = Watcher(lab, volume.target).start()
         watcher.wait_for_value("up", 1)
         return watcher.get()[1], Timekits(volume).text("metrics")

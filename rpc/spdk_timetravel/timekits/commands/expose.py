@@ -24,7 +24,7 @@ from .. import display, groups, options
 from ..client import Client, Json
 from ..errors import Failure
 from ..replication import state
-from ..scratch import scratch_bdevs
+from ..scratch import Scratch, scratch_bdevs
 from ..setup import addresses, arguments, exports, live, saved
 from ..setup.model import NBD, NVME, VHOST, Export
 
@@ -72,10 +72,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     with saved.editing(client) as setup, scratch_bdevs(client) as scratch:
         setup.refuse_standby()
         volumes = groups.find(client, args.volume, whole_group=args.group).volumes
-        # A replica changes under its reader, who could make nothing of that.
-        at = args.at or ("now" if state.is_replica(client.stats(volumes[0])) else None)
-        # One instant for all the disks of a group.
-        seq = scratch.view(volumes[0], at).seq if at else None
+        seq = _instant(client, scratch, volumes, args.at)
         before = {served.name for served in live.served(client)}
         made: list[Export] = []
         try:
@@ -93,6 +90,16 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         {"exports": [data for data, _ in described], "saved": setup.folder is not None},
         [line for _, lines in described for line in lines],
     )
+
+
+def _instant(
+    client: Client, scratch: Scratch, volumes: tuple[str, ...], at: str | None
+) -> int | None:
+    """One for all the disks of a group, or None for the volumes themselves."""
+    if state.is_replica(client.stats(volumes[0])):
+        # It changes under its reader, so it needs a point. Each disk's is at its own last change.
+        return max(scratch.view(volume, at or "now").seq for volume in volumes)
+    return scratch.view(volumes[0], at).seq if at else None
 
 
 def _checked_secret(path: Path) -> str:

@@ -14,7 +14,7 @@ examples:
 """
 
 import argparse
-import shlex
+import errno
 import sys
 from contextlib import suppress
 
@@ -25,6 +25,7 @@ from ..replication import descriptors, dialogue, sending, settings
 from ..replication.chunks import Input
 from ..replication.receiving import Receiver
 
+_NOT_TO_RESUME = (-errno.EXDEV, -errno.ESTALE, -errno.EPERM, -errno.EEXIST, -errno.ENOTSUP)
 _NOT_COUNTS = ("volumes", "token", "waiting_purges")
 
 
@@ -64,9 +65,10 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             return display.Report({}, [], complete=is_whole, on_stderr=True)
         try:
             result = _receive_all(receiver, source)
-        except (Refusal, interrupts.Interrupted):
+        except (Refusal, interrupts.Interrupted) as stop:
             counter.close()
-            _tell_how_to_resume(receiver, args.volume)
+            if not (isinstance(stop, Refusal) and stop.code in _NOT_TO_RESUME):
+                _tell_how_to_resume(receiver, args.volume)
             raise
 
     sending.warn_of_losses(result)
@@ -96,4 +98,4 @@ def _receive_all(receiver: Receiver, source: Input) -> Json:
 def _tell_how_to_resume(receiver: Receiver, name: str) -> None:
     with suppress(Failure), interrupts.postponed():
         if receiver.is_replica() and (token := receiver.token()):
-            display.tell(f"{name} is whole. To go on, give send: --since {shlex.quote(token)}")
+            display.tell(f"to go on from where {name} stands, give send: --since {token}")

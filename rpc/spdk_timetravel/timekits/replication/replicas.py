@@ -180,8 +180,8 @@ def _make(
                 min_retention_sec=settings.min_retention,
                 max_retention_sec=settings.max_retention,
             )
-            if "warning" in policy:
-                display.warn(policy["warning"])
+        if "warning" in policy:
+            display.warn(policy["warning"])
         client.call("tt_demote", volumes=drafts)
         if header.is_group:
             client.call("tt_group_set", group=name, volumes=[*members, *drafts])

@@ -62,7 +62,8 @@ def warn_of_losses(counts: Json) -> None:
     if counts.get("adjusted_times"):
         display.warn(
             f"adjusted the time of {display.count(counts['adjusted_times'], 'change')}, as it "
-            "went backwards or lay in the future. Check the clocks of both hosts"
+            "lay before the replica's last, or in the future. Unless both sides were written to "
+            "before a fail-back, check their clocks"
         )
     if counts["lost_pages"]:
         display.warn(
