@@ -14,6 +14,17 @@ $(BUILD)/cuts/obj/%.o: %.c $(COMPILE_INPUTS)
 $(CUTS_PROGRAM): $(patsubst %.c,$(BUILD)/cuts/obj/%.o,$(CUTS_SOURCES)) $(LINK_INPUTS)
 	$(call link,$(SPDK_UTIL_LIBS) -lcunit)
 
+# The same for two stores and a link.
+PAIR_CUTS := 10000
+PAIR_SOURCES := $(wildcard test/replication/*.c) $(ENGINE_SOURCES) $(SIM_SOURCES)
+
+$(BUILD)/cuts/replication: $(patsubst %.c,$(BUILD)/cuts/obj/%.o,$(PAIR_SOURCES)) $(LINK_INPUTS)
+	$(call link,$(SPDK_UTIL_LIBS) -lcunit)
+
+.PHONY: pair-cuts
+pair-cuts: $(BUILD)/cuts/replication
+	TT_PAIR_CUTS=$(PAIR_CUTS) $<
+
 .PHONY: cuts $(addprefix cuts/,$(CUTS_SHARDS))
 
 cuts: $(addprefix cuts/,$(CUTS_SHARDS))

@@ -113,7 +113,7 @@ run_history(uint64_t seed)
 static void
 a_replica_is_always_an_exact_prefix(void)
 {
-	uint64_t cuts = setting("TT_PAIR_CUTS", 500), seed = setting("TT_SIM_FIRST", 1);
+	uint64_t cuts = setting("TT_PAIR_CUTS", 600), seed = setting("TT_SIM_FIRST", 1);
 
 	if (getenv("TT_SIM_SEED") != NULL) {
 		run_history(setting("TT_SIM_SEED", 0));

@@ -138,6 +138,13 @@ prepare_purge(uint32_t index, uint32_t page, uint32_t count)
 			g_pair.may_be_purged[g_pair.states[i].tags[index][each] % MAX_TAGS] = true;
 		}
 	}
+	/* A former source has snapshots of states that it never sent. */
+	for (uint32_t i = 0; i < g_pair.snapshot_count; i++) {
+		for (uint32_t each = page; each < page + count; each++) {
+			g_pair.may_be_purged[g_pair.snapshots[i].state.tags[index][each] %
+					     MAX_TAGS] = true;
+		}
+	}
 	return &g_tt_purge;
 }
 

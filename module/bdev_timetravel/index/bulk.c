@@ -132,6 +132,14 @@ edge_page(const struct tt_bulk_range *range, int edge)
 	return edge == TT_FIRST_EDGE ? range->page : range->page + range->count - 1;
 }
 
+/* A page that is rolled back in place changes only if it has changed since. */
+static bool
+is_in_place(const struct tt_bulk *bulk, const struct tt_bulk_range *range)
+{
+	return bulk->source == bulk->volume && range->source_page == range->page &&
+	       range->op != TT_OP_ZERO && bulk->three_way.count == 0;
+}
+
 int
 tt_bulk_content(const struct tt_bulk *bulk, uint64_t page, struct tt_bulk_outcome *outcome)
 {
@@ -157,6 +165,16 @@ tt_bulk_content(const struct tt_bulk *bulk, uint64_t page, struct tt_bulk_outcom
 		return merge_three_way(bulk, page - range->page, outcome);
 	}
 	rc = tt_cursor_content(&source, &outcome->content);
+	/* A promoted replica can have a purged page in its present. If that has not changed since,
+	 * it stays, as a fill never looks at it. */
+	if (rc == 0 && outcome->content.form == TT_PURGED && is_in_place(bulk, range)) {
+		struct tt_version version;
+
+		rc = tt_cursor_version(&source, &version);
+		if (rc != 0 || version.end == 0 || version.end >= bulk->seq) {
+			return rc;
+		}
+	}
 	if (!bulk->keeps_purged) {
 		take_purged_as_zeros(outcome, &outcome->content, source.page);
 	}
@@ -195,9 +213,6 @@ static int
 skip_in_range(const struct tt_bulk *bulk, const struct tt_bulk_range *range, uint64_t *page)
 {
 	uint64_t done = *page - range->page, offset = range->count - done;
-	/* A page that is rolled back in place changes only if it has changed since. */
-	bool is_in_place = bulk->source == bulk->volume && range->source_page == range->page &&
-			   range->op != TT_OP_ZERO && bulk->three_way.count == 0;
 	int rc;
 
 	for (int edge = 0; edge < TT_EDGES; edge++) {
@@ -205,8 +220,8 @@ skip_in_range(const struct tt_bulk *bulk, const struct tt_bulk_range *range, uin
 			offset = spdk_min(offset, edge_page(range, edge) - *page);
 		}
 	}
-	rc = skip_in(bulk, bulk->volume, *page, is_in_place ? bulk->at : 0, &offset);
-	if (rc == 0 && range->op != TT_OP_ZERO && !is_in_place) {
+	rc = skip_in(bulk, bulk->volume, *page, is_in_place(bulk, range) ? bulk->at : 0, &offset);
+	if (rc == 0 && range->op != TT_OP_ZERO && !is_in_place(bulk, range)) {
 		rc = skip_in(bulk, bulk->source, range->source_page + done, 0, &offset);
 	}
 	for (uint32_t i = 0; rc == 0 && i < bulk->three_way.count; i++) {

@@ -41,7 +41,8 @@ admit(const struct tt_plan *plan, struct tt_task *task)
 	if (!plan->bulk.by_guest) {
 		return tt_capacity_admit_bulk(space, plan->versions, true, &task->error);
 	}
-	rc = tt_plan_check_quota(plan, task);
+	/* An undo adds only a row for each that the quota has let in. */
+	rc = plan->bulk.keeps_purged ? 0 : tt_plan_check_quota(plan, task);
 	return rc != 0 ? rc : tt_capacity_admit_guest_bulk(space, plan->versions, &task->error);
 }
 

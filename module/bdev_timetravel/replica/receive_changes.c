@@ -50,6 +50,9 @@ clear_leftovers(struct tt_receiver *receiver, uint32_t index)
 		return 0;
 	}
 	rc = tt_receive_save_bindings(receiver);
+	if (rc == 0 && member->has_leftovers && receiver->errand.stage == TT_JOB_IDLE) {
+		rc = tt_receive_admit(receiver, receiver->members.volumes[index], TT_EDGES + 1, 0);
+	}
 	if (rc == 0 && member->has_leftovers) {
 		rc = tt_receive_run_errand(receiver, &g_tt_undo_errand, index);
 		member->has_leftovers = rc != 0;
