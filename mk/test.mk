@@ -54,6 +54,7 @@ $(addprefix test-,$(CUNIT_SUITES)):
 
 test-packages: venv-for-build
 	scripts/install-packages.sh test
+	scripts/get-seaweedfs.sh >/dev/null
 
 $(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages
 	$(SCRIPT_ENV) $(PYTHON) -m pytest test/$* $(PYTEST_ARGS)

@@ -27,6 +27,8 @@ for group; do
 		packages+=(help2man)
 		# timekits watch sends its messages with it.
 		packages+=(apprise)
+		# Archives are encrypted with the first, and kept in S3 with the second.
+		packages+=(age python3-boto3)
 		# timekits reads through the first, and converts images with the second.
 		packages+=(libnbd0 qemu-utils)
 		# SPDK does not start without openssl.cnf, which libssl does not bring.

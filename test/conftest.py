@@ -19,6 +19,15 @@ def lab(tmp_path: Path) -> Iterator[Lab]:
         yield lab
 
 
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[object]:
+    # boto3 is slow to import, and few tests need it.
+    from harness.s3 import S3Server
+
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
 @pytest.fixture
 def volume(lab: Lab) -> Volume:
     """A small volume on a file, with blocks and pages of 4096 bytes and the default policy."""

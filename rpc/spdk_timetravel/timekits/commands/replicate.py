@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Follow a volume or group continuously, to another host or target
+"""Follow a volume or group continuously, to another host or target, S3 or a folder
 
 Each write is sent within moments. The source keeps what is unsent for as long
 as it has room, and its guests never wait. After a fault that may pass, it
@@ -8,6 +8,7 @@ tries again. It exits with 1 if the destination can no longer follow.
 examples:
   timekits replicate web ssh://backup@other --limit 20M
   timekits replicate web unix:/run/other.sock --as web-copy --once
+  timekits replicate web s3://backups/web --recipient age1... --lock 30d
 """
 
 import argparse
@@ -15,6 +16,7 @@ from contextlib import suppress
 
 from ...commands.params import DURATION
 from .. import display, groups, interrupts
+from ..archive import settings as archive_settings
 from ..client import Client
 from ..replication import following, sending, settings
 from ..replication.destination import open_destination
@@ -23,7 +25,10 @@ from ..setup import arguments, saved
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("volume", help="a volume or group")
-    parser.add_argument("destination", help="ssh://[USER@]HOST[:PORT][/NAME] or unix:SOCKET")
+    parser.add_argument(
+        "destination",
+        help="ssh://[USER@]HOST[:PORT][/NAME], unix:SOCKET, s3://BUCKET/PREFIX or a folder",
+    )
     groups.add_option(parser)
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--once", action="store_true", help="catch up, and exit")
@@ -43,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     target.add_argument("--ssh-config", metavar="FILE", help="in place of ~/.ssh/config")
     settings.add_options(target)
+    archive_settings.add_options(parser)
 
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:

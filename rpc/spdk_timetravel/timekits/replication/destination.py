@@ -47,13 +47,18 @@ class Destination(Protocol):
 
 def open_destination(client: Client, subject: Subject, args: argparse.Namespace) -> Destination:
     """It only checks the URL, args.destination. Nothing is reached before the first token()."""
+    from ..archive import settings, storage, writer
     from . import peer
 
     url: str = args.destination
     if url.startswith(("ssh://", "unix:")):
+        settings.refuse_options(args)
         return peer.open_peer(url, subject, args)
+    if storage.is_archive(url):
+        return writer.Writer(client, args)
     raise Failure(
-        "the destination is of no known kind. Give ssh://[USER@]HOST[:PORT][/NAME] or unix:SOCKET"
+        "the destination is of no known kind. Give ssh://[USER@]HOST[:PORT][/NAME], unix:SOCKET, "
+        "s3://BUCKET/PREFIX, or a folder with a slash in its path"
     )
 
 
