@@ -281,10 +281,31 @@ a_source_that_was_put_back_has_diverged(void)
 	tear_down();
 }
 
+static void
+a_first_volume_arrives_with_its_empty_start(void)
+{
+	struct tt_when empty, written;
+
+	set_up_both(3600, 0);
+	CU_ASSERT_EQUAL(snapshot("empty", true), 0);
+	empty = this_moment();
+	write_pages(0, 1, 1);
+	written = this_moment();
+	write_pages(0, 1, 2);
+	CU_ASSERT_EQUAL(replicate(g_source, g_replica), 0);
+	CU_ASSERT_EQUAL(page_at(g_replica, 0, when("origin:0")), 0);
+	CU_ASSERT_EQUAL(page_at(g_replica, 0, when("snap:empty")), 0);
+	CU_ASSERT_EQUAL(page_at(g_replica, 0, empty), 0);
+	CU_ASSERT_EQUAL(page_at(g_replica, 0, written), 1);
+	CU_ASSERT_EQUAL(g_replica->replica.gaps, 0);
+	tear_down();
+}
+
 int
 main(void)
 {
 	CU_TestInfo tests[] = {
+		TEST(a_first_volume_arrives_with_its_empty_start),
 		TEST(a_follower_keeps_unsent_history_across_a_restart),
 		TEST(a_follower_gives_way_last_and_then_has_a_gap),
 		TEST(a_base_outlasts_the_window_and_resumes),

@@ -129,7 +129,7 @@ tt_point_too_old(const struct tt_volume *volume, const struct tt_when *when, str
 		       "%s %s. The oldest point of %s is seq:%" PRIu64
 		       " (%s); give that or a later one%s",
 		       when->label,
-		       oldest.seq == volume->replica.born.seq ?
+		       oldest.seq != 0 && oldest.seq == volume->replica.born.seq ?
 			       "is before the first point that was received" :
 		       oldest.seq == volume->created.seq ? "is before the volume was created" :
 							   "has expired: it is before the window",

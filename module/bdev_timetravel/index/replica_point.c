@@ -125,7 +125,8 @@ resolve_seq(const struct tt_volume *volume, const struct tt_when *when, unsigned
 {
 	int rc = tt_point_resolve_own(volume, when, reach, point, error);
 
-	if (rc != 0 || tt_pins_any(&volume->pins, point->seq, point->seq + 1)) {
+	if (rc != 0 || tt_pins_any(&volume->pins, point->seq, point->seq + 1) ||
+	    (point->seq == 0 && volume->replica.born.seq == 0)) {
 		return rc;
 	}
 	rc = tt_stamp_snap(volume, point);

@@ -76,8 +76,13 @@ receive(struct tt_volume *volume, struct tt_stamp *stamp)
 	struct tt_replica *replica = &volume->replica;
 	bool is_first = replica->first_seq == 0;
 
-	if (stamp->source_seq < spdk_max(replica->position, 1U)) {
+	if (stamp->source_seq < replica->position) {
 		return false;
+	}
+	/* Seq 1 comes as a whole volume, but leaves out no point after seq 0. */
+	if (stamp->kind == TT_STAMP_GAP && stamp->source_seq == 1 && replica->position == 0 &&
+	    !is_first) {
+		stamp->kind = TT_STAMP_EXACT;
 	}
 	if (stamp->kind == TT_STAMP_NONE && (is_first || tt_is_unsettled(volume))) {
 		stamp->kind = TT_STAMP_EXACT;

@@ -109,6 +109,33 @@ grow(struct tt_receiver *receiver, uint32_t index, uint64_t size)
 	return rc;
 }
 
+/* Only a replica that has never held anything can show an empty volume. */
+int
+tt_receive_birth(struct tt_receiver *receiver)
+{
+	const struct tt_item *item = &receiver->item;
+	bool takes[TT_MAX_GROUP_VOLUMES] = {0};
+	struct tt_receive_member *member;
+	int rc;
+
+	if (item->member >= receiver->members.count || receiver->change.type == TT_ITEM_CHANGE) {
+		return tt_receive_malformed(receiver, "a birth that is out of place");
+	}
+	if (receiver->logged != receiver->applied) {
+		return -EAGAIN;
+	}
+	member = &receiver->states[item->member];
+	if (!tt_has_no_point(&receiver->members.volumes[item->member]->replica) ||
+	    member->has_leftovers || member->binding.pending.seq != 0) {
+		return 0;
+	}
+	takes[item->member] = true;
+	receiver->change.flags = TT_CHANGE_IDLE;
+	member->kind = TT_STAMP_EXACT;
+	rc = grow(receiver, item->member, tt_receive_bytes(receiver, item->count));
+	return rc != 0 ? rc : tt_receive_stamp(receiver, takes, 0, (int64_t)item->wall);
+}
+
 static int
 prepare_member(struct tt_receiver *receiver)
 {

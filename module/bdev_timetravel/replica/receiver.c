@@ -37,7 +37,9 @@ take_note(struct tt_receiver *receiver)
 	struct tt_receive_member *member;
 	int rc;
 
-	if (item->member >= receiver->members.count || !receiver->states[item->member].has_joined) {
+	if (item->member >= receiver->members.count ||
+	    !(receiver->states[item->member].has_joined ||
+	      (item->type == TT_ITEM_SNAPSHOT && item->seq == 0))) {
 		return tt_receive_malformed(receiver, "a snapshot or a purge of no volume");
 	}
 	member = &receiver->states[item->member];
@@ -87,6 +89,8 @@ take_item(struct tt_receiver *receiver)
 	switch (receiver->item.type) {
 	case TT_ITEM_HEADER:
 		return tt_receive_header(receiver);
+	case TT_ITEM_BIRTH:
+		return tt_receive_birth(receiver);
 	case TT_ITEM_CHANGE:
 		return tt_receive_change(receiver);
 	case TT_ITEM_PART:

@@ -51,6 +51,7 @@ int tt_receive_run_errand(struct tt_receiver *receiver, const struct tt_task_typ
 int tt_receive_header(struct tt_receiver *receiver);
 
 /* receive_changes.c: the item at hand. */
+int tt_receive_birth(struct tt_receiver *receiver);
 int tt_receive_change(struct tt_receiver *receiver);
 int tt_receive_part(struct tt_receiver *receiver);
 int tt_receive_done(struct tt_receiver *receiver);

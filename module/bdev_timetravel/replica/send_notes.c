@@ -125,8 +125,9 @@ tt_send_note(struct tt_sender *sender, uint64_t seq)
 		const struct tt_pin *pin = next_snapshot(sender->members.volumes[i], member);
 		const struct tt_purge_note *note = next_purge(sender->members.volumes[i], member);
 
-		if (member->bookmark.position != 0 && pin != NULL &&
-		    pin->point.seq < route->next_note) {
+		if (pin != NULL && pin->point.seq < route->next_note &&
+		    (member->bookmark.position != 0 ||
+		     (member->has_birth && pin->point.seq == 0))) {
 			route->next_note = pin->point.seq;
 			snapshot = pin;
 			purge = NULL;

@@ -247,7 +247,7 @@ next_landing(const struct tt_volume *volume, uint64_t seq)
 	struct tt_point oldest = tt_point_oldest(volume);
 	const struct tt_pins *pins = &volume->pins;
 
-	/* A store's first volume is born at seq 0, which in a stream stands for no point. */
+	/* No change can have seq 0. */
 	oldest.seq = spdk_max(oldest.seq, spdk_min(volume->history->seq, 1));
 	if (tt_has_no_point(&volume->replica) || oldest.seq <= seq) {
 		return (struct tt_point){UINT64_MAX, 0};
@@ -385,6 +385,34 @@ choose_exact(struct tt_sender *sender, struct tt_item *change)
 		}
 	}
 	return 0;
+}
+
+int
+tt_send_birth(struct tt_sender *sender)
+{
+	if (sender->route.position != 0 || sender->start_point.seq != 0) {
+		return 1;
+	}
+	TT_FOREACH_SENT(i, sender)
+	{
+		const struct tt_volume *volume = sender->members.volumes[i];
+		struct tt_send_member *member = &sender->route.members[i];
+		struct tt_item item = {TT_ITEM_BIRTH, .member = i};
+		int status = 0;
+
+		if (member->has_birth || birth_of(volume) != 0 || !tt_volume_keeps(volume, 0)) {
+			continue;
+		}
+		item.wall = tt_moment_in(volume, tt_point_first(volume), &status).wall;
+		item.count = volume->sizes[0].size >> volume->history->page_shift;
+		if (status == 0) {
+			tt_send_item(sender, item);
+			member->has_birth = true;
+			sender->route.next_note = 0;
+		}
+		return index_failure(sender, i, status);
+	}
+	return 1;
 }
 
 int

@@ -74,6 +74,7 @@ static int
 resolve_in_any(struct tt_sender *sender, const struct tt_when *when, unsigned int reach,
 	       struct tt_point *point)
 {
+	bool is_found = false;
 	int failure = 0;
 
 	*point = (struct tt_point){0};
@@ -88,12 +89,13 @@ resolve_in_any(struct tt_sender *sender, const struct tt_when *when, unsigned in
 		}
 		failure = rc != 0 ? rc : failure;
 		/* Snapshots of one name may be of different points, and only the first is safe. */
-		if (rc == 0 && (point->seq == 0 ||
-				(own.seq > point->seq) != (when->kind == TT_WHEN_SNAPSHOT))) {
+		if (rc == 0 &&
+		    (!is_found || (own.seq > point->seq) != (when->kind == TT_WHEN_SNAPSHOT))) {
 			*point = own;
+			is_found = true;
 		}
 	}
-	return point->seq != 0 ? 0 : failure;
+	return is_found ? 0 : failure;
 }
 
 static int

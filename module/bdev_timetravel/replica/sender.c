@@ -92,8 +92,12 @@ open_change(struct tt_sender *sender)
 {
 	struct tt_route *route = &sender->route;
 	struct tt_item change;
-	int rc = tt_send_choose(sender, &change);
+	int rc = tt_send_birth(sender);
 
+	if (rc != 1) {
+		return rc;
+	}
+	rc = tt_send_choose(sender, &change);
 	if (rc != 0 || change.seq == 0 || has_enough(sender)) {
 		return rc != 0 ? rc : end_stream(sender, change.seq == 0);
 	}

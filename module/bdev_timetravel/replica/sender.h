@@ -36,6 +36,8 @@ struct tt_send_member {
 	uint64_t snapshot_seq;
 	char snapshot_name[TT_NAME_SIZE];
 	uint64_t purge_serial;
+	/* Its empty state at seq 0 was sent. */
+	bool has_birth;
 
 	/* Its next change, which is UINT64_MAX if there is none. That is forgotten with each task.
 	 */

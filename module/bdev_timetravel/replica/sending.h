@@ -37,6 +37,8 @@ int tt_send_start(struct tt_sender *sender);
 
 /* send_route.c */
 
+/* Returns 1 if no member's point at seq 0 is to be sent. */
+int tt_send_birth(struct tt_sender *sender);
 /* Describes the next change, and each member's way. Its seq is 0 if none is left. */
 int tt_send_choose(struct tt_sender *sender, struct tt_item *change);
 /* For a seq that a member keeps. The status is as in index/changes.h. */

@@ -86,6 +86,7 @@ static const uint8_t g_fields[TT_ITEM_TYPES][MAX_FIELDS + 1] = {
 	[TT_ITEM_PURGED] = {FIELD(page), FIELD(count)},
 	[TT_ITEM_LOST] = {FIELD(page), FIELD(count)},
 	[TT_ITEM_COPY] = {FIELD(page), FIELD(count), FIELD(source_page), FIELD(seq)},
+	[TT_ITEM_BIRTH] = {FIELD(member), FIELD(wall), FIELD(count)},
 	[TT_ITEM_SNAPSHOT] = {FIELD(member), FIELD(seq), FIELD(life)},
 	[TT_ITEM_PURGE] = {FIELD(member), FIELD(serial), FIELD(page), FIELD(count), FIELD(after),
 			   FIELD(through), FIELD(seq)},

@@ -57,6 +57,8 @@ enum tt_item_type {
 	TT_ITEM_SNAPSHOT,
 	TT_ITEM_PURGE,
 	TT_ITEM_END,
+	/* A store's first volume is born at seq 0, which elsewhere stands for no point. */
+	TT_ITEM_BIRTH,
 	TT_ITEM_TYPES,
 };
 
