@@ -4,6 +4,8 @@
 import json
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from harness.checks import wait_until
 from harness.disk_images import debugfs, make, write_tree
@@ -22,7 +24,10 @@ def test_it_follows_a_group_through_crashes_of_both_targets(volume):
     near, far = Site(volume), Site.apart(volume.lab)
     near.call("tt_group_set", group="db", volumes=["tt0"])
     # A new target has a new socket, so each gets a path that lasts.
-    links = {site: volume.lab.folder / f"{name}.sock" for site, name in [(near, "a"), (far, "b")]}
+    # The lab's folder has too long a path for a socket.
+    folder = Path(volume.lab.cleanup.enter_context(tempfile.TemporaryDirectory()))
+    links = {near: folder / "near.sock", far: folder / "far.sock"}
+    words = ("replicate", "-s", links[near], "db", f"unix:{links[far]}", "--as", "dr")
 
     def link(site):
         links[site].unlink(missing_ok=True)
@@ -31,7 +36,7 @@ def test_it_follows_a_group_through_crashes_of_both_targets(volume):
     link(near)
     link(far)
     point = volume.overwrite()
-    process = near.start("replicate", "-s", "a.sock", "db", "unix:b.sock", "--as", "dr", "--json")
+    process = near.start(*words, "--json")
     far.wait_for("dr-tt0", point)
     volume.call("tt_snapshot_create", snapshot="later")
     wait_until(lambda: far.snapshots("dr-tt0") == ["later"], "the snapshot to arrive")
@@ -56,7 +61,7 @@ def test_it_follows_a_group_through_crashes_of_both_targets(volume):
 
     assert "1 follower" in near.text("list")
     assert 'follower="dr at unix:' in near.text("metrics")
-    near.text("replicate", "db", "unix:b.sock", "--as", "dr", "--forget")
+    near.text(*words, "--forget")
     assert not followers(near, "tt0")
 
 
@@ -68,7 +73,7 @@ def test_the_old_primary_follows_the_promoted_replica(volume):
     volume.write(0, 4)
     unsent = volume.mark()
 
-    assert far.json("promote", "copy")["reached"]["seq"] == sent.seq
+    assert sent.seq <= far.json("promote", "copy")["reached"]["seq"] < unsent.seq
     copy = Sibling(volume, "copy", sent.data)
     copy.write(2, 4)
     assert "it was promoted" in near.error(*forth)

@@ -2,14 +2,17 @@
 """timekits send and receive, between two stores."""
 
 import json
+import pty
 import re
 import subprocess
 
 import pytest
 
+from harness import images
 from harness.bases import FileBase
+from harness.checks import wait_until
 from harness.lab import MIB
-from harness.replication import Site, pack, unpack
+from harness.replication import Site, pack, stop, unpack
 from harness.siblings import add_volume, clone
 from harness.volume import Volume
 from spdk_timetravel.target import RpcError
@@ -86,6 +89,34 @@ def test_a_rollback_and_a_clone_travel_as_references(lab):
     assert len(stream) < 8192
     far.receive(stream, "twin-copy")
     far.check("twin-copy", twin.model)
+    # This store has no replica of the origin, so the data must go after all.
+    far.text(
+        "replicate", "twin", far.url, "--as", "near", "--store", "tt0", "--with-origin", "--once"
+    )
+    far.check("near", twin.model)
+
+
+def test_an_unreadable_page_stops_a_stream_or_is_sent_as_lost(volume):
+    point = volume.overwrite()
+    volume.stop()
+    base = volume.base.path
+    images.flip_bit(base, base.read_bytes().index(point.data[volume.span(7, 1)]))
+    volume.start()
+    far, path = Site.beside(volume), volume.lab.folder / "lossy"
+    for words, told in [((), "--skip-unreadable"), (("--skip-unreadable",), "lost 1 page")]:
+        with path.open("wb") as file:
+            assert told in far.finish(far.start("send", "tt0", *words, stdout=file), 1)[1]
+    assert "lost 1 page" in far.refusal(path.read_bytes(), "copy")
+    far.call("tt_read", name="copy", lba=0, count=7)
+    with pytest.raises(RpcError):
+        far.call("tt_read", name="copy", lba=7, count=1)
+
+
+def test_a_stream_is_not_written_to_a_terminal(volume):
+    site = Site(volume)
+    keyboard, screen = pty.openpty()
+    with open(keyboard, "rb"), open(screen, "wb") as terminal:
+        assert "is a terminal" in site.finish(site.start("send", "tt0", stdout=terminal), 1)[1]
 
 
 def test_bad_input_makes_nothing(volume, far):
@@ -162,9 +193,13 @@ def test_a_stream_stops_at_the_quota_and_goes_on_when_there_is_room(volume, far)
     assert far.stats("copy")["volume"]["used_bytes"] <= 8 * MIB
     far.check("copy", points[0].data, points[0].time)
 
+    process = far.start("replicate", "tt0", far.url, "--as", "copy", "--max-lag", "1s")
+    assert "Trying again" in process.stderr.readline()
+    wait_until(lambda: volume.entries("tt_get_alerts"), "an alert")
+    assert volume.entries("tt_get_alerts")[0]["kind"] == "replication_lag"
     far.call("bdev_tt_set_volume_policy", name="copy", quota_mib=0)
-    far.receive(far.send("tt0", "--since", far.token("copy")), "copy")
-    far.check("copy", points[-1].data)
+    far.wait_for("copy", points[-1])
+    stop(process)
 
 
 def test_a_purge_is_only_a_request(volume, far):

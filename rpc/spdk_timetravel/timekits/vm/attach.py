@@ -21,6 +21,7 @@ from typing import NamedTuple, TypeVar
 from .. import display, groups, interrupts, options, qemu_img
 from ..client import Client, Json
 from ..errors import Failure
+from ..replication import state
 from ..scratch import Scratch, scratch_bdevs
 from ..setup import exports, saved
 from . import coverage
@@ -89,6 +90,8 @@ def _check(
         raise Failure("--replace takes exactly one volume")
     if not stats:
         raise Failure(f"no disk of {domain.name} is a volume yet. Name one: timekits list has them")
+    for name in wanted:
+        state.refuse_replica(stats[name])
     first, *rest = stats
     for name in rest:
         if stats[name]["store_uuid"] != stats[first]["store_uuid"]:
