@@ -25,6 +25,7 @@ from bench import (
     memory,
     moves,
     policies,
+    replication,
     scale,
     scrubbing,
     side_by_side,
@@ -58,6 +59,8 @@ PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     "scrubbing": scrubbing.measure,
     "small_files": small_files.measure,
     "large_file": large_file.measure,
+    "streams": replication.measure_streams,
+    "following": replication.measure_following,
     # Last, since it leaves the network.
     "journaling": journaling.measure,
 }
