@@ -47,7 +47,7 @@ def test_every_point_comes_back_across_generations(volume, archive):
     assert old["first"]["seq"] < new["first"]["seq"] <= old["reached"]["seq"]
 
     whole = archive.fetch("whole")
-    assert whole["writable"] and whole["gaps"] == 0
+    assert whole["writable"] and whole["gaps"] == 0 and whole["reached"] == new["reached"]
     # It has no use for the second base.
     assert whole["objects"] < old["objects"] + new["objects"]
     check_copy(volume, "whole", volume.model, first, second, third, last)

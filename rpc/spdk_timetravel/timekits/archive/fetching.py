@@ -4,11 +4,12 @@
 import io
 from collections import Counter
 from contextlib import closing
+from operator import itemgetter
 
 from ..client import Client, Json
 from ..errors import Failure, Refusal
 from ..progress import Progress
-from ..replication import matching, replicas
+from ..replication import matching, replicas, state
 from ..replication.chunks import Input
 from ..replication.receiving import Receiver
 from ..replication.settings import Settings
@@ -36,7 +37,7 @@ class Fetch:
         # The last object that the target has accepted.
         self.last: Header | None = None
         for volume in self.volumes():
-            if not matching.is_replica(volume):
+            if not state.is_replica(volume):
                 raise Failure(
                     f"{volume['name']} exists, and is not a replica. Fetch under another name"
                 )
@@ -44,10 +45,13 @@ class Fetch:
     def volumes(self) -> list[Json]:
         return matching.under(self._name, replicas.volumes(self._client))
 
-    def position(self) -> int:
-        """The source's seq that the replicas have, or 0."""
-        states = [volume["replication"] for volume in self.volumes()]
-        return min((each["reached"]["seq"] for each in states if "reached" in each), default=0)
+    def reached(self) -> Json | None:
+        """The source's last point that the replicas have."""
+        points = filter(None, (each["replication"].get("reached") for each in self.volumes()))
+        return min(points, key=itemgetter("seq"), default=None)
+
+    def _position(self) -> int:
+        return int(reached["seq"]) if (reached := self.reached()) else 0
 
     def take_all(self, catalog: Catalog) -> bool:
         """Damage ends a generation, and the next goes on after a gap. True if it got to the end."""
@@ -56,7 +60,7 @@ class Fetch:
         has_end = False
         for generation, last in generations:
             # Even a replica that has it all gets an object, so the target checks whose it is.
-            if last.reached_seq >= min(self.position(), end):
+            if last.reached_seq >= min(self._position(), end):
                 has_end |= self.take(generation, generation.length - 1) and last.reached_seq == end
         for generation in catalog.generations:
             # With its last header gone, nothing says how far it went.
@@ -87,7 +91,7 @@ class Fetch:
         return True
 
     def _first_needed(self, generation: Generation) -> int:
-        position = self.position()
+        position = self._position()
         if generation.last and position >= generation.last.first_seq:
             return _first_reaching(generation, position)
         token = self._receiver.token()

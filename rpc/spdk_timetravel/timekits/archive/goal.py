@@ -3,6 +3,7 @@
 
 import re
 from dataclasses import dataclass
+from operator import attrgetter
 
 from ...quantities import match_duration
 from .. import display
@@ -108,19 +109,22 @@ def _first_with(generation: Generation, snapshots: int) -> int:
 
 
 def _outside(catalog: Catalog, at: str) -> Failure:
-    def shown(seq: int, time: int) -> str:
-        return f"{display.local_time(objects.rfc3339(time))} (seq:{seq})"
+    def shown(point: tuple[int, int]) -> str:
+        return f"{display.local_time(objects.rfc3339(point[1]))} (seq:{point[0]})"
 
-    spans = [
-        f"from {shown(last.first_seq, last.first_time)} "
-        f"to {shown(last.reached_seq, last.reached_time)}"
-        for _, last in with_points(catalog)
-    ]
+    spans: list[list[tuple[int, int]]] = []
+    for last in sorted((last for _, last in with_points(catalog)), key=attrgetter("first_seq")):
+        start, end = (last.first_seq, last.first_time), (last.reached_seq, last.reached_time)
+        if spans and start <= spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], end)
+        else:
+            spans.append([start, end])
+    has = ", and ".join(f"from {shown(start)} to {shown(end)}" for start, end in spans)
     problems = [
         each for generation in catalog.generations for each in generation.evident_problems()
     ]
     return Failure(
-        f"{at} is not in {catalog.storage.url}, which has the points {', and '.join(spans)}. "
+        f"{at} is not in {catalog.storage.url}, which has the points {has}. "
         + "".join(f"{problem}. " for problem in problems[:1])
         + "For its last point, give --at now"
     )

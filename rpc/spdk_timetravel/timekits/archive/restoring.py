@@ -30,10 +30,11 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             )
             for problem in fetch.problems:
                 display.tell(problem)
-            if fetch.last is None or not fetch.position():
+            # It is asked now, as a promotion moves its time.
+            reached = fetch.reached()
+            if fetch.last is None or reached is None:
                 raise Failure(f"nothing usable could be fetched from {catalog.storage.url}")
-            is_promoted = has_end and not args.replica
-            if is_promoted:
+            if has_end and not args.replica:
                 _make_writable(client, fetch.volumes(), goal.at if goal else "now")
         except (Failure, interrupts.Interrupted):
             if fetch.last is not None:
@@ -45,7 +46,7 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             f"the source made {display.count(later, 'purge')} after that point, so {args.volume} "
             "may hold what was meant to be erased"
         )
-    return _report(client, args, fetch, is_promoted=is_promoted, has_end=has_end)
+    return _report(client, args, fetch, reached, has_end=has_end)
 
 
 def _make_writable(client: Client, volumes: list[Json], at: str) -> None:
@@ -83,12 +84,10 @@ def _later_purges(catalog: Catalog, fetch: Fetch) -> int:
 
 
 def _report(
-    client: Client, args: argparse.Namespace, fetch: Fetch, *, is_promoted: bool, has_end: bool
+    client: Client, args: argparse.Namespace, fetch: Fetch, reached: Json, *, has_end: bool
 ) -> display.Report:
-    volumes = fetch.volumes()
-    names = [each["name"] for each in volumes]
-    states = [each["replication"] for each in volumes if "reached" in each["replication"]]
-    reached = min((each["reached"] for each in states), key=lambda point: int(point["seq"]))
+    is_promoted = has_end and not args.replica
+    names = [each["name"] for each in fetch.volumes()]
     requests = client.call("tt_replica_status", volumes=names)["purge_requests"]
     timekits = options.command_line(args, "timekits")
     lines = [
