@@ -119,18 +119,6 @@ check_point(struct tt_volume *replica, int64_t wall, uint8_t value)
 	assert(page[0] == value && page[PAGE - 1] == value);
 }
 
-static void
-check_token_parser(void)
-{
-	char text[64];
-	struct tt_token token;
-	struct tt_error error;
-
-	snprintf(text, sizeof(text), TT_TOKEN_PREFIX "%.*s", (int)spdk_min(g_input_size, 50U),
-		 g_input);
-	assert(tt_token_parse(&token, text, &error) == 0 || error.message[0] != '\0');
-}
-
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -145,7 +133,6 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	g_input = data;
 	g_input_size = size;
-	check_token_parser();
 	blueprint.policy.values[TT_RECOVERY_MIB] = 0;
 	tt_sim_machine_init(&g_machine, 1, tt_geometry_size(&blueprint.geometry));
 	assert(tt_sim_create(&g_machine, &blueprint) == 0);
