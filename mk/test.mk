@@ -54,7 +54,13 @@ $(addprefix test-,$(CUNIT_SUITES)):
 
 test-packages: venv-for-build
 	scripts/install-packages.sh test
+
+# Before the tests, since the guest's cannot reach the network.
+.PHONY: s3-server
+s3-server:
 	scripts/get-seaweedfs.sh >/dev/null
+
+test-e2e test-vm: s3-server
 
 $(addprefix test-,$(PYTEST_SUITES)): test-%: all test-packages
 	$(SCRIPT_ENV) $(PYTHON) -m pytest test/$* $(PYTEST_ARGS)
