@@ -79,6 +79,16 @@ def test_every_point_comes_back_across_generations(volume, archive):
     check_copy(volume, "pruned", volume.model, last)
 
 
+def test_the_empty_start_of_a_first_volume_comes_back(volume, archive):
+    empty = volume.mark()
+    volume.call("tt_snapshot_create", snapshot="empty")
+    volume.write(0, 1)
+    archive.replicate()
+    for name, at in [("by-seq", "seq:0"), ("by-name", "snap:empty")]:
+        assert archive.fetch(name, f"--at={at}")["writable"]
+        check_copy(volume, name, empty.data)
+
+
 def test_a_group_comes_back_at_one_instant(volume, archive):
     data = add_volume(volume, "data", 1)
     volume.target.call("tt_group_set", group="vm", volumes=["tt0", "data"])

@@ -14,6 +14,8 @@ from .encryption import Keys
 from .objects import Header
 from .storage import Damage
 
+NO_BASE = "no base is finished, or the volume had never been written"
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -28,7 +30,7 @@ def with_points(catalog: Catalog) -> list[tuple[Generation, Header]]:
     found = [(each, each.last) for each in catalog.generations if each.last and each.last.first_seq]
     if not found:
         problems = catalog.generations[-1].evident_problems()
-        why = problems[0] if problems else "its first base is not finished"
+        why = problems[0] if problems else NO_BASE
         raise Failure(f"{catalog.storage.url} has no point to fetch: {why}")
     return found
 
@@ -42,7 +44,7 @@ def find(catalog: Catalog, keys: Keys, at: str) -> Goal:
     if kind == "snap":
         return _of_snapshot(catalog, keys, rest)
     if kind in ("seq", "origin"):
-        return _of_seq(catalog, int(rest), at)
+        return _of_seq(catalog, keys, int(rest), at)
     if at.startswith("-"):
         return _of_time(catalog, objects.now() - int((match_duration(at[1:]) or 0) * 1_000_000), at)
     return _of_time(catalog, objects.microseconds(re.sub(r"(\.\d{6})\d+", r"\1", at)), at)
@@ -53,12 +55,19 @@ def _recency(last: Header) -> tuple[int, bool, int]:
 
 
 # Where two have a point, these take the older, which whoever wrote later cannot have forged.
-def _of_seq(catalog: Catalog, seq: int, at: str) -> Goal:
+def _of_seq(catalog: Catalog, keys: Keys, seq: int, at: str) -> Goal:
     for generation, last in with_points(catalog):
-        if last.first_seq <= seq <= last.reached_seq:
+        if last.first_seq <= seq <= last.reached_seq or (seq == 0 and _has_birth(generation, keys)):
             number = generation.first_where(lambda header: header.reached_seq >= max(seq, 1))
             return Goal(generation, number, f"origin:{seq}")
     raise _outside(catalog, at)
+
+
+def _has_birth(generation: Generation, keys: Keys) -> bool:
+    """No header can tell, as a seq of 0 means there that the base is not whole."""
+    head, stored = generation.read(0)
+    name = head.header.name
+    return streams.has_birth(name, keys.decrypt(name, stored, head.header.recipients))
 
 
 def _of_time(catalog: Catalog, time: int, at: str) -> Goal:
@@ -99,7 +108,7 @@ def _of_snapshot(catalog: Catalog, keys: Keys, name: str) -> Goal:
                 )
             # It may have been made later, for a point that only an older generation has.
             if (seq := seqs.pop()) < last.first_seq:
-                return _of_seq(catalog, seq, f"snap:{name}")
+                return _of_seq(catalog, keys, seq, f"snap:{name}")
             return Goal(generation, number, f"origin:{seq}")
     raise Failure(f"there is no snapshot {name} in {catalog.storage.url}")
 

@@ -11,9 +11,10 @@ from ..replication import chunks, header
 from ..replication.sending import TOKEN_PREFIX
 from .storage import Damage
 
-_COPY, _SNAPSHOT = 10, 11
+_COPY, _SNAPSHOT, _BIRTH = 10, 11, 14
 # How many varints each type of item has.
-_FIELDS = {2: 3, 3: 4, 4: 0, 5: 2, 6: 2, 7: 2, 8: 2, 9: 2, _COPY: 4, _SNAPSHOT: 3, 12: 7, 13: 0}
+_FIELDS = {2: 3, 3: 4, 4: 0, 5: 2, 6: 2, 7: 2, 8: 2, 9: 2, 12: 7, 13: 0}
+_FIELDS |= {_COPY: 4, _SNAPSHOT: 3, _BIRTH: 3}
 _UUID_BYTES = 16
 _BOOKMARK_FIELDS = 11
 _TOKEN_CRC_BYTES = 4
@@ -41,16 +42,27 @@ def checked_chunks(name: str, stream: bytes) -> Iterator[bytes]:
 
 def snapshots(name: str, stream: bytes) -> Iterator[tuple[str, int]]:
     """The name and the source's seq of each."""
+    return ((text, fields[1]) for kind, fields, text in _items(name, stream) if kind == _SNAPSHOT)
+
+
+def has_birth(name: str, stream: bytes) -> bool:
+    """Whether it has seq 0, the empty start of a store's first volume."""
+    return any(kind == _BIRTH for kind, _, _ in _items(name, stream))
+
+
+def _items(name: str, stream: bytes) -> Iterator[tuple[int, list[int], str]]:
+    """The type and the fields of each, and the name if it is a snapshot."""
     for number, chunk in enumerate(checked_chunks(name, stream)):
         size = chunks.HEAD.unpack_from(chunk)[-2] if number > 0 else 0
         items = io.BytesIO(chunk[chunks.HEAD.size : chunks.HEAD.size + size])
         try:
             while kind := items.read(1):
-                fields = [_varint(items) for _ in range(_FIELDS[kind[0]])]
+                fields, text = [_varint(items) for _ in range(_FIELDS[kind[0]])], ""
                 if kind[0] == _COPY:
                     items.read(_UUID_BYTES)
                 elif kind[0] == _SNAPSHOT:
-                    yield items.read(items.read(1)[0]).decode(errors="replace"), fields[1]
+                    text = items.read(items.read(1)[0]).decode(errors="replace")
+                yield kind[0], fields, text
         except LookupError:
             raise Damage(f"{name} has an item that cannot be read") from None
 

@@ -11,6 +11,7 @@ from ..progress import Progress
 from . import objects, reports, streams
 from .catalog import Catalog, Generation
 from .encryption import Keys
+from .goal import NO_BASE
 from .storage import Damage, open_storage
 
 
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> display.Report:
     ends = [(e.last.reached_seq, e.last.reached_time) for e in catalog.generations if e.last]
     reached = objects.point(*max(ends, default=(0, 0)))
     if reached is None:
-        found.problems.append("no base is finished, so there is no point to fetch")
+        found.problems.append(f"there is no point to fetch: {NO_BASE}")
 
     lines = [
         *found.problems,

@@ -40,7 +40,8 @@ class Source:
         )
 
     def was_sent(self, result: Json) -> None:
-        self._sent_seq = result.get("reached", {}).get("seq") if result["complete"] else None
+        # A store's first volume has reached nothing until it is written.
+        self._sent_seq = result.get("reached", {}).get("seq", 0) if result["complete"] else None
 
     def forget(self) -> None:
         """After a fault, nothing can be taken as known."""
