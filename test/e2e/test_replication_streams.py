@@ -257,3 +257,22 @@ def test_a_group_follows_its_members(volume, far):
     assert "is a group here" in far.refusal(far.send("tt0"), "dr")
     far.call("tt_group_set", group="logs", volumes=["db-log"])
     assert "from another group" in far.refusal(far.send("logs"), "dr")
+
+
+def test_no_disk_holds_up_the_promotion_of_its_group(volume, far):
+    log, late = add_volume(volume, "log", 1), add_volume(volume, "late", 4)
+    late.overwrite()
+    far.call("tt_group_set", group="db", volumes=["tt0", "log"])
+    data = volume.overwrite()
+    far.receive(far.send("db"), "dr")
+    far.call("tt_group_set", group="db", volumes=["tt0", log.name, "late"])
+    stream = far.send("db", "--since", far.token("dr-tt0", "dr-log"))
+    far.refusal(stream[: len(stream) * 3 // 4], "dr")
+    far.call("tt_promote", volumes=["dr-log"])
+
+    output, errors = far.finish(far.start("--json", "promote", "dr"), 1)
+    assert json.loads(output)["promoted"] == ["dr-tt0"]
+    assert "dr-late has no whole point" in errors and "dr-log was writable already" in errors
+    assert far.group("dr") == {"dr-tt0", "dr-log"}
+    assert far.stats("dr-tt0")["replication"]["role"] == "promoted"
+    far.check("dr-tt0", data.data)

@@ -2,11 +2,12 @@
 """timekits fetch: gets what is needed, makes it writable at the point, and says what came."""
 
 import argparse
+import re
 
 from .. import display, interrupts, options
 from ..client import Client, Json
 from ..errors import Failure, Refusal
-from ..replication import sending
+from ..replication import replicas, sending
 from ..replication.settings import Settings
 from ..scratch import scratch_bdevs
 from . import goal as goals
@@ -51,13 +52,16 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
 
 def _make_writable(client: Client, volumes: list[Json], at: str) -> None:
     names = [each["name"] for each in volumes if each["replication"]["has_point"]]
-    for name in {each["name"] for each in volumes}.difference(names):
-        display.warn(f"{name} had not joined the archive by then, and stays an empty replica")
     with scratch_bdevs(client) as scratch:
         # While it can still be put right, this shows that each has the point.
-        views = {name: scratch.view(name, at) for name in names if at != "now"}
+        try:
+            views = {name: scratch.view(name, at) for name in names if at != "now"}
+        except Refusal as refusal:
+            # The points that it offers have the replica's seqs, and fetch takes the source's.
+            raise Failure(re.sub(r"seq:\d+ \((\S+)\)", r"\1", str(refusal))) from None
         with interrupts.postponed():
             client.call("tt_promote", volumes=names)
+            replicas.set_aside_empty(client, volumes)
             try:
                 for name, view in views.items():
                     _roll_back(client, name, f"seq:{view.seq}")
@@ -97,7 +101,8 @@ def _report(
         f"(origin:{reached['seq']}).",
     ]
     if is_promoted:
-        lines.append(f"It is writable{f', and as it was at {args.at}' if args.at else ''}.")
+        point = "" if args.at in (None, "now") else f", and as it was at {args.at}"
+        lines.append(f"It is writable{point}.")
     else:
         lines.append(
             f"{'It is a replica' if has_end else 'Damage has stopped it there, as a replica'}. "

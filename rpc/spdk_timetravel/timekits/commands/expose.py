@@ -96,7 +96,7 @@ def _instant(
     client: Client, scratch: Scratch, volumes: tuple[str, ...], at: str | None
 ) -> int | None:
     """One for all the disks of a group, or None for the volumes themselves."""
-    if state.is_replica(client.stats(volumes[0])):
+    if any(state.is_replica(client.stats(volume)) for volume in volumes):
         # It changes under its reader, so it needs a point. Each disk's is at its own last change.
         return max(scratch.view(volume, at or "now").seq for volume in volumes)
     return scratch.view(volumes[0], at).seq if at else None

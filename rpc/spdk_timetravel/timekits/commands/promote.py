@@ -13,6 +13,7 @@ import argparse
 
 from .. import display, groups, options
 from ..client import Client
+from ..replication import replicas, state
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     subject = groups.find(client, args.volume, whole_group=args.group)
-    reached = client.call("tt_promote", volumes=subject.volumes)["reached"]
+    stats = {name: client.stats(name) for name in subject.volumes}
+    empty = [name for name, each in stats.items() if not state.has_point(each)]
+    ready = [name for name, each in stats.items() if state.is_replica(each) and name not in empty]
+    # One disk must not hold up the fail-over of the others. With none ready, the target says why.
+    reached = client.call("tt_promote", volumes=ready or subject.volumes)["reached"]
+    replicas.set_aside_empty(client, list(stats.values()))
+    for name, each in stats.items():
+        if not state.is_replica(each):
+            display.warn(f"{name} was writable already, and may not be of the same instant")
     timekits = options.command_line(args, "timekits")
     if subject.group and not subject.is_group:
         display.warn(f"the other disks of the group {subject.group} were not promoted")
@@ -36,8 +45,9 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
         )
     lines += [
         "See that the old guest is off, and then serve it:",
-        *(f"  {timekits} expose {volume}" for volume in subject.volumes),
+        *(f"  {timekits} expose {volume}" for volume in subject.volumes if volume not in empty),
         "When the old host is back, let it follow this one:",
         f"  {timekits} replicate {subject.name} ssh://OLD_HOST",
     ]
-    return display.Report(subject.as_json() | {"reached": reached}, lines)
+    data = subject.as_json() | {"promoted": ready, "reached": reached}
+    return display.Report(data, lines, complete=not empty)

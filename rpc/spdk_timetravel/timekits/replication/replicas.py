@@ -78,6 +78,20 @@ def drop_leavers(client: Client, name: str, replicas: Replicas) -> None:
         replicas.leavers = []
 
 
+def set_aside_empty(client: Client, group: list[Json]) -> None:
+    """After a promotion. A disk without a point would be served to the guest, and sent back."""
+    staying = [each["name"] for each in group if state.has_point(each)]
+    if empty := [each["name"] for each in group if not state.has_point(each)]:
+        name = group[0]["volume"]["group"]
+        try:
+            client.call("tt_group_set", group=name, volumes=staying)
+            fate = f"has left the group {name}"
+        except Refusal as refusal:
+            fate = f"could not leave the group {name}: {refusal}"
+        for each in empty:
+            display.warn(f"{each} has no whole point, so it stays an empty replica, and {fate}")
+
+
 def remove_if_empty(client: Client, replicas: Replicas) -> None:
     """A failure here must not hide the stream's. The next stream can use what is left."""
     call = client.call_despite_interrupts
