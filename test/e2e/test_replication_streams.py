@@ -5,6 +5,7 @@ import json
 import pty
 import re
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
@@ -223,6 +224,18 @@ def test_a_purge_is_only_a_request(volume, far):
     assert "must wait" in errors
     assert json.loads(output)["waiting_purges"] == 1
     far.check("locked", secret.data, secret.time)
+
+
+def test_a_disk_that_joins_late_begins_at_its_own_time(volume, far):
+    began = datetime.now(UTC)
+    add_volume(volume, "late", 1).overwrite()
+    volume.overwrite()
+    far.call("tt_group_set", group="db", volumes=["tt0"])
+    far.receive(far.send("db"), "dr")
+    far.call("tt_group_set", group="db", volumes=["tt0", "late"])
+    volume.overwrite()
+    far.receive(far.send("db", "--since", far.token("dr-tt0")), "dr")
+    assert datetime.fromisoformat(far.stats("dr-late")["oldest"]["time"]) > began
 
 
 def test_a_group_follows_its_members(volume, far):

@@ -186,6 +186,17 @@ plan_whole(struct tt_sender *sender, uint32_t index, struct tt_item *change)
 	return rc;
 }
 
+/* The start of a window may have too early a time, from before changes that it includes. */
+static int64_t
+wall_of(const struct tt_volume *volume, struct tt_point point, int *status)
+{
+	struct tt_point own =
+		tt_point_own(volume, (struct tt_point){point.seq, TT_MAX_TIME}, status);
+
+	point.time = spdk_max(point.time, own.time);
+	return tt_moment_in(volume, point, status).wall;
+}
+
 static int
 plan_exact(struct tt_sender *sender, uint32_t index, struct tt_item *change)
 {
@@ -195,11 +206,9 @@ plan_exact(struct tt_sender *sender, uint32_t index, struct tt_item *change)
 	int rc = 0;
 
 	if (member->bookmark.position == 0 && birth_of(volume) <= change->seq) {
-		if (birth_of(volume) == change->seq) {
-			change->wall =
-				spdk_max((int64_t)change->wall,
-					 tt_moment_in(volume, tt_point_first(volume), &rc).wall);
-		}
+		struct tt_point point = {change->seq, tt_point_first(volume).time};
+
+		change->wall = spdk_max((int64_t)change->wall, wall_of(volume, point, &rc));
 		return rc != 0 ? rc : plan_whole(sender, index, change);
 	}
 	if (!member->next.is_known || member->next.seq != change->seq) {
@@ -311,17 +320,6 @@ find_landing(const struct tt_sender *sender, int *status)
 		point = next;
 	}
 	return point;
-}
-
-/* The start of a window may have too early a time, from before changes that it includes. */
-static int64_t
-wall_of(const struct tt_volume *volume, struct tt_point point, int *status)
-{
-	struct tt_point own =
-		tt_point_own(volume, (struct tt_point){point.seq, TT_MAX_TIME}, status);
-
-	point.time = spdk_max(point.time, own.time);
-	return tt_moment_in(volume, point, status).wall;
 }
 
 static int
