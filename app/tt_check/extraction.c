@@ -215,6 +215,7 @@ tt_extraction_run(struct tt_extraction *extraction, struct tt_file *file,
 	if (rc != 0) {
 		return rc;
 	}
+	extraction->wall = tt_file_moment(file, volume, extraction->point).wall;
 	extraction->size = tt_volume_size_at(volume, extraction->point.seq);
 	snprintf(partial, sizeof(partial), "%s" PARTIAL_SUFFIX, extraction->path);
 	copier = tt_must_alloc(sizeof(*copier));

@@ -15,6 +15,7 @@ struct tt_extraction {
 	bool zeroes_damaged;
 
 	struct tt_point point;
+	int64_t wall;
 	uint64_t size;
 	uint64_t data_bytes;
 	/* Those that were left as zeros. */

@@ -94,6 +94,19 @@ tt_file_step(struct tt_file *file, struct tt_history *history)
 	tt_file_run(file);
 }
 
+struct tt_moment
+tt_file_moment(struct tt_file *file, const struct tt_volume *volume, struct tt_point point)
+{
+	for (;; tt_file_step(file, volume->history)) {
+		int status = 0;
+		struct tt_moment moment = tt_moment_in(volume, point, &status);
+
+		if (status != -EINPROGRESS) {
+			return moment;
+		}
+	}
+}
+
 int
 tt_file_read(struct tt_file *file, uint64_t offset, void *buffer, size_t size)
 {

@@ -22,6 +22,9 @@ void tt_file_run(struct tt_file *file);
 /* The same, as one poll of a loaded store. What was waiting for its index can then be asked again.
  */
 void tt_file_step(struct tt_file *file, struct tt_history *history);
+/* As tt_moment_in(), but it waits for the index. */
+struct tt_moment tt_file_moment(struct tt_file *file, const struct tt_volume *volume,
+				struct tt_point point);
 
 /* These poll until they are done. Even a load that fails must be unloaded. */
 int tt_file_read(struct tt_file *file, uint64_t offset, void *buffer, size_t size);

@@ -55,17 +55,17 @@ print_member(const char *before, const char *name, const char *text)
 }
 
 static void
-print_point(const struct tt_history *history, struct tt_point point, bool json)
+print_moment(struct tt_moment moment, bool json)
 {
 	char time[TT_TIME_TEXT_SIZE];
 
-	tt_format_time(time, tt_clock_wall(&history->clock, point.time));
+	tt_format_time(time, moment.wall);
 	printf(json ? "{\"seq\": %" PRIu64 ", \"time\": \"%s\"}" : "seq:%" PRIu64 " (%s)",
-	       point.seq, time);
+	       moment.seq, time);
 }
 
 static void
-print_snapshots(const struct tt_volume *volume, bool json)
+print_snapshots(struct tt_file *file, const struct tt_volume *volume, bool json)
 {
 	const char *before = "{";
 
@@ -83,19 +83,19 @@ print_snapshots(const struct tt_volume *volume, bool json)
 			tt_report_text(stdout, pin->name);
 			printf(" at ");
 		}
-		print_point(volume->history, pin->point, json);
+		print_moment(tt_file_moment(file, volume, pin->point), json);
 		putchar(json ? '}' : '\n');
 		before = ", {";
 	}
 }
 
 static void
-print_volumes(const struct tt_history *history, bool json)
+print_volumes(const struct tt_check *check, bool json)
 {
 	const struct tt_volume *volume;
 	const char *before = "{";
 
-	TAILQ_FOREACH(volume, &history->volumes, link) {
+	TAILQ_FOREACH(volume, &check->history->volumes, link) {
 		if (volume->deleted) {
 			continue;
 		}
@@ -108,9 +108,9 @@ print_volumes(const struct tt_history *history, bool json)
 		printf(json ? ", \"size_bytes\": %" PRIu64 ", \"block_size\": %u, \"oldest\": " :
 			      ": %" PRIu64 " bytes in blocks of %u, from ",
 		       volume->size, volume->block_size);
-		print_point(history, tt_point_oldest(volume), json);
+		print_moment(tt_file_moment(check->file, volume, tt_point_oldest(volume)), json);
 		fputs(json ? ", \"snapshots\": [" : "\n", stdout);
-		print_snapshots(volume, json);
+		print_snapshots(check->file, volume, json);
 		fputs(json ? "]}" : "", stdout);
 		before = ", {";
 	}
@@ -146,12 +146,14 @@ print_end(const struct tt_history *history, bool json)
 {
 	if (history->store.salvaged) {
 		fputs(json ? ", \"salvaged_to\": " : "salvaged up to ", stdout);
-		print_point(history, (struct tt_point){history->seq, history->time}, json);
+		print_moment(tt_moment_of(history, (struct tt_point){history->seq, history->time}),
+			     json);
 		fputs(json ? "" : "\n", stdout);
 	}
 	fputs(json ? ", \"newest\": " : "newest point ", stdout);
-	print_point(history, tt_point_of_seq(TAILQ_FIRST(&history->volumes), history->seq, NULL),
-		    json);
+	print_moment(tt_moment_of(history, tt_point_of_seq(TAILQ_FIRST(&history->volumes),
+							   history->seq, NULL)),
+		     json);
 	fputs(json ? "" : "\n", stdout);
 }
 
@@ -179,7 +181,7 @@ print_json(const struct tt_check *check, const char *uuid)
 	} else {
 		print_end(check->history, true);
 		printf(", \"volumes\": [");
-		print_volumes(check->history, true);
+		print_volumes(check, true);
 		putchar(']');
 	}
 	puts("}");
@@ -215,7 +217,7 @@ print_for_people(const struct tt_check *check, const char *uuid)
 	}
 	if (check->history != NULL) {
 		print_end(check->history, false);
-		print_volumes(check->history, false);
+		print_volumes(check, false);
 	}
 	for (int part = 0; part < TT_PARTS; part++) {
 		const struct tt_check_part *found = &check->parts[part];
@@ -248,7 +250,7 @@ tt_report_extraction(const struct tt_extraction *extraction, const struct tt_his
 		tt_report_text(stdout, extraction->volume);
 		printf(" at ");
 	}
-	print_point(history, extraction->point, json);
+	print_moment((struct tt_moment){extraction->point.seq, extraction->wall}, json);
 	printf(json ? ", \"size_bytes\": %" PRIu64 ", \"data_bytes\": %" PRIu64
 		      ", \"purged_pages\": %" PRIu64 ", \"damaged_pages\": %" PRIu64 :
 		      ": %" PRIu64 " bytes, %" PRIu64 " of them data; %" PRIu64
