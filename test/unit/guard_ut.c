@@ -3,6 +3,7 @@
 /* What the guard keeps and for how long; holds, locks and alerts. */
 
 #include "edits.h"
+#include "streams.h"
 
 #include "ops/purge.h"
 
@@ -281,6 +282,51 @@ an_alert_keeps_the_clean_point_until_writes_need_its_room(void)
 	tear_down();
 }
 
+static void
+a_transfer_gives_way_before_an_alert_does(void)
+{
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 16384);
+	static uint8_t bytes[TT_MAX_IO_SIZE];
+	struct iovec iov = {bytes, sizeof(bytes)};
+	struct tt_io write = {.type = TT_IO_WRITE,
+			      .iov = &iov,
+			      .iovcnt = 1,
+			      .length = sizeof(bytes),
+			      .done = write_ended};
+
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 60;
+	blueprint.policy.values[TT_MAX_RETENTION_SEC] = 60;
+	blueprint.policy.values[TT_GUARD_RETENTION_SEC] = 0;
+	blueprint.policy.values[TT_DELTA] = false;
+	set_up(&blueprint);
+	write_many(4096, 1);
+	let_pass(HOUR);
+	encrypt_pages(4096);
+	let_pass(2 * TT_SEC);
+	prepare_stream(volume(), new_replica("copy"));
+	g_link.sender.start = when("now");
+	run_chunks(2);
+	write_many(2048, 2);
+	let_pass(100 * TT_SEC);
+	live_for(5);
+	CU_ASSERT_EQUAL_FATAL(volume()->pins.count, 2);
+
+	/* The alerter then has its turn before the windows do. */
+	tt_pause(&g_machine.history->store.pauses, TT_PAUSE_TASK);
+	CU_ASSERT_EQUAL(set_quota(42), 0);
+	while (tt_usage_of(volume()).total + 32 <= 42 * TT_MIB / PAGE) {
+		CU_ASSERT_EQUAL_FATAL(write_pages(0, 32, 3), 0);
+	}
+	write.volume = volume();
+	tt_port_submit(&g_machine.port, &write);
+	let_pass(100 * TT_MSEC);
+	tt_resume(&g_machine.history->store.pauses, TT_PAUSE_TASK);
+	live_for(2);
+	CU_ASSERT_EQUAL(volume()->pins.count, 1);
+	CU_ASSERT(resolve("snap:alert-1") > 0);
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -293,6 +339,7 @@ main(void)
 		TEST(a_hold_stops_expiry_even_if_writes_fail),
 		TEST(a_lock_ignores_clock_steps_and_downtime),
 		TEST(an_alert_keeps_the_clean_point_until_writes_need_its_room),
+		TEST(a_transfer_gives_way_before_an_alert_does),
 		CU_TEST_INFO_NULL,
 	};
 

@@ -2,6 +2,7 @@
 
 #include "guard/guard.h"
 #include "ops/groups.h"
+#include "space/followers.h"
 
 #define LOOK_PERIOD (20 * TT_MSEC)
 #define COUNT_PERIOD (250 * TT_MSEC)
@@ -52,6 +53,7 @@ must_yield(const struct tt_guard *guard, const struct tt_volume *owner,
 	bool must = tt_capacity_is_desperate(guard->space, owner) &&
 		    tt_alerter_can_yield(guard, owner) &&
 		    !tt_retention_can_reclaim(guard->space, owner) &&
+		    !tt_transfers_keep_any(guard->space, owner) &&
 		    !tt_guard_keeps_any(guard->space, owner);
 
 	return must ? next_to_yield(guard, owner, payer) : NULL;

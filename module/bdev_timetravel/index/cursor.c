@@ -109,7 +109,7 @@ search_map(struct search *search)
 	search->is_found = search->row.seq <= cursor->seq;
 	if (!search->is_found) {
 		search->next = search->row.seq;
-		search->next_is_lost = tt_row_form(&search->row) == TT_LOST;
+		search->next_is_lost = tt_row_is_vague(&search->row);
 	}
 	return 0;
 }
@@ -142,7 +142,7 @@ search_layer(struct search *search, struct tt_table *layer)
 		search->row =
 			layer->tallies[TT_LOST_ROWS] > 0 ? tt_spot_row(&spot) : (struct tt_row){0};
 		search->next = next.seq;
-		search->next_is_lost = tt_row_form(&search->row) == TT_LOST;
+		search->next_is_lost = tt_row_is_vague(&search->row);
 	}
 	return rc;
 }

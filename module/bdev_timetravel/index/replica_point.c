@@ -70,8 +70,11 @@ resolve_time(const struct tt_volume *volume, const struct tt_when *when, unsigne
 			       when->value :
 			       tt_clock_wall(&history->clock, history->now) - when->value;
 	bool is_start = reach & TT_OR_CREATION;
-	struct tt_stamp_pair pair;
-	int rc = tt_stamps_around_wall(volume, wall, &pair);
+	/* If its source's clock was ahead, stamps have times from after the promotion. */
+	bool is_own =
+		!replica->is_replica && wall >= tt_moment_of(history, replica->last.point).wall;
+	struct tt_stamp_pair pair = {.before = replica->last};
+	int rc = is_own ? 0 : tt_stamps_around_wall(volume, wall, &pair);
 
 	if (rc != 0) {
 		return failure(when, rc, error);

@@ -107,6 +107,16 @@ tt_row_form(const struct tt_row *row)
 	return row->flags & TT_FORM_MASK;
 }
 
+/*
+ * What stands for the rows of a lost block has no time, and may have begun before its seq. A page
+ * that was received or copied as lost began when its row says.
+ */
+static inline bool
+tt_row_is_vague(const struct tt_row *row)
+{
+	return tt_row_form(row) == TT_LOST && row->time == 0;
+}
+
 static inline enum tt_op
 tt_row_op(const struct tt_row *row)
 {

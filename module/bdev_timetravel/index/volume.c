@@ -346,11 +346,10 @@ tt_volume_keeps(const struct tt_volume *volume, uint64_t seq)
 	return seq >= volume->window_start.seq || tt_pins_any(&volume->pins, seq, seq + 1);
 }
 
-/* A lost version may have begun at any time before its row says. */
 static uint64_t
 earliest_seq(const struct tt_row *row)
 {
-	return tt_row_form(row) == TT_LOST ? 0 : row->seq;
+	return tt_row_is_vague(row) ? 0 : row->seq;
 }
 
 bool

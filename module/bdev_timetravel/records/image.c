@@ -78,7 +78,7 @@ load_state(struct tt_records *records, struct tt_decoder *in)
 	records->allowance = tt_get(in, 8);
 	history->packs = tt_get(in, 8);
 	history->lost_rows = tt_get(in, 8);
-	history->notes = tt_get(in, 8);
+	history->notes = tt_decoder_left(in) > 0 ? tt_get(in, 8) : 0;
 	return history->volume_count == 0 && history->seq < history->next_seq &&
 	       history->time < TT_MAX_TIME;
 }

@@ -35,7 +35,7 @@ apply_pin(struct tt_history *history, struct tt_decoder *in, bool add)
 	tt_get_string(in, pin.name, sizeof(pin.name));
 	if (pin.kind != TT_PIN_VIEW && tt_decoder_left(in) > 0) {
 		pin.expires = tt_get(in, 8);
-		pin.serial = tt_get(in, 8);
+		pin.serial = tt_decoder_left(in) > 0 ? tt_get(in, 8) : 0;
 	}
 	if (volume == NULL || in->overrun ||
 	    (pin.name[0] == '\0' ? pin.kind != TT_PIN_VIEW :

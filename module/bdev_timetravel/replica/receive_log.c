@@ -51,13 +51,19 @@ refusal(struct tt_receiver *receiver, const struct tt_volume *volume, enum tt_ve
 		volume->name);
 }
 
+static uint64_t
+charge_for(const struct tt_history *history, uint32_t pages, uint32_t versions)
+{
+	return pages > 0 ? pages : tt_index_pages_for(history, versions) + 1;
+}
+
 /* If a guest is waiting for room, the stream waits behind it. */
 int
 tt_receive_admit(struct tt_receiver *receiver, struct tt_volume *volume, uint32_t pages,
 		 uint32_t versions)
 {
 	struct tt_space *space = receiver->task.tasks->space;
-	uint64_t charge = pages > 0 ? pages : tt_index_pages_for(space->history, versions) + 1;
+	uint64_t charge = charge_for(space->history, pages, versions);
 	enum tt_verdict verdict;
 
 	if (space->capacity.starved) {
@@ -80,7 +86,8 @@ count(struct tt_receive_commit *own, int64_t sign)
 	space->capacity.pending_pages += sign * own->commit.page_count;
 	space->capacity.pending_versions += sign * own->commit.work;
 	if (own->volume != NULL) {
-		space->tenants[own->volume->id].admitted_pages += sign * own->commit.page_count;
+		space->tenants[own->volume->id].admitted_pages +=
+			sign * charge_for(space->history, own->commit.page_count, own->commit.work);
 		tt_quota_count_in_journal(space, own->volume, sign * own->commit.page_count);
 	}
 }

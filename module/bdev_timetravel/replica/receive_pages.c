@@ -96,7 +96,7 @@ log_listing(struct tt_receiver *receiver, struct tt_volume *volume, enum tt_item
 				 type == TT_ITEM_PURGED ? TT_PURGED :
 							  TT_LOST);
 	tt_commit_set_body(&commit, body, &out);
-	rc = tt_receive_log(receiver, NULL, &commit);
+	rc = tt_receive_log(receiver, volume, &commit);
 	if (rc == 0) {
 		receiver->counts.lost_pages +=
 			type == TT_ITEM_LOST || type == TT_ITEM_UNREAD ? commit.work : 0;
@@ -149,13 +149,25 @@ tt_receive_zero_tail(struct tt_receiver *receiver, uint32_t member, uint64_t off
 		    (struct range){offset, tt_sub_or_zero(receiver->states[member].size, offset)});
 }
 
+/* Past its origin's end a clone began as zeros, and the stream has only what changed there. */
+static int
+copy(struct tt_receiver *receiver, struct range range)
+{
+	uint32_t member = receiver->part.member;
+	int rc = receiver->part.flags & TT_PART_WHOLE ?
+			 tt_receive_zero_tail(receiver, member, range.offset + range.length) :
+			 0;
+
+	return rc != 0 ? rc : tt_receive_run_errand(receiver, &g_tt_copy_errand, member);
+}
+
 static int
 apply(struct tt_receiver *receiver, struct range range)
 {
 	int rc;
 
 	if (receiver->item.type == TT_ITEM_COPY) {
-		return tt_receive_run_errand(receiver, &g_tt_copy_errand, receiver->part.member);
+		return copy(receiver, range);
 	}
 	/* The pages may be among those that are in flight. */
 	if (range.offset < receiver->part_offset && receiver->item_done == 0) {

@@ -36,8 +36,8 @@ int tt_receive_find(struct tt_receiver *receiver, struct tt_task *task);
 /* Whether a record that adds so many pages and versions to a volume can be logged now. */
 int tt_receive_admit(struct tt_receiver *receiver, struct tt_volume *volume, uint32_t pages,
 		     uint32_t versions);
-/* Logs a record that was admitted, or that needs no room. The volume is NULL unless it has pages.
- */
+/* Logs a record that was admitted, or that needs no room. The volume is the one whose pages it
+ * changes, or NULL. */
 int tt_receive_log(struct tt_receiver *receiver, struct tt_volume *volume,
 		   const struct tt_commit *commit);
 int tt_receive_save_bindings(struct tt_receiver *receiver);

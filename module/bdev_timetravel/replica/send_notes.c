@@ -143,6 +143,8 @@ tt_send_note(struct tt_sender *sender, uint64_t seq)
 	if (seq < route->next_note || (purge == NULL && snapshot == NULL)) {
 		return 1;
 	}
+	/* If a crash lost one that is newer than the stream, its serial would be used again. */
+	sender->needs_flush |= (purge != NULL ? purge->serial : snapshot->serial) > sender->notes;
 	if (purge != NULL) {
 		send_purge(sender, index, purge);
 		return 0;

@@ -227,8 +227,9 @@ tt_send_start(struct tt_sender *sender)
 		if (position != 0 && (route->position == 0 || position < route->position)) {
 			route->position = position;
 		}
-		/* What was purged before is sent as purged. */
-		member->purge_serial = position == 0 ? history->notes : 0;
+		/* What was purged before is sent as purged, unless a part has been sent already. */
+		member->purge_serial =
+			position == 0 && member->bookmark.pending_seq == 0 ? history->notes : 0;
 	}
 	sender->epoch =
 		(struct tt_epoch){history->time, tt_clock_wall(&history->clock, history->time)};

@@ -88,8 +88,8 @@ find_point(const struct tt_space *space, const struct tt_volume *volume, struct 
 	due->until = spdk_max(due->wall, spdk_min(tt_clock_wall(&history->clock, due->time + 1),
 						  space->keeper.last_look));
 	due->point = tt_point_of_time(volume, due->time, &status);
-	if (due->point.seq < volume->created.seq) {
-		due->point = volume->created;
+	if (due->point.seq < tt_point_first(volume).seq) {
+		due->point = tt_point_first(volume);
 	}
 	choose_name(volume, due);
 	return status == -EINPROGRESS ? status : 0;

@@ -145,27 +145,54 @@ lost_row(const struct tt_group *group, uint32_t block)
 			       .flags = TT_LOST};
 }
 
+/* Returns how many: one, or two if the block had both pages and a replica's stamp. The pages
+ * between those stay zeros for when the volume grows. */
+static uint32_t
+make_lost_rows(const struct tt_volume *volume, const struct tt_group *group, uint32_t block,
+	       struct tt_row *rows)
+{
+	struct tt_row row = lost_row(group, block);
+
+	rows[0] = row;
+	if (!tt_has_stamps(&volume->replica) || row.page >= tt_volume_pages(volume)) {
+		return 1;
+	}
+	rows[0].end = spdk_min(row.end, tt_volume_pages(volume) - 1);
+	if (row.end != TT_STAMP_PAGE) {
+		return 1;
+	}
+	row.page = TT_STAMP_PAGE;
+	rows[1] = row;
+	return 2;
+}
+
 int
 tt_rewriter_read(struct tt_rewriter *rewriter, uint32_t index)
 {
 	struct tt_edit *edit = rewriter->edit;
 	const struct tt_group *group = rewriter->table->groups[index];
 	const struct tt_cached_block *blocks[TT_MAX_GROUP_BLOCKS] = {0};
-	uint32_t rows = 0, lost_blocks = 0;
+	uint32_t rows = 0, least_lost = 0;
 	bool may_lose = rewriter->kind == TT_TABLE_MAP || edit->may_lose_past;
 	int status = 0;
 
 	tt_cache_prefetch(&edit->history->cache, rewriter->table, index);
 	for (uint32_t i = 0; i < group->block_count; i++) {
 		int rc = tt_cache_get(&edit->history->cache, rewriter->table, index, i, &blocks[i]);
+		struct tt_row lost[2];
 
 		if (rc != 0 && status != -EINPROGRESS && !(may_lose && tt_edit_accepts(edit, rc))) {
 			status = rc;
 		}
-		rows += rc == 0 ? blocks[i]->layout.count : 0;
-		lost_blocks += rc != 0;
+		if (rc == 0) {
+			rows += blocks[i]->layout.count;
+		} else {
+			least_lost += rewriter->kind == TT_TABLE_MAP ?
+					      make_lost_rows(edit->volume, group, i, lost) :
+					      1;
+		}
 	}
-	if (status != 0 || rows + lost_blocks > group->tallies[TT_ROWS]) {
+	if (status != 0 || rows + least_lost > group->tallies[TT_ROWS]) {
 		return status != 0 ? status : -EILSEQ;
 	}
 	rewriter->in_count = rewriter->in_next = 0;
@@ -177,7 +204,8 @@ tt_rewriter_read(struct tt_rewriter *rewriter, uint32_t index)
 				      blocks[i]->layout.count, rewriter->in + rewriter->in_count);
 			rewriter->in_count += blocks[i]->layout.count;
 		} else if (rewriter->kind == TT_TABLE_MAP) {
-			rewriter->in[rewriter->in_count++] = lost_row(group, i);
+			rewriter->in_count += make_lost_rows(edit->volume, group, i,
+							     rewriter->in + rewriter->in_count);
 		}
 	}
 	edit->rows_read += tt_group_rows(edit->history);
