@@ -238,8 +238,7 @@ find_common_point(const struct tt_receiver *receiver, const struct tt_stamp *own
 	struct tt_point latest = own->point;
 	int status = 0;
 
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_stamp_pair pair;
 
 		if (tt_stamps_around_source(receiver->members.volumes[i], receiver->item.seq,

@@ -67,8 +67,7 @@ tt_receive_change(struct tt_receiver *receiver)
 	if (receiver->item.seq == 0) {
 		return tt_receive_malformed(receiver, "a change without a seq");
 	}
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 
 		member->has_leftovers |= member->kind != TT_STAMP_NONE;
@@ -204,8 +203,7 @@ tt_receive_done(struct tt_receiver *receiver)
 	if (change->type != TT_ITEM_CHANGE) {
 		return tt_receive_malformed(receiver, "the end of a change that has not begun");
 	}
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 
 		member->has_joined |= member->is_whole;

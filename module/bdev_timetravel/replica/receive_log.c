@@ -15,8 +15,7 @@ tt_receive_find(struct tt_receiver *receiver, struct tt_task *task)
 	if (tt_members_find(&receiver->members, task) != 0) {
 		return task->error.code;
 	}
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		const struct tt_volume *volume = receiver->members.volumes[i];
 
 		if (receiver->session != 0 && volume->replica.session != receiver->session) {
@@ -97,8 +96,7 @@ static void
 count_as_write(struct tt_receiver *receiver, int sign)
 {
 	if (receiver->logged == receiver->applied) {
-		TT_FOREACH_RECEIVED(i, receiver)
-		{
+		TT_FOREACH_RECEIVED(i, receiver) {
 			receiver->members.volumes[i]->writes += sign;
 		}
 	}
@@ -144,8 +142,7 @@ tt_receive_log(struct tt_receiver *receiver, struct tt_volume *volume,
 int
 tt_receive_save_bindings(struct tt_receiver *receiver)
 {
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 		struct tt_commit commit = {.type = TT_RECORD_BINDING};
 		uint8_t body[TT_SMALL_BODY];
@@ -170,8 +167,7 @@ note_stamp(struct tt_receiver *receiver, const bool *takes, uint64_t seq, int64_
 {
 	bool is_gap = false, has_row = false, is_late = false;
 
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 
 		if (takes[i]) {
@@ -202,8 +198,7 @@ tt_receive_stamp(struct tt_receiver *receiver, const bool *takes, uint64_t seq, 
 	int rc = 0;
 
 	tt_encode_stamp(&out, history, seq, spdk_min(wall, latest));
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_volume *volume = receiver->members.volumes[i];
 
 		if (takes[i]) {

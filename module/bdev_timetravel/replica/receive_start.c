@@ -137,8 +137,7 @@ take_over(void *arg)
 	struct tt_receivers *receivers = receiver->task.plugin_state;
 	int rc = tt_members_find(&receiver->members, task);
 
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		rc = rc != 0 ? rc : check_shape(receiver, i, &task->error);
 		if (rc == 0 && receiver->members.volumes[i]->replica.position != 0) {
 			rc = check_succession(receiver, i, &task->error);
@@ -148,8 +147,7 @@ take_over(void *arg)
 		return rc;
 	}
 	receiver->session = (task->history->store.env->salt + 2 * ++receivers->sessions) | 1;
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		adopt(receiver, i);
 	}
 	return 0;
@@ -180,8 +178,7 @@ rejoin(struct tt_receiver *receiver, const struct tt_descent *descent)
 	bool takes[TT_MAX_GROUP_VOLUMES];
 	int rc = 0;
 
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 
 		takes[i] = member->must_rejoin &&
@@ -193,8 +190,7 @@ rejoin(struct tt_receiver *receiver, const struct tt_descent *descent)
 	}
 	rc = rc != 0 ? rc :
 		       tt_receive_stamp(receiver, takes, descent->seq, spdk_max(descent->wall, 0));
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		if (rc == 0 && takes[i]) {
 			receiver->states[i].must_rejoin = false;
 			receiver->counts.rejoined++;
@@ -230,8 +226,7 @@ tt_receive_header(struct tt_receiver *receiver)
 		receiver->item_done = rc == 0;
 	}
 	rc = rc != 0 ? rc : tt_receive_save_bindings(receiver);
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		const struct tt_receive_member *member = &receiver->states[i];
 
 		if (rc == 0 && member->must_rejoin) {

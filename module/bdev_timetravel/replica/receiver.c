@@ -62,15 +62,13 @@ end_stream(struct tt_receiver *receiver)
 {
 	uint64_t position = UINT64_MAX;
 
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		uint64_t since = receiver->header.members[i].since;
 
 		position = since != 0 ? spdk_min(position, since) : position;
 	}
 	position = receiver->position != 0 ? receiver->position : position;
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		struct tt_receive_member *member = &receiver->states[i];
 
 		if (member->has_joined && receiver->header.notes >= member->binding.notes) {
@@ -180,8 +178,7 @@ static const struct tt_step *const g_steps = TT_STEPS(TT_STEP(check_chunk), TT_S
 static bool
 is_held(const struct tt_receiver *receiver)
 {
-	TT_FOREACH_RECEIVED(i, receiver)
-	{
+	TT_FOREACH_RECEIVED(i, receiver) {
 		const struct tt_volume *volume = receiver->members.volumes[i];
 
 		if (volume->is_held || volume == receiver->task.tasks->io->writer.held_volume) {

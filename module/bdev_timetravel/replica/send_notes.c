@@ -119,8 +119,7 @@ tt_send_note(struct tt_sender *sender, uint64_t seq)
 		return 1;
 	}
 	route->next_note = UINT64_MAX;
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_send_member *member = &route->members[i];
 		const struct tt_pin *pin = next_snapshot(sender->members.volumes[i], member);
 		const struct tt_purge_note *note = next_purge(sender->members.volumes[i], member);

@@ -206,8 +206,7 @@ find_shortcut(const struct tt_volume *volume, uint64_t seq)
 static bool
 has_source_of(const struct tt_sender *sender, const struct tt_shortcut *shortcut)
 {
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_bookmark *bookmark = &sender->route.members[i].bookmark;
 
 		if (spdk_uuid_compare(&sender->members.uuids[i], &shortcut->source) == 0) {

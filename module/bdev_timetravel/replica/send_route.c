@@ -41,8 +41,7 @@ can_show(const struct tt_sender *sender, uint32_t index, uint64_t seq)
 static bool
 is_common(const struct tt_sender *sender, uint64_t seq)
 {
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		if (!can_show(sender, i, seq)) {
 			return false;
 		}
@@ -53,8 +52,7 @@ is_common(const struct tt_sender *sender, uint64_t seq)
 static bool
 has_all_changes(const struct tt_sender *sender)
 {
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 		uint64_t position = position_of(sender, i);
 
@@ -273,8 +271,7 @@ next_landing(const struct tt_volume *volume, uint64_t seq)
 struct tt_point
 tt_send_kept_point(const struct tt_sender *sender, uint64_t seq, int *status)
 {
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 
 		if (tt_pins_any(&volume->pins, seq, seq + 1)) {
@@ -292,8 +289,7 @@ find_landing(const struct tt_sender *sender, int *status)
 	const struct tt_route *route = &sender->route;
 	struct tt_point point = {route->position, 0};
 
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		uint64_t pending = route->members[i].bookmark.pending_seq;
 
 		if (pending > route->position && is_common(sender, pending)) {
@@ -308,8 +304,7 @@ find_landing(const struct tt_sender *sender, int *status)
 	while (point.seq == route->position || !is_common(sender, point.seq)) {
 		struct tt_point next = {UINT64_MAX, 0};
 
-		TT_FOREACH_SENT(i, sender)
-		{
+		TT_FOREACH_SENT(i, sender) {
 			struct tt_point own = next_landing(sender->members.volumes[i], point.seq);
 
 			next = own.seq < next.seq ? own : next;
@@ -330,8 +325,7 @@ choose_leap(struct tt_sender *sender, struct tt_item *change)
 
 	*change = (struct tt_item){TT_ITEM_CHANGE, .flags = TT_CHANGE_GAP | TT_CHANGE_RESUMABLE,
 				   .seq = point.seq};
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 
 		sender->route.members[i].way = TT_SEND_NOTHING;
@@ -355,8 +349,7 @@ choose_exact(struct tt_sender *sender, struct tt_item *change)
 	struct tt_route *route = &sender->route;
 	uint64_t first = UINT64_MAX;
 
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		uint64_t seq;
 		int rc = next_seq_of(sender, i, &seq);
 
@@ -373,8 +366,7 @@ choose_exact(struct tt_sender *sender, struct tt_item *change)
 	if (change->seq != 0 && !is_common(sender, change->seq)) {
 		return choose_leap(sender, change);
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		int rc;
 
 		route->members[i].way = TT_SEND_NOTHING;
@@ -391,8 +383,7 @@ tt_send_birth(struct tt_sender *sender)
 	if (sender->route.position != 0 || sender->start_point.seq != 0) {
 		return 1;
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 		struct tt_send_member *member = &sender->route.members[i];
 		struct tt_item item = {TT_ITEM_BIRTH, .member = i};
@@ -419,8 +410,7 @@ tt_send_choose(struct tt_sender *sender, struct tt_item *change)
 	int rc = has_all_changes(sender) ? choose_exact(sender, change) :
 					   choose_leap(sender, change);
 
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_send_member *member = &sender->route.members[i];
 		bool is_resumable = rc == 0 && (change->flags & TT_CHANGE_RESUMABLE);
 
@@ -465,8 +455,7 @@ tt_send_done(struct tt_sender *sender)
 	const struct tt_item *change = &route->change;
 
 	tt_send_item(sender, (struct tt_item){.type = TT_ITEM_DONE});
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		uint64_t position = position_of(sender, i);
 
 		if (position != 0 ? position <= change->seq : route->members[i].has_part) {

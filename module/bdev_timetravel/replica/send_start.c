@@ -41,8 +41,7 @@ use_token(struct tt_sender *sender)
 	for (uint32_t i = 0; i < token->count; i++) {
 		is_expected |= !token->bookmarks[i].is_former_source;
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 		const struct tt_bookmark *own = tt_token_find(token, &volume->uuid);
 		const struct tt_bookmark *former =
@@ -78,8 +77,7 @@ resolve_in_any(struct tt_sender *sender, const struct tt_when *when, unsigned in
 	int failure = 0;
 
 	*point = (struct tt_point){0};
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_point own;
 		int rc = tt_point_resolve(sender->members.volumes[i], when, reach, &own,
 					  &sender->task.error);
@@ -104,8 +102,7 @@ use_since(struct tt_sender *sender)
 	struct tt_point since;
 	int rc = resolve_in_any(sender, &sender->since, TT_OR_PINNED | TT_OR_GUARDED, &since);
 
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 		bool had_begun = !tt_has_no_point(&volume->replica) &&
 				 tt_point_first(volume).seq <= since.seq;
@@ -150,8 +147,7 @@ choose_end(struct tt_sender *sender)
 					  sender->task.tasks->space->capacity.pending_versions > 0 ?
 						  history->time :
 						  history->now);
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_replica *replica = &sender->members.volumes[i]->replica;
 
 		has_own |= !replica->is_replica;
@@ -179,8 +175,7 @@ write_header(struct tt_sender *sender)
 	header->notes = history->notes;
 	memcpy(header->group_name, sender->group_name, sizeof(header->group_name));
 	header->member_count = sender->members.count;
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_volume *volume = sender->members.volumes[i];
 		const struct tt_replica *replica = &volume->replica;
 
@@ -219,8 +214,7 @@ tt_send_start(struct tt_sender *sender)
 	if (rc != 0) {
 		return rc;
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_send_member *member = &route->members[i];
 		uint64_t position = member->bookmark.position;
 

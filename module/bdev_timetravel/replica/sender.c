@@ -2,6 +2,7 @@
 
 #include "replica/sending.h"
 
+#include "index/changes.h"
 #include "ops/tasks.h"
 #include "records/outbound_records.h"
 
@@ -47,8 +48,7 @@ begin(void *arg)
 	if (sender->chunks_made == 0) {
 		return tt_audit_act(&sender->task) ? tt_send_start(sender) : -EINPROGRESS;
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		route->members[i].next = (struct tt_next_change){0};
 	}
 	route->next_note = 0;
@@ -107,8 +107,7 @@ open_change(struct tt_sender *sender)
 	if (rc != 1) {
 		return rc;
 	}
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_bookmark *bookmark = &route->members[i].bookmark;
 
 		if (route->members[i].page == 0 && route->members[i].way != TT_SEND_NOTHING) {
@@ -225,6 +224,17 @@ is_pinned_so(const struct tt_volume *volume, const char *name, uint64_t seq)
 	return seq == 0 || volume->pins.count == TT_MAX_PINS;
 }
 
+/* Replicas that take separate streams can be in the middle of a change at each other's points. */
+static bool
+is_whole_at_open_change(const struct tt_sender *sender, uint32_t index, int *status)
+{
+	const struct tt_send_member *member = &sender->route.members[index];
+	struct tt_point limit = {sender->route.change.seq, TT_MAX_TIME};
+
+	return member->way == TT_SEND_NOTHING || member->at == limit.seq ||
+	       tt_last_change(sender->members.volumes[index], limit, status).seq <= member->at;
+}
+
 /* A long change must outlast the window, or a store that is always expiring could never be sent. */
 static int
 pin_open_change(void *arg)
@@ -244,15 +254,15 @@ pin_open_change(void *arg)
 		 sender->follower[0] != '\0' ? tt_crc(sender->follower, strlen(sender->follower)) :
 					       sender->stream_id);
 	tt_encode_transfer(&out, name, history->now + PIN_LIFE);
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		const struct tt_volume *volume = sender->members.volumes[i];
 		struct tt_point point = {0};
 		int status = 0;
 
 		if (is_resumable(sender) && route->change.seq >= tt_point_first(volume).seq &&
 		    tt_volume_keeps(volume, route->change.seq) &&
-		    !tt_has_no_point(&volume->replica)) {
+		    !tt_has_no_point(&volume->replica) &&
+		    is_whole_at_open_change(sender, i, &status)) {
 			point = tt_send_kept_point(sender, route->change.seq, &status);
 		}
 		if (status == -EINPROGRESS) {
@@ -297,8 +307,7 @@ void
 tt_sender_token(const struct tt_sender *sender, struct tt_token *token)
 {
 	token->count = 0;
-	TT_FOREACH_SENT(i, sender)
-	{
+	TT_FOREACH_SENT(i, sender) {
 		struct tt_bookmark bookmark = sender->route.members[i].bookmark;
 
 		bookmark.key = tt_bookmark_key(&sender->members.uuids[i]);
