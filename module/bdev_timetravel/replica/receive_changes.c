@@ -197,7 +197,7 @@ int
 tt_receive_done(struct tt_receiver *receiver)
 {
 	const struct tt_item *change = &receiver->change;
-	bool takes[TT_MAX_GROUP_VOLUMES], is_new = false;
+	bool takes[TT_MAX_GROUP_VOLUMES] = {0}, is_new = false;
 	int rc = 0;
 
 	if (change->type != TT_ITEM_CHANGE) {

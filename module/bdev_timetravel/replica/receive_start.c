@@ -175,7 +175,7 @@ static const struct tt_task_type g_take_over = {
 static int
 rejoin(struct tt_receiver *receiver, const struct tt_descent *descent)
 {
-	bool takes[TT_MAX_GROUP_VOLUMES];
+	bool takes[TT_MAX_GROUP_VOLUMES] = {0};
 	int rc = 0;
 
 	TT_FOREACH_RECEIVED(i, receiver) {
