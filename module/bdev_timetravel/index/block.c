@@ -163,11 +163,30 @@ tt_block_rows(const struct tt_block_layout *layout, const uint8_t *page, uint32_
 	}
 }
 
+/* Each probe of a search is a cache miss. Keys are spread evenly as a rule, so it can be guessed.
+ */
+static void
+prefetch_probes(const struct tt_block_layout *layout, const uint8_t *page, struct tt_key key)
+{
+	uint64_t span = tt_block_key(layout, page, layout->count - 1).page - layout->least[0] + 1;
+	uint64_t distance = tt_sub_or_zero(key.page, layout->least[0]);
+	uint64_t guess = span != 0 ? distance * layout->count / span : 0;
+	uint32_t first = 0;
+
+	for (uint32_t left = layout->count; left > 1; left -= left / 2) {
+		uint32_t middle = first + left / 2;
+
+		__builtin_prefetch(page + HEADER_SIZE + (size_t)middle * layout->row_size);
+		first = middle > guess ? first : middle;
+	}
+}
+
 uint32_t
 tt_block_rank(const struct tt_block_layout *layout, const uint8_t *page, struct tt_key key)
 {
 	uint32_t first = 0;
 
+	prefetch_probes(layout, page, key);
 	for (uint32_t left = layout->count; left > 1; left -= left / 2) {
 		struct tt_key middle = tt_block_key(layout, page, first + left / 2);
 		bool is_after = (middle.page > key.page) |

@@ -162,7 +162,7 @@ choose_closing(struct tt_space *space)
 				volume :
 				largest;
 	}
-	return versions >= tt_memory_seal_size(space->history) ? largest : NULL;
+	return largest != NULL && versions >= tt_memory_seal_size(space->history) ? largest : NULL;
 }
 
 static void
