@@ -10,7 +10,7 @@ make check         the quick checks and tests, in under 3 minutes
 make soak          20 minutes of checked load, with over 100 kills of the target
 make cuts          the simulator with 100,000 power cuts; CUTS=N for another number
 make pair-cuts     the same for replication, with 10,000; PAIR_CUTS=N for another number
-make bench         measure speed and memory; see docs/performance.md
+make bench         measure speed, or memory and more; see docs/performance.md
 make lint          check the format, and run the static checks
 make format        reformat the sources
 make venv          only make build/venv, the Python environment of the scripts and tests

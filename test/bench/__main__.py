@@ -17,13 +17,16 @@ from bench import (
     fleet,
     ftl,
     growth,
+    headline,
     hot_page,
+    instructions,
     interrupts,
     journaling,
     large_file,
     large_store,
     memory,
     moves,
+    neighbours,
     policies,
     replication,
     scale,
@@ -39,11 +42,16 @@ from spdk_timetravel.timekits.display import printable
 from spdk_timetravel.timekits.errors import Failure
 
 PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
-    "file": throughput.measure_file,
-    "steady": throughput.measure_steady,
+    "file": lambda lab, rounds: headline.measure_file(lab, rounds, throughput.Bench.device),
+    "steady": headline.measure_steady,
+    "commits": headline.measure_commits,
+    "tcp": lambda lab, rounds: headline.measure_tcp(lab, rounds, throughput.Bench.device),
+    "malloc": headline.measure_malloc,
+    "neighbours": neighbours.measure,
+    "instructions": instructions.measure,
     "guard": throughput.measure_guard,
-    "tcp": throughput.measure_tcp,
-    "malloc": throughput.measure_malloc,
+    "snapshots": throughput.measure_snapshots,
+    "export": throughput.measure_export,
     "interrupts": interrupts.measure,
     "stores": side_by_side.measure_stores,
     "ftl": ftl.measure,
@@ -64,8 +72,8 @@ PARTS: dict[str, Callable[[Lab, int], Iterable[Sample]]] = {
     # Last, since it leaves the network.
     "journaling": journaling.measure,
 }
-# An earlier name.
-PARTS["throughput"] = PARTS["file"]
+HEADLINE = ["file", "steady", "commits", "tcp", "malloc", "neighbours"]
+SETS = {"all": list(PARTS), "headline": HEADLINE, "throughput": ["file"]}
 # These replay a folder of traces.
 REPLAYS = {
     "traces": (traces.measure, "with history and without"),
@@ -96,7 +104,12 @@ def large_size(text: str) -> large_store.Size:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        help=f"all, or any of {', '.join(PARTS)}. "
+        f"The default is headline, which is {', '.join(HEADLINE)}",
+    )
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument(
         "--folder", type=Path, required=True, help="where the bases and the logs go"
@@ -105,14 +118,14 @@ def parse_arguments() -> argparse.Namespace:
         "--device",
         type=Path,
         help="a spare block device of 8 GiB or more, in place of the files of the parts file, "
-        "guard and tcp. ITS DATA IS DESTROYED, so its first MiB must be blank",
+        "tcp, guard, snapshots and export. ITS DATA IS DESTROYED, so its first MiB must be blank",
     )
     parser.add_argument(
         "--against",
         type=program_folder,
         metavar="FOLDER",
-        help="compare the throughput with that of the build whose programs are in it, and run "
-        "only the parts that are named",
+        help="have the build whose programs are in it take turns too, in the headline's parts "
+        "and in instructions",
     )
     parser.add_argument(
         "--large",
@@ -130,6 +143,7 @@ def parse_arguments() -> argparse.Namespace:
             help=f"replay each trace in it {how}, and run only the parts that are named",
         )
     args = parser.parse_args()
+    args.parts = [part for name in args.parts for part in SETS.get(name, [name])]
     for part in args.parts:
         if part not in PARTS:
             parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
@@ -163,18 +177,17 @@ def main() -> None:
             sys.exit(printable(str(failure)))
     if args.large:
         PARTS["large"] = partial(large_store.measure, sizes=args.large)
-    parts = [(part, PARTS[part]) for part in args.parts]
     if args.against:
-        parts.insert(0, ("against", partial(side_by_side.measure_builds, other=args.against)))
-    if folders and not parts:
+        headline.Arena.peer = args.against / "bdevperf"
+    if folders and not args.parts:
         return
     samples: list[Sample] = []
     throughput.Bench.device = args.device
     failed = []
-    for part, sampler in parts or [each for each in PARTS.items() if each[0] != "throughput"]:
+    for part in args.parts or HEADLINE:
         # A whole run is long, so a part that fails, as for lack of space, must not cost the rest.
         try:
-            samples += measure(part, sampler, args.folder / f"bench-{part}", args.rounds)
+            samples += measure(part, PARTS[part], args.folder / f"bench-{part}", args.rounds)
         except Exception:
             traceback.print_exc()
             failed.append(part)

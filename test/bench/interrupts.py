@@ -45,7 +45,7 @@ def measure(lab: Lab, rounds: int) -> Iterator[Sample]:
             iops = {}
             for polls in (False, True):
                 lab.polls = polls
-                iops[polls] = bench.over_tcp(job, stacks.TIMETRAVEL, stack_is_remote=True).iops
+                iops[polls] = bench.exported(job, stacks.TIMETRAVEL).iops
             yield Sample(
                 f"Interrupt mode, {title} / polling", iops[False] / iops[True], "x", "0.95"
             )

@@ -47,13 +47,35 @@ def start_bdevperf(
     # Without -U it would write zeros.
     args = ["-z", "-U", "-l", "-w", job.workload, "-q", str(job.depth)]
     args += ["-o", str(job.size), "-t", "1", "--mem-size", str(memory_mib)]
-    args += ["-M", "70"] * (job is MIX)
+    args += ["-M", "70"] * (job.workload == "randrw")
     if bdev:
         # With -C, every reactor runs the job on it.
         args += ["-T", bdev] + ["-C"] * (job.reactors > 1)
     if program:
-        return Target(program, lab.folder / "other-bdevperf.log", reactors=job.reactors, args=args)
-    return lab.start("bdevperf", reactors=job.reactors, args=args)
+        log = lab.folder / "other-bdevperf.log"
+        return pinned(Target(program, log, reactors=job.reactors, args=args))
+    return pinned(lab.start("bdevperf", reactors=job.reactors, args=args))
+
+
+def pinned(target: Target) -> Target:
+    """One CPU may take all the disk's interrupts, so every rival's first reactor gets the same."""
+    os.sched_setaffinity(target.pid, [min(os.sched_getaffinity(0))])
+    return target
+
+
+def off_the_reactor() -> list[str]:
+    """Words to put before a command, since a reactor's core is its own on a real host."""
+    return ["taskset", "--cpu-list", ",".join(map(str, _other_cpus()))]
+
+
+def as_another_host(target: Target) -> Target:
+    os.sched_setaffinity(target.pid, _other_cpus())
+    return target
+
+
+def _other_cpus() -> list[int]:
+    cpus = sorted(os.sched_getaffinity(0))
+    return cpus[1:] or cpus
 
 
 def _job_is_gone(target: Target) -> bool:

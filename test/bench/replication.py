@@ -2,6 +2,7 @@
 """The speed of streams, the lag of a replica and an archive, and what they cost a guest."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from bench import jobs, rig
 from bench.report import Sample
 from harness.archives import make_key
 from harness.checks import wait_until
-from harness.lab import MIB, Lab
+from harness.lab import Lab
 from harness.programs import run
 from harness.s3 import S3Server
 from harness.timekits import SCRIPT
@@ -35,17 +36,22 @@ def _run(command: list[str], **streams: object) -> tuple[float, float]:
     """Returns its seconds, and its peak memory in MiB."""
     os.sync()
     started = time.monotonic()
-    process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, **streams})
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, command
-    return time.monotonic() - started, usage.ru_maxrss / 1024
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    process, peak = subprocess.Popen(command, **(quiet | streams)), 0
+    # Its rusage would count this process's memory too.
+    while process.poll() is None:
+        found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = int(found[0]) if found else peak
+        time.sleep(0.005)
+    errors = process.communicate()[1]
+    assert process.returncode == 0, errors
+    return time.monotonic() - started, peak / 1024
 
 
 def _second_target(lab: Lab) -> Target:
     """It stands for another host, so it does not keep a core to itself."""
     target = lab.start(args=["--interrupt-mode"])
-    base = rig.preallocated_base(lab, "far", BASE_MIB)
+    base = rig.preallocated_base(lab, "second", BASE_MIB)
     base.attach(target)
     target.call(
         "bdev_tt_create", name="far", base_bdev_name=base.name, size_mib=1, min_retention_sec=0
@@ -93,7 +99,7 @@ def measure_streams(lab: Lab, rounds: int) -> Iterator[Sample]:
 def _following(
     source: Target, destination: str, *options: str, env: dict[str, str] | None = None
 ) -> Iterator[None]:
-    command = _timekits(source, "replicate", rig.VOLUME, destination)
+    command = jobs.off_the_reactor() + _timekits(source, "replicate", rig.VOLUME, destination)
     with subprocess.Popen([*command, *options], env=env, stdout=subprocess.DEVNULL) as process:
         try:
             wait_until(lambda: _follower_lag(source) == 0, "the first copy")
@@ -127,15 +133,15 @@ def measure_following(lab: Lab, rounds: int) -> Iterator[Sample]:
     rig.create_filled(lab, base, rig.VOLUME, BUSY_MIB, min_retention_sec=0, max_retention_sec=1)
     far, source = _second_target(lab), jobs.start_bdevperf(lab, rig.VOLUME, jobs.WRITE)
     base.attach(source)
-    replica = f"unix:{far.socket_path}"
+    replica = f"unix:{jobs.as_another_host(far).socket_path}"
 
     for _ in range(rounds):
-        alone = jobs.run(source, 3).iops
+        alone = jobs.run(source, 2).iops
         with _following(source, replica):
-            followed = jobs.run(source, 3).iops
+            followed = jobs.run(source, 2).iops
         _delete(far, rig.VOLUME)
         yield Sample("unlimited random writes, alone", alone, "IOPS")
-        yield Sample("the same, followed / alone", followed / alone, "x", "at least 0.9")
+        yield Sample("the same, followed / alone", followed / alone, "x", "0.9")
 
     source.call("bdev_set_qos_limit", name=rig.VOLUME, rw_ios_per_sec=WRITES_PER_SEC)
     with _following(source, replica):

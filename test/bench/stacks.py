@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.rig import PAGE, VOLUME, blank, preallocated_base
+from bench.jobs import run
+from bench.rig import PAGE, VOLUME, blank, preallocated_base, stats
+from harness import programs
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import LOOPBACK, Export, Target
 
@@ -31,7 +33,9 @@ class Disks:
     def __init__(self, lab: Lab, device: Path | None) -> None:
         self.lab = lab
         self._device = device
-        self._files: dict[int, Path] = {}
+        self._files: dict[tuple[int, str], Path] = {}
+        # The files that have been read lately.
+        self.warm: set[Path] = set()
         self.base_name = "diskp0" if device else "disk"
         self.noise = lab.folder / "noise.img"
         self.make_noise()
@@ -44,11 +48,15 @@ class Disks:
             file.write(os.urandom(VOLUME_MIB * MIB))
             os.fsync(file.fileno())
 
-    def attach(self, target: Target, mib: int) -> str:
-        """A base of this size, with no store or lvol store left on it."""
-        if not self._device and mib not in self._files:
-            self._files[mib] = preallocated_base(self.lab, f"base-{mib}", mib).path
-        path = self._device or self._files[mib]
+    def attach(self, target: Target, mib: int, owner: str = "") -> str:
+        """The owner's base of this size, with no store or lvol store left on it."""
+        if not self._device and (mib, owner) not in self._files:
+            self._files[mib, owner] = preallocated_base(self.lab, f"base-{owner}{mib}", mib).path
+        path = self._device or self._files[mib, owner]
+        if not self._device and path not in self.warm:
+            # A virtual disk's host caches what was used last, and is 50 times slower for the rest.
+            programs.run("dd", f"if={path}", "of=/dev/null", "bs=8M", "iflag=direct", "status=none")
+            self.warm.add(path)
         blank(path)
         target.call("bdev_aio_create", name="disk", filename=str(path), block_size=PAGE)
         target.call("bdev_wait_for_examine")
@@ -98,11 +106,11 @@ class Stack:
     period_sec: float = 1
 
 
-def _raw(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
-    return lambda disks, target, base: disks.fill(target, base, mib)
+def raw(mib: int = VOLUME_MIB) -> Stack:
+    return Stack("raw", None, lambda disks, target, base: disks.fill(target, base, mib))
 
 
-def _volume(mib: int = VOLUME_MIB, **policy: object) -> Callable[[Disks, Target, str], None]:
+def volume(mib: int = VOLUME_MIB, **policy: object) -> Stack:
     def build(disks: Disks, target: Target, base: str) -> None:
         target.call(
             "bdev_tt_create",
@@ -116,19 +124,19 @@ def _volume(mib: int = VOLUME_MIB, **policy: object) -> Callable[[Disks, Target,
         # This flushes, so that the run does not pay for the fill.
         target.call("bdev_tt_set_policy", name=VOLUME)
 
-    return build
+    return Stack("volume", VOLUME, build)
 
 
 def _view(disks: Disks, target: Target, base: str) -> None:
     """Of a point since which every page has been written again, with other random data."""
-    _volume()(disks, target, base)
+    volume().build(disks, target, base)
     target.call("bdev_tt_view", name="view", source=VOLUME)
     disks.make_noise()
     disks.fill(target, VOLUME)
     target.call("bdev_tt_set_policy", name=VOLUME)
 
 
-def _lvol(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
+def lvol(mib: int = VOLUME_MIB) -> Stack:
     def build(disks: Disks, target: Target, base: str) -> None:
         target.call("bdev_lvol_create_lvstore", bdev_name=base, lvs_name="lvs", clear_method="none")
         uuid = target.call(
@@ -140,14 +148,14 @@ def _lvol(mib: int = VOLUME_MIB) -> Callable[[Disks, Target, str], None]:
         )
         disks.fill(target, uuid, mib)
 
-    return build
+    return Stack("lvol", "lvs/thin", build)
 
 
-def _flush(target: Target, count: int) -> None:
-    """A store must flush, to bound what a power cut loses. The raw base never does by itself."""
-    [disk] = target.call("bdev_get_bdevs", name="disk")
-    with open(disk["driver_specific"]["aio"]["filename"], "rb") as file:
-        os.fsync(file.fileno())
+def write_until_steady(bdevperf: Target) -> None:
+    """Until twice the base of STEADY has been written at random."""
+    goal = (LARGE_VOLUME_MIB + 2 * STEADY_MIB) * MIB
+    while stats(bdevperf)["writes"]["host_bytes"] < goal:
+        run(bdevperf, 3)
 
 
 def _rotate_snapshots(target: Target, count: int) -> None:
@@ -162,19 +170,13 @@ def _rotate_lvol_snapshots(target: Target, count: int) -> None:
         target.call("bdev_lvol_delete", name=f"lvs/s{count - 2}")
 
 
-RAW = Stack("raw", None, _raw())
-# A drive answers reads of what was never written by itself.
-RAW_FULL = Stack("raw", None, _raw(READ_MIB))
-RAW_FLUSHED = Stack("raw, flushed each second", None, _raw(), _flush)
-# A stream fills a store's unflushed tail about that often.
-RAW_FLUSHED_OFTEN = replace(RAW_FLUSHED, title="raw, flushed 4 times a second", period_sec=0.25)
-TIMETRAVEL = Stack("volume", VOLUME, _volume())
-STEADY = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB, min_retention_sec=0))
+RAW = raw()
+TIMETRAVEL = volume()
+STEADY = volume(LARGE_VOLUME_MIB, min_retention_sec=0)
 VIEW = Stack("view", "view", _view)
-LVOL = Stack("lvol", "lvs/thin", _lvol())
-LARGE = Stack("volume", VOLUME, _volume(LARGE_VOLUME_MIB))
+LARGE = volume(LARGE_VOLUME_MIB)
 SNAPSHOTS = replace(LARGE, repeated=_rotate_snapshots)
-LVOL_SNAPSHOTS = Stack("lvol", "lvs/thin", _lvol(LARGE_VOLUME_MIB), _rotate_lvol_snapshots)
+LVOL_SNAPSHOTS = replace(lvol(LARGE_VOLUME_MIB), repeated=_rotate_lvol_snapshots)
 
 
 @contextmanager
