@@ -178,7 +178,7 @@ def measure_commits(lab: Lab, rounds: int) -> Iterator[Sample]:
 
     def commit(target: Target, name: str = VOLUME, block_size: int = PAGE) -> Result:
         blocks = stacks.VOLUME_MIB * MIB // block_size
-        return Result(target.call("bench_commits", name=name, blocks=blocks), 0, 0)
+        return Result(target.call("bench_commits", name=name, blocks=blocks), p99_us=0)
 
     raw = Rival("raw", partial(built, stacks.RAW), partial(commit, name="disk"))
     volume = Rival("volume", partial(built, stacks.TIMETRAVEL), commit)

@@ -27,8 +27,6 @@ class Job:
 class Result:
     iops: float
     p99_us: float
-    # Of the run's time, as the kernel counts it for all disks.
-    flush_share: float
 
 
 # Long enough for a snapshot to be deleted.
@@ -106,22 +104,15 @@ def paused(target: Target) -> Iterator[None]:
         resume(target)
 
 
-def _seconds_in_flushes() -> float:
-    disks = Path("/proc/diskstats").read_text().splitlines()
-    return sum(int(disk.split()[19]) for disk in disks) / 1000
-
-
 def run(bdevperf: Target, seconds: int) -> Result:
     # Or this run's first flush would pay for what a rival left in the disk's cache.
     os.sync()
-    flushing = _seconds_in_flushes()
     jobs = bdevperf.call("perform_tests", time_in_sec=seconds)["results"]
     assert all((job["status"], job["io_failed"]) == ("finished", 0) for job in jobs), (
         f"see {bdevperf.log_path}"
     )
     p99 = re.findall(r" 99\.00000% :\s*([\d.]+)us", bdevperf.log())[-1]
-    flush_share = (_seconds_in_flushes() - flushing) / jobs[0]["runtime"]
-    return Result(sum(job["iops"] for job in jobs), float(p99), flush_share)
+    return Result(sum(job["iops"] for job in jobs), float(p99))
 
 
 def take_turn(bdevperf: Target, seconds: int) -> Result:
