@@ -14,6 +14,8 @@
 #define SEGMENTS 80U
 #define MORE_JOURNAL_SEGMENTS 48U
 #define VOLUME_PAGES 64U
+/* At most. */
+#define POLLS_IN_A_STEP 100U
 #define LISTED_PAGES 2U
 
 static int g_status;
@@ -153,6 +155,7 @@ static void
 save_checkpoint(void)
 {
 	struct tt_volume *clone = tt_volume_find(g_specimen.history, "clone0.0");
+	struct tt_pauses *pauses = &g_specimen.history->store.pauses;
 	uint8_t bytes[SPECIMEN_PAGE] = {1};
 
 	first_volume()->next_try = UINT64_MAX;
@@ -162,9 +165,17 @@ save_checkpoint(void)
 	must_succeed(specimen_io(clone, TT_IO_WRITE, 0, TT_LIVE, bytes));
 	clone->wants_seal = true;
 	while (g_specimen.history->staged_pages == 0) {
+		/* As when one is due, no edit may commit. Each poll takes one such pause back. */
+		while (pauses->counts[TT_PAUSE_CHECKPOINT] < POLLS_IN_A_STEP) {
+			tt_pause(pauses, TT_PAUSE_CHECKPOINT);
+		}
 		assert(g_specimen.now < 60 * TT_SEC);
 		tt_sim_step(&g_specimen);
 	}
+	while (pauses->counts[TT_PAUSE_CHECKPOINT] > 1) {
+		tt_resume(pauses, TT_PAUSE_CHECKPOINT);
+	}
+	assert(!tt_is_paused(pauses, TT_WORK_CHECKPOINT));
 	tt_image_cut(&g_specimen.engine->records);
 	first_volume()->next_try = 0;
 	specimen_rest(TT_SEC);
