@@ -11,7 +11,7 @@ from bench import contest, jobs, stacks
 from bench.contest import Rival
 from bench.jobs import Job, Result
 from bench.report import RATIO, Sample
-from bench.rig import PAGE, VOLUME, stats
+from bench.rig import PAGE, VOLUME, add_malloc, stats
 from bench.stacks import Disks, Stack
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
@@ -50,10 +50,7 @@ class Arena:
         return self.disks.attach(target, mib, owner)
 
     def malloc(self, target: Target, mib: int, owner: str, _: ExitStack) -> str:
-        target.call(
-            "bdev_malloc_create", name="disk", block_size=PAGE, num_blocks=mib * MIB // PAGE
-        )
-        target.call("bdev_wait_for_examine")
+        add_malloc(target, "disk", mib)
         # Without hugepages, a malloc bdev gets its memory when that is first written.
         self.disks.fill(target, "disk", mib)
         return "disk"

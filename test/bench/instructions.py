@@ -9,8 +9,8 @@ from pathlib import Path
 from bench import jobs, stacks
 from bench.headline import Arena
 from bench.report import Sample
-from bench.rig import PAGE
-from harness.lab import MIB, Lab, binary
+from bench.rig import add_malloc
+from harness.lab import Lab, binary
 from harness.programs import run
 
 VOLUME_MIB = 256
@@ -25,9 +25,7 @@ def _count(disks: stacks.Disks, program: Path, job: jobs.Job, stack: stacks.Stac
     wrapper.chmod(0o700)
     with jobs.start_bdevperf(lab, stack.bdev or "ram", job, wrapper, 3072) as target:
         mib = 8 * VOLUME_MIB if stack.bdev else VOLUME_MIB
-        target.call("bdev_malloc_create", name="ram", block_size=PAGE, num_blocks=mib * MIB // PAGE)
-        target.call("bdev_wait_for_examine")
-        stack.build(disks, target, "ram")
+        stack.build(disks, target, add_malloc(target, "ram", mib))
         run("callgrind_control", "--instr=on", str(target.pid))
         [result] = target.call("perform_tests", time_in_sec=SECONDS)["results"]
         run("callgrind_control", "--instr=off", str(target.pid))

@@ -33,6 +33,13 @@ def preallocated_base(lab: Lab, name: str, size_mib: int) -> FileBase:
     return base
 
 
+def add_malloc(target: Target, name: str, size_mib: int) -> str:
+    blocks = size_mib * MIB // PAGE
+    target.call("bdev_malloc_create", name=name, block_size=PAGE, num_blocks=blocks)
+    target.call("bdev_wait_for_examine")
+    return name
+
+
 def blank(path: Path) -> None:
     """Leaves no store or lvol store on a base."""
     with path.open("r+b", buffering=0) as file:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from bench import jobs
 from bench.jobs import iops_by_turns, paused, run, start_bdevperf
 from bench.report import Sample
-from bench.rig import PAGE, stats
+from bench.rig import add_malloc, stats
 from bench.stacks import Disks
 from harness.lab import MIB, Lab
 from spdk_timetravel.target import Target
@@ -28,13 +28,10 @@ def _rival(disks: Disks, stores: int) -> Iterator[Target]:
     job = replace(jobs.WRITE, reactors=stores)
     with start_bdevperf(disks.lab, None, job, memory_mib=1024 + BASE_MIB * stores) as bdevperf:
         for volume in volumes:
-            base, blocks = f"ram-{volume}", BASE_MIB * MIB // PAGE
-            bdevperf.call("bdev_malloc_create", name=base, block_size=PAGE, num_blocks=blocks)
-            bdevperf.call("bdev_wait_for_examine")
             bdevperf.call(
                 "bdev_tt_create",
                 name=volume,
-                base_bdev_name=base,
+                base_bdev_name=add_malloc(bdevperf, f"ram-{volume}", BASE_MIB),
                 size_mib=VOLUME_MIB,
                 min_retention_sec=0,
             )
