@@ -89,7 +89,9 @@ def test_the_old_primary_follows_the_promoted_replica(volume):
     # And back again, by a pipe. A stream from before the promotion must not undo it.
     old = far.send("copy")
     copy.unexport()
-    near.text("promote", "tt0")
+    near.call("tt_group_set", group="alone", volumes=["tt0"])
+    assert "other disks" not in near.finish(near.start("promote", "tt0"), 0)[1]
+    near.call("tt_group_delete", group="alone")
     volume.model[:] = copy.model
     volume.write(9, 1)
     volume.unexport()
@@ -111,6 +113,8 @@ def test_one_forced_command_serves_a_pipe_and_replicate(volume):
     names = far.names()
     done = pipe(near.send("tt0"), "timekits receive evil --quota 0")
     assert done.returncode == 0, done.stderr
+    asked = pipe(b"", "timekits receive evil --token")
+    assert asked.stdout.decode().strip() == far.token("copy"), asked.stderr
     second = volume.overwrite()
     url = f"ssh://{HOST}/evil"
     words = ("--ssh-config", config, "--once", "--quota", "64M", "--limit", "50M")

@@ -188,6 +188,12 @@ def copy_sparse(source, target):
     subprocess.run(["cp", "--sparse=always", source, target], check=True)
 
 
+def test_a_warning_of_a_new_replica_has_its_name(volume, far):
+    volume.overwrite()
+    errors = far.feed(far.send("tt0"), 0, "copy", "--quota", "500G")[1]
+    assert "the quota of copy is not reserved" in errors
+
+
 def test_a_stream_stops_at_the_quota_and_goes_on_when_there_is_room(volume, far):
     points = [volume.overwrite() for _ in range(8)]
     assert "quota" in far.refusal(far.send("tt0"), "copy", "--quota", "8M")
@@ -214,7 +220,7 @@ def test_a_purge_is_only_a_request(volume, far):
 
     assert far.receive(stream, "copy")["waiting_purges"] == 1
     far.check("copy", secret.data, secret.time)
-    assert "tt_purge copy --request" in far.text("status", "copy")
+    assert f"-s {volume.target.socket_path} tt_purge copy --request" in far.text("status", "copy")
     assert far.receive(stream, "copy", "--accept-purges")["purges"] == 1
     with pytest.raises(RpcError, match="purged"):
         far.read("copy", secret.time, MIB)

@@ -34,7 +34,9 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
             display.warn(f"{name} was writable already, and may not be of the same instant")
     timekits = options.command_line(args, "timekits")
     if subject.group and not subject.is_group:
-        display.warn(f"the other disks of the group {subject.group} were not promoted")
+        group = groups.find(client, subject.name, whole_group=True)
+        if len(group.volumes) > 1:
+            display.warn(f"the other disks of {group.title} were not promoted")
     lines = [f"Promoted {subject.title}, which can now be written."]
     # One that was demoted, and has had no stream since, is simply as it was.
     if reached["seq"]:

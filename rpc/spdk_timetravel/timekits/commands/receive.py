@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(client: Client, args: argparse.Namespace) -> display.Report:
     receiver = Receiver(client, args.volume, settings.Settings.of(args))
-    if args.token:
+    if args.token or settings.client_asks_for_token():
         if (token := receiver.token()) is None:
             raise Failure(f"there is no volume or group {args.volume}, so send all of it")
         return display.Report({"volume": args.volume, "token": token}, [token])

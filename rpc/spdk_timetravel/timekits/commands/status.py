@@ -9,10 +9,8 @@ example:
 """
 
 import argparse
-import shlex
 
-from ...programs import RPC
-from .. import alerts, display, groups
+from .. import alerts, display, groups, options
 from ..client import Client, Json
 from ..display import duration, local_time, size
 from ..replication import state
@@ -57,14 +55,14 @@ def run(client: Client, args: argparse.Namespace) -> display.Report:
     abandoned = [bdev["name"] for bdev in everything if is_abandoned(bdev["name"])]
     for name in abandoned:
         display.warn(f"{name} was left by a killed run. The next import or export removes it")
-    lines = [line for store in stores for line in ("", *_describe(store))][1:]
+    lines = [line for store in stores for line in ("", *_describe(store, args))][1:]
     return display.Report(
         {"stores": stores, "abandoned_bdevs": abandoned},
         lines or ["The target has no time-travel volumes."],
     )
 
 
-def _describe(store: Json) -> list[str]:
+def _describe(store: Json, args: argparse.Namespace) -> list[str]:
     space, policy, outlook = store["space"], store["policy"], store["forecast"]
     limit = policy["max_retention_sec"]
     # An old target keeps running after an install, and does not count each volume's space.
@@ -107,7 +105,7 @@ def _describe(store: Json) -> list[str]:
     lines = [*display.table(facts.items()), "", *display.table(rows)]
     if owns:
         lines += ["", *_space_table(store["volumes"])]
-    return [*lines, *_replication_lines(store), *_warning_lines(store), *_alert_lines(store)]
+    return [*lines, *_replication_lines(store, args), *_warning_lines(store), *_alert_lines(store)]
 
 
 def _quotas(space: Json) -> dict[str, str]:
@@ -138,14 +136,15 @@ def _space_row(volume: Json) -> list[str]:
     ]
 
 
-def _replication_lines(store: Json) -> list[str]:
+def _replication_lines(store: Json, args: argparse.Namespace) -> list[str]:
     lines = []
     for volume in store["volumes"]:
         lines += state.describe(volume)
-        requests, name = volume.get("purge_requests", ()), volume["name"]
+        requests = volume.get("purge_requests", ())
+        purge = options.command_line(args, "rpc.py", "tt_purge", volume["name"])
         lines += (
             f"Its source purged {display.count(each['count'], 'block')} from lba {each['lba']}. "
-            f"To do the same: {RPC} tt_purge {shlex.quote(name)} --request {each['request']}"
+            f"To do the same: {purge} --request {each['request']}"
             for each in requests[:_MOST_REQUESTS]
         )
         if len(requests) > _MOST_REQUESTS:

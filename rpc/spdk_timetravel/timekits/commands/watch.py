@@ -50,7 +50,10 @@ def run(args: argparse.Namespace) -> Report:
 
 def _test(chosen: list[Destination]) -> Report:
     if not chosen:
-        raise Failure("there is no destination to test. Give --config, --notify or --run")
+        raise Failure(
+            "there is no destination to test. Give --notify or --run, or a --config file that has "
+            "such a line"
+        )
     message = messages.test()
     errors = {each.name: destinations.attempt(each, message) for each in chosen}
     return Report(

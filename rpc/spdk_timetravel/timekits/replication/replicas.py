@@ -186,7 +186,7 @@ def _make(
         drafts = []
         for member in new_names:
             drafts.append(scratch.volume(store, max(1, member.size >> 20), member.block_size))
-            policy = client.call(
+            client.call(
                 "bdev_tt_set_volume_policy",
                 name=drafts[-1],
                 keep=settings.keep,
@@ -194,12 +194,13 @@ def _make(
                 min_retention_sec=settings.min_retention,
                 max_retention_sec=settings.max_retention,
             )
-        if "warning" in policy:
-            display.warn(policy["warning"])
         client.call("tt_demote", volumes=drafts)
         if header.is_group:
             client.call("tt_group_set", group=name, volumes=[*members, *drafts])
         token: str = client.call("tt_replica_status", volumes=drafts)["token"]
         for draft, new_name in zip(drafts, new_names.values(), strict=True):
             scratch.keep_as(draft, new_name)
+    # The policy's reply has these too, but with a draft's name.
+    for warning in client.stats(store)["warnings"]:
+        display.warn(warning)
     return token

@@ -51,6 +51,11 @@ def is_forced_command() -> bool:
     return "SSH_ORIGINAL_COMMAND" in os.environ
 
 
+def client_asks_for_token() -> bool:
+    """All that a forced command takes from the client's. replicate is told the token anyway."""
+    return "--token" in os.environ.get("SSH_ORIGINAL_COMMAND", "").split()
+
+
 def add_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--store", help="for a new replica: a store, or any volume in it (default: the only store)"
