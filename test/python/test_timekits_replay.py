@@ -70,6 +70,18 @@ def test_the_table_says_when_nothing_expired_and_bad_lines_are_named(replay, tra
     assert r"line 66: operation '\x1b[2J'" in output.err
 
 
+def test_the_table_says_when_the_guard_crowds_the_window(replay, trace):
+    short = ["--until-written=0.5", "--use=80%", "--policy=delta=off"]
+    requests = (
+        f"1,{kind},{i << 34},{WRITE_SIZE},{i * 10**6 + delay}\n"
+        for i in range(WRITES)
+        for kind, delay in (("R", 0), ("W", 10**5))
+    )
+    trace.write_text("".join(requests))
+    assert "The guard keeps" in replay(*short).out
+    assert "The guard keeps" not in replay(*short, "--policy=guard_retention_sec=0").out
+
+
 def test_the_sanitizer_has_rows_only_when_it_is_on(replay, tmp_path):
     short = ["--loops=1", "--use=5%"]
     assert "UTI" in replay(*short, "--policy=sanitize=polling").out

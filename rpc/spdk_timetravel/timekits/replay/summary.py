@@ -10,6 +10,8 @@ from ..display import size
 RUN_LABELS = {"history": "history", "no_delta": "no deltas", "no_history": "history off"}
 # A mean this long is time spent in the queue.
 _OVERLOAD_MS = 1000
+# Of all the versions, the live ones too.
+_NOTABLE_GUARDED_SHARE = 0.1
 
 
 def span(seconds: float) -> str:
@@ -85,6 +87,14 @@ def _notes(report: Json) -> Iterator[str]:
         yield (
             "Nothing expired. At this rate the window would reach about "
             f"{span(outlook['projected_window_sec'])}; a larger --until-written measures that."
+        )
+    elif run["policy"]["guard_retention_sec"] and (
+        run["guarded_versions"] > _NOTABLE_GUARDED_SHARE * run["versions"]
+    ):
+        yield (
+            f"The guard keeps {run['guarded_versions']:,} versions that were read and then "
+            "overwritten. They shorten the window, and inflate the next line. To see it without "
+            "them, give --policy guard_retention_sec=0."
         )
     yield (
         f"A day of history takes {size(outlook['space_bytes_per_day'])} of space, "
