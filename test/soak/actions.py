@@ -3,7 +3,7 @@
 
 import time
 
-from soak.life import STORE, Life
+from soak.life import KEY, STORE, Life
 from soak.model import Point, Volume, compare
 
 SNAPSHOTS = 4
@@ -86,6 +86,11 @@ def change_sanitizer(life: Life) -> None:
     life.target.call("bdev_tt_set_policy", name=STORE, sanitize=policy)
 
 
+def switch_key(life: Life) -> None:
+    """So that plain and encrypted history come to lie side by side."""
+    life.target.call("bdev_tt_set_policy", name=STORE, history_key=life.random.choice(["", KEY]))
+
+
 def deduplicate(life: Life) -> None:
     """The pass goes on beside the next burst."""
     if life.target.call("tt_dedup_status", name=STORE)["state"] in ("idle", "stopped", "done"):
@@ -108,5 +113,5 @@ def rest(life: Life) -> None:
 
 ACTIONS = [
     *(make_snapshot, make_snapshot, make_clone, roll_back, move_mark, move_mark),
-    *(change_sanitizer, deduplicate, acknowledge_alerts, rest),
+    *(change_sanitizer, switch_key, deduplicate, acknowledge_alerts, rest),
 ]

@@ -14,6 +14,7 @@ from spdk_timetravel.target import RpcError, Target
 
 # The volume that names the store, and is never deleted.
 STORE = "tt0"
+KEY = "history"
 
 
 class Life:
@@ -112,12 +113,14 @@ class Life:
                 "pages scrubbed": stats["sanitizer"]["scrubbed_pages"],
                 "checkpoints": stats["checkpoints"],
                 "bytes packed": stats["delta"]["input_bytes"],
+                "versions encrypted": stats.get("encryption", {}).get("encrypted_versions", 0),
             }
         )
         for reactor, group in enumerate(self.target.call("nvmf_get_stats")["poll_groups"]):
             now[f"commands on reactor {reactor}"] = group["completed_nvme_io"]
-        # What is packed is a level that outlives a restart, so only its rises count.
-        self._counted.setdefault("bytes packed", now["bytes packed"])
+        # These are levels that outlive a restart, so only their rises count.
+        for level in ("bytes packed", "versions encrypted"):
+            self._counted.setdefault(level, now[level])
         self.counts.update(now - self._counted)
         self._counted = now
         return stats

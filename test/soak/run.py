@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The course of a soak: fill the store, kill it often, let it live long, kill it often again."""
 
+import os
 import subprocess
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from harness.checks import wait_until
 from harness.lab import MIB, Lab, binary
 from soak import actions, ballast
 from soak.killer import killed_after
-from soak.life import STORE, Life
+from soak.life import KEY, STORE, Life
 from soak.memory import Series
 from soak.model import Model, Volume
 
@@ -30,6 +31,7 @@ POLICY = {
     "gc_overhead_pct": 1000,
     "sanitize": "polling",
     "sanitize_deadline_sec": 5,
+    "history_key": KEY,
 }
 LONG_LIFE_SHARE = 0.3
 FILLING_TIMEOUT_SEC = 600
@@ -38,6 +40,7 @@ MUST_HAPPEN = [
     *("writes acknowledged", "reads checked", "changes unanswered at a kill"),
     *("snapshots checked", "snapshots deleted", "clones deleted", "points in the window checked"),
     *("bytes packed", "bytes moved by cleaning", "pages scrubbed", "checkpoints"),
+    "versions encrypted",
     *("pages of the ballast checked", "bytes of the index read", "bytes of the index written"),
 ]
 
@@ -50,6 +53,11 @@ class Soak:
         self._lab, self.base = lab, FileBase(lab, size_mib=BASE_MIB)
         self._model, self._random = Model(), Random(seed)
         self._deck: list = []
+        self._key = lab.folder / f"{KEY}.key"
+        self._key.touch(0o600)
+        self._key.write_bytes(os.urandom(32))
+        call = {"keyring_file_add_key": {"name": KEY, "path": str(self._key)}}
+        self._args = lab.config(keyring=call)
         self._start = time.monotonic()
 
     def run(self, seconds: float, kills: int) -> None:
@@ -74,7 +82,7 @@ class Soak:
 
     def _fill(self) -> None:
         """Until space is short and the window moves, so that memory has reached its level."""
-        target = self._lab.start(reactors=2)
+        target = self._lab.start(reactors=2, args=self._args)
         self.base.attach(target)
         for name, block_size in BLOCK_SIZES.items():
             shape = {"name": name, "size_mib": VOLUME_MIB, "block_size": block_size}
@@ -162,7 +170,7 @@ class Soak:
         self._tt_check()
 
     def _restart(self) -> Life:
-        target = self._lab.start(reactors=2)
+        target = self._lab.start(reactors=2, args=self._args)
         self.base.attach(target)
         # It has loaded by itself. If not, this says why.
         target.call("bdev_tt_load", base_bdev_name=self.base.name)
@@ -186,13 +194,13 @@ class Soak:
         self.counts["kills under load"] += 1
 
     def _kill_while_loading(self) -> None:
-        target = self._lab.start(reactors=2)
+        target = self._lab.start(reactors=2, args=self._args)
         with killed_after(self._lab, target, self._random.uniform(0, 0.15)):
             self.base.attach(target)
         self.counts["kills at a load"] += 1
 
     def _tt_check(self) -> None:
-        command = [binary("tt_check"), self.base.path]
+        command = [binary("tt_check"), "--key", self._key, self.base.path]
         done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
         assert done.returncode == 0, f"tt_check says:\n{done.stdout}{done.stderr}"
         self.counts["clean runs of tt_check"] += 1
