@@ -59,7 +59,7 @@ include mk/python.mk mk/spdk.mk
 
 include mk/build.mk mk/version.mk mk/sim.mk mk/check.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/run.mk
 
-include mk/vhost.mk mk/bench.mk mk/threads.mk mk/soak.mk mk/cuts.mk mk/install.mk
+include mk/vhost.mk mk/crypto.mk mk/bench.mk mk/threads.mk mk/soak.mk mk/cuts.mk mk/install.mk
 
 .PHONY: help clean
 

@@ -38,7 +38,7 @@ SPDK_VHOST = $(if $(wildcard $(SPDK)/build/lib/libspdk_event_vhost_blk.a), \
 	spdk_event_vhost_blk spdk_event_vhost_scsi)
 
 # Subsystems and modules register from constructors that nothing refers to, hence whole archives.
-SPDK_APP_LIBS = -L$(dir $(VHOST_LIBRARY)) -Wl,--whole-archive,-Bstatic \
+SPDK_APP_LIBS = -L$(dir $(VHOST_LIBRARY)) -L$(dir $(ACCEL_LIBRARY)) -Wl,--whole-archive,-Bstatic \
 	$(call spdk_libs,spdk_event spdk_event_bdev spdk_event_nvmf spdk_bdev_modules \
 		spdk_sock_modules spdk_keyring_modules spdk_env_dpdk spdk_conf $(SPDK_VHOST) \
 		spdk_event_scheduler spdk_scheduler_modules) \

@@ -152,6 +152,7 @@ write_encryption(struct spdk_json_write_ctx *w, const struct tt_encryption_stats
 	spdk_json_write_named_string(w, "key_state", states[encryption->state]);
 	spdk_json_write_named_uint64(w, "encrypted_versions", encryption->encrypted_versions);
 	spdk_json_write_named_uint64(w, "plain_pages", encryption->plain_pages);
+	spdk_json_write_named_bool(w, "present_needs_key", encryption->present_needs_key);
 	spdk_json_write_named_bool(w, "settled", encryption->is_settled);
 	spdk_json_write_object_end(w);
 }

@@ -31,6 +31,11 @@ write_survivors(struct spdk_json_write_ctx *w, const struct tt_purge *purge)
 	}
 	spdk_json_write_array_end(w);
 	spdk_json_write_named_bool(w, "survives_elsewhere_too", purge->more_survivors);
+	if (purge->may_miss_survivors) {
+		spdk_json_write_named_string(
+			w, "warning",
+			"copies that were encrypted under history_key cannot be traced, so survives may lack some. Purge the same data in clones too, and wherever it was copied or deduplicated");
+	}
 }
 
 static void

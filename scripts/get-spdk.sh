@@ -111,7 +111,7 @@ build() {
 	unset MAKEFLAGS MFLAGS MAKELEVEL
 	echo "SPDK 2/3: configuring $(cat VERSION)"
 	run_step ./configure "${options[@]}"
-	# Only the crypto bdev needs it, and that is off. configure has no option for it.
+	# add-crypto.sh builds the little of it that is needed. configure has no option for it.
 	sed -i 's/^\(CONFIG_ISAL_CRYPTO?=\)y$/\1n/' mk/config.mk
 	echo "SPDK 3/3: compiling, once (a few minutes on 2 cores; log in $log)"
 	run_step make -j"$(nproc)"

@@ -13,8 +13,9 @@ import pytest
 from harness.bases import FileBase
 from harness.checks import assert_same, refused, wait_until
 from harness.lab import ROOT, Lab, binary
-from harness.replication import Site
+from harness.replication import Site, stop
 from harness.volume import Point, Volume
+from spdk_timetravel.target import Target
 
 # No three bytes repeat, so LZF keeps a copy of it as it is.
 MARKER = b"Secret:0123456789/QWERTYUIOP"
@@ -41,6 +42,11 @@ def base_has(volume: Volume, data: bytes) -> bool:
 
 def settle(volume: Volume) -> None:
     wait_until(lambda: volume.stats()["encryption"]["settled"], "the encryption")
+
+
+def rpc_py(target: Target, *words: str) -> bytes:
+    command = [sys.executable, ROOT / "scripts/rpc.py", "-s", target.socket_path, *words]
+    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def tt_check(volume: Volume, *words: object) -> subprocess.CompletedProcess[str]:
@@ -85,8 +91,7 @@ def test_the_marker_leaves_the_base_and_its_point_still_reads(volume: Volume, pa
     volume.target.call("bdev_tt_delete", name="past")
 
     volume.rollback_all(past, force=True)
-    wait_until(lambda: volume.stats()["delta"]["live_packed_pages"] == 0, "the decryption")
-    settle(volume)
+    wait_until(lambda: not volume.stats()["encryption"]["present_needs_key"], "the decryption")
     volume.kill()
     volume.start()
     assert volume.stats()["encryption"]["key_state"] == "missing"
@@ -114,6 +119,11 @@ def test_a_missing_or_wrong_key_is_named(volume: Volume, past: Point) -> None:
         if state == "missing":
             add_key(volume, "first", key_file(volume.lab, "other"))
 
+    command = [binary("timekits"), "--socket", volume.target.socket_path, "status"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "first (wrong), 2 MiB of history to encrypt" in shown
+    assert "periodic, for the key" in shown
+
     volume.call("tt_verify_start")
     wait_until(lambda: volume.call("tt_verify_status")["state"] == "done", "the verifier")
     status = volume.call("tt_verify_status")
@@ -128,9 +138,7 @@ def test_a_missing_or_wrong_key_is_named(volume: Volume, past: Point) -> None:
 
 def test_a_rotation_a_lock_and_tt_check(volume: Volume, past: Point) -> None:
     add_key(volume, "second")
-    command = [sys.executable, ROOT / "scripts/rpc.py", "-s", volume.target.socket_path]
-    command += ["bdev_tt_set_policy", "tt0", "--history-key", "second"]
-    reply = subprocess.run(command, capture_output=True, check=True).stdout
+    reply = rpc_py(volume.target, "bdev_tt_set_policy", "tt0", "--history-key", "second")
     assert json.loads(reply)["history_key"] == "second"
     assert "history_key 'first' -> 'second'" in str(volume.entries("tt_get_audit_log"))
     volume.call("tt_lock", duration_sec=1000)
@@ -153,6 +161,68 @@ def test_a_rotation_a_lock_and_tt_check(volume: Volume, past: Point) -> None:
     assert not image.exists()
     assert tt_check(volume, *extract, "--key", second).returncode == 0
     assert_same(image.read_bytes(), past.data, "the image")
+
+
+def test_a_purge_says_that_it_cannot_trace_encrypted_copies(volume: Volume) -> None:
+    volume.write(0, 8)
+    volume.target.call("bdev_tt_clone", name="copy", source="tt0", at="now")
+    volume.write(0, 8)
+    volume.connect(volume.target.export("copy")).trim(0, 8)
+    settle(volume)
+    reply = volume.call("tt_purge", lba=0, count=8)
+    assert [place["name"] for place in reply["survives"]] == ["tt0"]
+    assert "clones" in reply["warning"]
+    assert volume.target.call("tt_purge", name="copy", lba=0, count=8)["versions"] == 8
+    assert "warning" not in volume.call("tt_purge", lba=0, count=8)
+
+
+def test_a_new_store_with_a_key_erases_what_an_old_one_left(lab: Lab) -> None:
+    volume = Volume(lab, FileBase(lab))
+    volume.host.write(0, MARKER.ljust(4096) * volume.blocks)
+    volume.unexport()
+    volume.call("bdev_tt_unload")
+    add_key(volume, "first")
+    options = {"force": True, "history_key": "first", "sanitize_deadline_sec": 1}
+    volume.call("bdev_tt_create", base_bdev_name=volume.base.name, size_mib=2, **options)
+    settle(volume)
+    assert not base_has(volume, MARKER)
+
+
+class CryptoBase(FileBase):
+    """SPDK's crypto bdev on a file, made with the commands of the manual."""
+
+    def __init__(self, lab: Lab) -> None:
+        super().__init__(lab, name="crypt0")
+        self.keys = [os.urandom(32).hex() for _ in range(2)]
+
+    def attach(self, target: Target) -> None:
+        target.call("bdev_aio_create", name="disk0", filename=str(self.path), block_size=4096)
+        key = ["-n", "base", "-c", "AES_XTS", "-k", self.keys[0], "-e", self.keys[1]]
+        rpc_py(target, "accel_crypto_key_create", *key)
+        rpc_py(target, "bdev_crypto_create", "disk0", self.name, "-n", "base")
+        target.call("bdev_wait_for_examine")
+
+
+def test_the_crypto_bdev_hides_the_present_too(lab: Lab) -> None:
+    base = CryptoBase(lab)
+    volume = Volume(lab, base, force=True)
+    volume.write_changes(MARKER.ljust(4096) * 64)
+    past = volume.mark()
+    volume.write(8, volume.blocks - 8, fua=True)
+    volume.wait_for_packing()
+    assert volume.stats()["power_safe"] and volume.stats()["delta"]["input_bytes"] > 0
+    volume.kill()
+    assert not any(base_has(volume, data) for data in (MARKER, volume.model[-64:], b"TTSTORE"))
+
+    volume.start()
+    volume.check(past)
+    assert volume.call("tt_purge", lba=8, count=8)["scrubbed"]
+    volume.stop()
+    base.keys.reverse()
+    target = lab.start()
+    base.attach(target)
+    with refused("no time-travel store"):
+        target.call("bdev_tt_load", base_bdev_name=base.name)
 
 
 def test_a_bad_key_changes_nothing(volume: Volume) -> None:
@@ -191,10 +261,13 @@ def test_a_stream_needs_the_key_and_a_replica_has_its_own(volume: Volume, past: 
         process = far.start("send", "tt0", *words, stdout=subprocess.DEVNULL)
         assert "'first'" in far.finish(process, 1)[1]
 
-    add_key(volume, "first")
     add_key(volume, "far")
     far.call("bdev_tt_set_policy", name="far", history_key="far", sanitize_deadline_sec=1)
-    far.receive(far.send("tt0"), "copy")
+    process = far.start("replicate", "tt0", far.url, "--as", "copy", "--store", "far")
+    assert "Trying again" in process.stderr.readline()
+    add_key(volume, "first")
+    far.wait_for("copy", volume.mark())
+    stop(process)
     wait_until(lambda: far.stats("copy")["encryption"]["settled"], "the replica's encryption")
     assert far.stats("copy")["encryption"]["encrypted_versions"] == len(MARKED)
     far.check("copy", past.data, f"origin:{past.seq}")

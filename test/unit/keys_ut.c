@@ -87,14 +87,14 @@ traces(uint32_t generation, bool of_crcs)
 	return count;
 }
 
+static struct tt_stats g_stats;
+
 static struct tt_encryption_stats
 encryption(void)
 {
-	static struct tt_stats stats;
-
-	memset(&stats, 0, sizeof(stats));
-	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_stats, &stats), 0);
-	return stats.encryption;
+	memset(&g_stats, 0, sizeof(g_stats));
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_stats, &g_stats), 0);
+	return g_stats.encryption;
 }
 
 static void
@@ -232,6 +232,37 @@ what_a_rollback_or_a_clone_revives_needs_no_key(void)
 	tear_down();
 }
 
+/* A few pages are listed in the rollback's record, and all of them make a bulk change. */
+static void
+the_statistics_say_for_how_long_a_rollback_needs_the_key(void)
+{
+	for (int is_bulk = 0; is_bulk < 2; is_bulk++) {
+		uint64_t past = set_up_past();
+		uint8_t bytes[PAGE];
+
+		assert_settled();
+		CU_ASSERT(!encryption().present_needs_key);
+		g_machine.env.limits.listed_pages = is_bulk ? 4 : 2 * PAGES;
+		tt_pause(&g_machine.history->store.pauses, TT_PAUSE_CLOSING);
+		CU_ASSERT_EQUAL(roll_back_all(past), 0);
+		CU_ASSERT(encryption().present_needs_key);
+		restart_with(TT_KEY_MISSING);
+		CU_ASSERT(encryption().present_needs_key);
+		live_for(DEADLINE);
+		CU_ASSERT(encryption().present_needs_key && !encryption().is_settled);
+		CU_ASSERT_EQUAL(read_bytes(1, TT_LIVE, bytes), -ENOKEY);
+		ASSERT_MENTIONS(g_stats.warnings[1], "not decrypted yet");
+
+		g_machine.keyring = TT_KEY_LOADED;
+		for (uint32_t i = 0; i < 2 * DEADLINE && encryption().present_needs_key; i++) {
+			live_for(1);
+		}
+		restart_with(TT_KEY_MISSING);
+		CU_ASSERT(!encryption().present_needs_key && has_secrets(TT_LIVE, 0));
+		tear_down();
+	}
+}
+
 static void
 a_shared_page_is_encrypted_once_no_present_has_it(void)
 {
@@ -337,6 +368,24 @@ a_purge_is_the_way_out_of_a_lost_key(void)
 	tear_down();
 }
 
+static void
+so_it_is_if_the_present_needs_that_key_once_it_is_overwritten(void)
+{
+	struct tt_purge purge = {.length = (uint64_t)PAGES * PAGE};
+
+	CU_ASSERT_EQUAL(roll_back_all(set_up_past()), 0);
+	restart_with(TT_KEY_WRONG);
+	live_for(DEADLINE);
+	CU_ASSERT(encryption().present_needs_key);
+	write_secrets(2);
+	CU_ASSERT_EQUAL(RUN_TASK(&g_tt_purge, &purge), 0);
+	free(purge.snapshots);
+	CU_ASSERT(purge.is_scrubbed && encryption().encrypted_versions == 0);
+	CU_ASSERT_EQUAL(set_key("second"), 0);
+	CU_ASSERT(has_secrets(TT_LIVE, 2));
+	tear_down();
+}
+
 /* Two copies of a base that go on apart give the same seq to different data. */
 static void
 copies_of_a_base_share_no_nonce(void)
@@ -438,11 +487,13 @@ main(void)
 		TEST(a_first_key_covers_what_was_packed_and_scrubbed_before),
 		TEST(without_the_right_key_only_the_encrypted_past_is_refused),
 		TEST(what_a_rollback_or_a_clone_revives_needs_no_key),
+		TEST(the_statistics_say_for_how_long_a_rollback_needs_the_key),
 		TEST(a_shared_page_is_encrypted_once_no_present_has_it),
 		TEST(a_ciphertext_that_was_altered_is_damage_even_with_the_same_crc),
 		TEST(a_rotation_rewrites_no_data_and_leaves_nothing_for_the_old_key),
 		TEST(a_lock_forbids_every_change_of_the_key),
 		TEST(a_purge_is_the_way_out_of_a_lost_key),
+		TEST(so_it_is_if_the_present_needs_that_key_once_it_is_overwritten),
 		TEST(copies_of_a_base_share_no_nonce),
 		TEST(a_full_store_is_encrypted_and_still_rolls_back),
 		TEST(copies_are_not_encrypted_past_a_quota),

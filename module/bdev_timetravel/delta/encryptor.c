@@ -24,6 +24,10 @@ tt_encryptor_poll(struct tt_packer *packer)
 	struct tt_history *history = packer->history;
 	struct tt_volume *volume;
 
+	packer->encryptor.unpacked_by =
+		history->tallies[TT_ALIAS_ROWS] > 0 ?
+			UINT64_MAX :
+			spdk_min(packer->encryptor.unpacked_by, history->store.journal.committed);
 	if (!tt_store_encrypts(&history->store) || history->now < packer->encryptor.next_seal) {
 		return;
 	}

@@ -19,6 +19,9 @@ struct tt_encryptor {
 	uint64_t next_seal;
 	/* A pass leaves out later layers, or a steady load would keep it from ending. */
 	uint64_t last_layer;
+	/* The journal's position by which the last alias had gone, or UINT64_MAX while there is
+	 * one. */
+	uint64_t unpacked_by;
 };
 
 /* Only what is sealed can be encrypted, so this asks for seals in time. */

@@ -217,6 +217,10 @@ start_engine(void *arg)
 		tt_engine_loaded(engine);
 	}
 	tt_announce(history, (struct tt_event){.kind = TT_EVENT_POLICY_CHANGED});
+	/* The base may still have what an earlier store left on it. */
+	if (life->is_new && history->store.super.key.is_on) {
+		tt_announce(history, (struct tt_event){.kind = TT_EVENT_KEY_SET});
+	}
 
 	tt_capacity_plan_checkpoint(&engine->space);
 	if (life->mode == TT_LOAD_WRITABLE) {

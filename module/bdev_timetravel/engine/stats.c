@@ -201,6 +201,22 @@ activity_stats(const struct tt_engine *engine)
 	};
 }
 
+/* It counts too many while a seal is under way, and none of a bulk change before its fill. */
+static uint64_t
+pages_to_unpack(const struct tt_engine *engine)
+{
+	uint64_t pages = tt_packer_pages_to_unpack(&engine->packer);
+	const struct tt_volume *volume;
+	const struct tt_batch *batch;
+
+	TAILQ_FOREACH(volume, &engine->history.volumes, link) {
+		TAILQ_FOREACH(batch, &volume->batches, link) {
+			pages += batch->aliases;
+		}
+	}
+	return pages;
+}
+
 static struct tt_packing_stats
 packing_stats(const struct tt_engine *engine)
 {
@@ -210,10 +226,20 @@ packing_stats(const struct tt_engine *engine)
 		.input_bytes = (history->tallies[TT_PACKED_ROWS] + history->tallies[TT_LEGACY_ROWS])
 			       << history->page_shift,
 		.stored_bytes = history->packs << history->page_shift,
-		.live_packed_pages = tt_packer_pages_to_unpack(&engine->packer),
+		.live_packed_pages = pages_to_unpack(engine),
 		.expired_references = history->tallies[TT_ORPHAN_ROWS],
 		.is_working = engine->packer.stage != TT_PACKER_RESTING,
 	};
+}
+
+/* Until the unpacking is flushed, a power cut would undo it. */
+static bool
+is_reviving(const struct tt_engine *engine)
+{
+	const struct tt_history *history = &engine->history;
+
+	return pages_to_unpack(engine) + history->unsealed.bulk_changes > 0 ||
+	       history->store.journal.flushed < engine->packer.encryptor.unpacked_by;
 }
 
 static void
@@ -232,14 +258,21 @@ describe_encryption(struct tt_stats *stats, const struct tt_engine *engine)
 		.state = store->key.state,
 		.encrypted_versions = history->tallies[TT_ENCRYPTED_ROWS],
 		.plain_pages = tt_plain_past_pages(&engine->packer),
+		.present_needs_key = history->tallies[TT_ENCRYPTED_ROWS] > 0 && is_reviving(engine),
 	};
 	memcpy(own->key, store->super.key.name, sizeof(own->key));
-	own->is_settled = own->is_on && own->plain_pages == 0 && !has_background_work(history) &&
+	own->is_settled = own->is_on && own->plain_pages == 0 && !own->present_needs_key &&
+			  !has_background_work(history) &&
 			  tt_sanitizer_pending_pages(&engine->sanitizer) == 0 &&
 			  tt_wiper_is_done(store);
 	if (!tt_store_has_key(store)) {
 		tt_history_key_error(store, &error);
 		memcpy(stats->warnings[stats->warning_count++], error.message, TT_MESSAGE_SIZE);
+	}
+	if (!tt_store_has_key(store) && own->present_needs_key) {
+		snprintf(
+			stats->warnings[stats->warning_count++], TT_MESSAGE_SIZE,
+			"a rollback or a clone is not decrypted yet, so guests' reads of its pages may fail until the key is back");
 	}
 }
 

@@ -63,6 +63,8 @@ struct tt_packing_stats {
 	bool is_working;
 };
 
+#define TT_KEY_WARNINGS 2
+
 struct tt_encryption_stats {
 	/* Empty if there is no key, and nothing is encrypted. */
 	char key[TT_KEY_NAME_SIZE];
@@ -70,7 +72,10 @@ struct tt_encryption_stats {
 	enum tt_key_state state;
 	uint64_t encrypted_versions;
 	uint64_t plain_pages;
-	/* No plain data of the past is left on the base, nor any checksum of such. */
+	/* A rollback or a clone may have revived pages that are still encrypted. */
+	bool present_needs_key;
+	/* It has not, and no plain data of the past is left on the base, nor any checksum of such.
+	 */
 	bool is_settled;
 };
 
@@ -144,7 +149,7 @@ struct tt_stats {
 	struct tt_cleaning_stats cleaning;
 	struct tt_protection protection;
 	uint64_t lock_seconds_left;
-	char warnings[TT_QUOTA_WARNINGS + 1][TT_MESSAGE_SIZE];
+	char warnings[TT_QUOTA_WARNINGS + TT_KEY_WARNINGS][TT_MESSAGE_SIZE];
 	uint32_t warning_count;
 	bool is_purging;
 	struct tt_scrub_stats scrubs;

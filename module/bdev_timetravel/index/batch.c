@@ -129,6 +129,7 @@ tt_batch_add_version(struct tt_volume *volume, const struct tt_row *row)
 	volume->last_purged = tt_row_form(row) == TT_PURGED ? row->seq : volume->last_purged;
 	batch->with_data += tt_form_has_data(tt_row_form(row));
 	volume->data_versions += tt_form_has_data(tt_row_form(row));
+	batch->aliases += tt_row_form(row) == TT_ALIAS;
 	volume->wants_seal |= tt_row_form(row) == TT_ALIAS;
 	batch->first_versions += before == TT_LIVE_UNWRITTEN;
 	batch->displaced += before < TT_LIVE_ZEROS;

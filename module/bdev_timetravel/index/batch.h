@@ -35,6 +35,8 @@ struct tt_batch {
 	uint64_t unsealed;
 	/* Of recent changes, those that are not zeros. */
 	uint64_t with_data;
+	/* And those that are aliases, whether or not the seal has come to them. */
+	uint64_t aliases;
 
 	/*
 	 * For statistics: how many of those are a page's first, and how many take a content out of

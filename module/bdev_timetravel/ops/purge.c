@@ -461,6 +461,8 @@ report(struct tt_task *task)
 {
 	struct tt_purge *purge = SPDK_CONTAINEROF(task, struct tt_purge, task);
 
+	purge->may_miss_survivors =
+		purge->versions > 0 && task->history->store.super.key.name[0] != '\0';
 	purge->is_scrubbed = !purge->dry_run && is_over(task);
 }
 

@@ -51,6 +51,8 @@ struct tt_purge {
 	struct tt_survivor survivors[TT_MAX_SURVIVORS];
 	uint32_t survivor_count;
 	bool more_survivors;
+	/* Encryption gives each version a content of its own, so survivors may be missing. */
+	bool may_miss_survivors;
 	bool is_scrubbed;
 
 	struct tt_doom doom;

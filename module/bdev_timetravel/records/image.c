@@ -312,6 +312,7 @@ load_recent(struct tt_volume *volume, struct tt_batch *batch, struct tt_decoder 
 			return false;
 		}
 		tt_recent_append(&batch->recent, &row);
+		batch->aliases += tt_row_form(&row) == TT_ALIAS;
 		volume->wants_seal |= tt_row_form(&row) == TT_ALIAS;
 		volume->last_purged =
 			tt_row_form(&row) == TT_PURGED ? row.seq : volume->last_purged;

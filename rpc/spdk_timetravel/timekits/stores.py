@@ -12,6 +12,7 @@ _SHARED = (
     *("store_uuid", "base_bdev_name", "page_size", "power_safe", "read_only", "read_only_reason"),
     *("policy", "space", "memory_used_bytes", "memory_limit_bytes", "newest", "background_work"),
     *("holds", "lock", "delta", "sanitizer", "memory_fixed_bytes", "index_bytes", "warnings"),
+    "encryption",
 )
 _OWN = (
     *("name", "size_bytes", "block_size", "exported", "oldest", "snapshots", "guard", "volume"),

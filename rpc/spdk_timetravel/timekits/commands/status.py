@@ -179,16 +179,30 @@ def _safeguards(store: Json) -> dict[str, str]:
     backlog = store["sanitizer"]["pending_pages"] * store["page_size"]
     saving = f"{size(packed['input_bytes'])} of history packed into {size(packed['stored_bytes'])}"
     holds = [tag + " (of a killed recover)" * is_abandoned(tag) for tag in store["holds"]]
+    is_implied = policy["sanitize"] == "off" and "history_key" in policy
+    sanitize = "periodic, for the key" if is_implied else policy["sanitize"]
     return {
         "Packing": ("on" if policy["delta"] else "off")
         + (f", {saving}" if packed["input_bytes"] else ""),
-        "Sanitizer": policy["sanitize"]
-        + (f", {size(backlog)} to scrub" if backlog or policy["sanitize"] != "off" else ""),
+        "Sanitizer": sanitize
+        + (f", {size(backlog)} to scrub" if backlog or sanitize != "off" else ""),
+        **({"Key": _key(store)} if "encryption" in store else {}),
         "Holds": f"{', '.join(holds)}: nothing expires" if holds else "none",
         "Lock": f"for another {duration(lock['remaining_sec'])}" if lock["locked"] else "none",
         "Alerts": (f"{count} unacknowledged" if (count := len(_alerts(store))) else "none")
         + _undetected(store),
     }
+
+
+def _key(store: Json) -> str:
+    encryption = store["encryption"]
+    plain = size(encryption["plain_pages"] * store["page_size"])
+    is_on = "history_key" in store["policy"]
+    return (
+        f"{encryption['key']} ({encryption['key_state']}), "
+        + (f"{plain} of history to encrypt" if is_on else "only for what is encrypted already")
+        + ("; the present still needs it" if encryption["present_needs_key"] else "")
+    )
 
 
 def _undetected(store: Json) -> str:

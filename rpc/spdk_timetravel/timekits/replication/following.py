@@ -19,13 +19,14 @@ from .source import Source
 
 # The next round mends these, by the destination's new token.
 _MENDED = {-errno.ENOLINK, -errno.ERANGE}
-# A target that restarts, a link that breaks or garbles, or a store that is full or busy.
+# A target that restarts, a link that breaks or garbles, or a store that is full, busy or
+# without its key.
 PASSING = _MENDED | {
     -code
     for code in (
         *(errno.ECONNREFUSED, errno.ECONNRESET, errno.EPIPE, errno.EILSEQ, errno.ECANCELED),
         *(errno.ENODEV, errno.ESHUTDOWN, errno.EROFS, errno.ENOSPC, errno.EDQUOT),
-        *(errno.EBUSY, errno.EAGAIN, errno.ENOMEM, errno.ENODATA),
+        *(errno.EBUSY, errno.EAGAIN, errno.ENOMEM, errno.ENODATA, errno.ENOKEY),
     )
 }
 
