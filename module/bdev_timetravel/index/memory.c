@@ -24,6 +24,8 @@
 #define STORE_SHARE 32U
 /* The cache of blocks keeps this share against the live maps. */
 #define BLOCK_SHARE 8U
+/* The cache counts as full once only this share of its limit is left. */
+#define MARGIN_SHARE 16U
 /* The most for the read bits that the guard needs. */
 #define READ_BITS_SHARE 8U
 /* In random memory accesses. */
@@ -98,10 +100,16 @@ tt_memory_has_room_for_bits(const struct tt_history *history)
 	return history->memory.read_bits < history->memory.limit / READ_BITS_SHARE;
 }
 
+static bool
+is_well_within(uint64_t bytes, uint64_t limit)
+{
+	return bytes < limit - limit / MARGIN_SHARE;
+}
+
 bool
 tt_memory_has_room(const struct tt_history *history)
 {
-	return cached(history) < cache_limit(history) - cache_limit(history) / 16;
+	return is_well_within(cached(history), cache_limit(history));
 }
 
 static uint64_t
@@ -115,8 +123,8 @@ tt_memory_has_room_for_live(const struct tt_history *history)
 {
 	uint64_t limit = cache_limit(history);
 
-	return history->memory.live + spdk_min(history->cache.bytes, least_blocks(limit)) <
-	       limit - limit / 16;
+	return is_well_within(
+		history->memory.live + spdk_min(history->cache.bytes, least_blocks(limit)), limit);
 }
 
 static uint64_t
