@@ -43,21 +43,19 @@ write_status(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
 	const struct tt_dedup_status *status = SPDK_CONTAINEROF(task, struct tt_dedup_status, task);
 	const struct tt_dedup_report *report = &status->report;
-	char time[TT_TIME_TEXT_SIZE];
+	const struct tt_rpc_progress progress = {
+		.state = g_states[report->state],
+		.started = report->state != TT_DEDUP_IDLE ? &report->started : NULL,
+		.ended = report->state >= TT_DEDUP_STOPPED ? &report->ended : NULL,
+		.checked_pages = report->checked,
+		.total_pages = report->total,
+	};
 
 	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "state", g_states[report->state]);
-	if (report->state != TT_DEDUP_IDLE) {
-		spdk_json_write_named_string(w, "started", tt_format_time(time, report->started));
-	}
-	if (report->state >= TT_DEDUP_STOPPED) {
-		spdk_json_write_named_string(w, "ended", tt_format_time(time, report->ended));
-	}
+	tt_rpc_write_progress(w, &progress);
 	if (report->failure != NULL) {
 		spdk_json_write_named_string(w, "error", report->failure);
 	}
-	spdk_json_write_named_uint64(w, "checked_pages", report->checked);
-	spdk_json_write_named_uint64(w, "total_pages", report->total);
 	spdk_json_write_named_uint64(w, "rounds", report->rounds);
 	spdk_json_write_named_uint64(w, "shared_pages", report->shared);
 	spdk_json_write_named_uint64(w, "freed_bytes", status->freed_bytes);

@@ -233,6 +233,23 @@ tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name, struct tt_mo
 }
 
 void
+tt_rpc_write_progress(struct spdk_json_write_ctx *w, const struct tt_rpc_progress *progress)
+{
+	char text[TT_TIME_TEXT_SIZE];
+
+	spdk_json_write_named_string(w, "state", progress->state);
+	if (progress->started != NULL) {
+		spdk_json_write_named_string(w, "started",
+					     tt_format_time(text, *progress->started));
+	}
+	if (progress->ended != NULL) {
+		spdk_json_write_named_string(w, "ended", tt_format_time(text, *progress->ended));
+	}
+	spdk_json_write_named_uint64(w, "checked_pages", progress->checked_pages);
+	spdk_json_write_named_uint64(w, "total_pages", progress->total_pages);
+}
+
+void
 tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy,
 		    const char *history_key)
 {

@@ -82,6 +82,19 @@ void tt_rpc_write_moment(struct spdk_json_write_ctx *w, uint64_t seq, int64_t wa
 /* A name of NULL makes it a bare object. */
 void tt_rpc_write_point(struct spdk_json_write_ctx *w, const char *name, struct tt_moment moment);
 
+/* How far a job that goes through a whole store has got. */
+struct tt_rpc_progress {
+	const char *state;
+	/* Of the wall clock; NULL until they are known. */
+	const int64_t *started;
+	const int64_t *ended;
+	uint64_t checked_pages;
+	uint64_t total_pages;
+};
+
+/* As members of its status. */
+void tt_rpc_write_progress(struct spdk_json_write_ctx *w, const struct tt_rpc_progress *progress);
+
 void tt_rpc_write_policy(struct spdk_json_write_ctx *w, const struct tt_policy *policy,
 			 const char *history_key);
 

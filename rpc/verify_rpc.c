@@ -96,18 +96,16 @@ write_status(struct spdk_json_write_ctx *w, const struct tt_task *task)
 {
 	const struct tt_verify_status *status =
 		SPDK_CONTAINEROF(task, struct tt_verify_status, task);
-	char time[TT_TIME_TEXT_SIZE];
+	const struct tt_rpc_progress progress = {
+		.state = g_states[status->stage],
+		.started = status->stage != TT_VERIFIER_IDLE ? &status->started : NULL,
+		.ended = status->stage >= TT_VERIFIER_STOPPED ? &status->ended : NULL,
+		.checked_pages = status->checked,
+		.total_pages = status->total,
+	};
 
 	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "state", g_states[status->stage]);
-	if (status->stage != TT_VERIFIER_IDLE) {
-		spdk_json_write_named_string(w, "started", tt_format_time(time, status->started));
-	}
-	if (status->stage >= TT_VERIFIER_STOPPED) {
-		spdk_json_write_named_string(w, "ended", tt_format_time(time, status->ended));
-	}
-	spdk_json_write_named_uint64(w, "checked_pages", status->checked);
-	spdk_json_write_named_uint64(w, "total_pages", status->total);
+	tt_rpc_write_progress(w, &progress);
 	write_findings(w, &status->findings);
 	spdk_json_write_object_end(w);
 }
