@@ -4,6 +4,8 @@
 
 #include "fixture.h"
 
+#include "ops/ranges.h"
+
 #define MINUTE (60 * TT_SEC)
 #define YEAR (365 * (int64_t)DAY)
 
@@ -217,6 +219,30 @@ an_old_version_keeps_its_time_to_the_second(void)
 	tear_down();
 }
 
+static void
+a_range_clone_and_a_snapshot_give_one_seq_the_same_time(void)
+{
+	struct tt_blueprint blueprint = small_store();
+	int64_t walls[2];
+
+	set_up(&blueprint);
+	write_pages(0, 1, 1);
+	/* The second changes nothing. */
+	for (uint32_t i = 0; i < SPDK_COUNTOF(walls); i++) {
+		struct tt_range_change clone = {.ranges = {{0, 1, 1}}, .range_count = 1};
+		struct tt_pinning pinning = {.pin.name = {(char)('a' + i)}};
+
+		let_pass(MINUTE);
+		CU_ASSERT_EQUAL(RUN_TASK(&g_tt_range_change, &clone), 0);
+		CU_ASSERT_EQUAL(RUN_TASK(&g_tt_pin, &pinning), 0);
+		CU_ASSERT(pinning.pin.point.seq == clone.task.seq &&
+			  pinning.wall == clone.task.wall);
+		walls[i] = clone.task.wall;
+	}
+	CU_ASSERT_EQUAL(walls[0], walls[1]);
+	tear_down();
+}
+
 int
 main(void)
 {
@@ -231,6 +257,7 @@ main(void)
 		TEST(store_time_is_saved_while_idle),
 		TEST(a_lost_seq_is_never_used_again),
 		TEST(an_old_version_keeps_its_time_to_the_second),
+		TEST(a_range_clone_and_a_snapshot_give_one_seq_the_same_time),
 		CU_TEST_INFO_NULL,
 	};
 

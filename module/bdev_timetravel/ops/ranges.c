@@ -260,8 +260,25 @@ free_compared(void *arg)
 	return 0;
 }
 
+/* With no version, it leaves no change in the index. So its seq has the time of the one before. */
+static int
+find_time(void *arg)
+{
+	struct tt_range_change *request = arg;
+	struct tt_task *task = &request->task;
+	int rc = 0;
+
+	if (request->plan.versions == 0 && task->log_stage == TT_LOG_APPLIED) {
+		struct tt_point point = tt_point_of_seq(task->volume, task->seq, &rc);
+
+		task->wall = tt_moment_in(task->volume, point, &rc).wall;
+	}
+	return rc == -EINPROGRESS ? rc : 0;
+}
+
 const struct tt_task_type g_tt_range_change = {
-	.steps = TT_STEPS(TT_STEP(plan), TT_STEP_WITH_CLEAN_UP(count_and_log, free_compared)),
+	.steps = TT_STEPS(TT_STEP(plan), TT_STEP_WITH_CLEAN_UP(count_and_log, free_compared),
+			  TT_STEP(find_time)),
 	.is_exclusive = tt_task_always,
 	.is_ready = is_ready,
 };
