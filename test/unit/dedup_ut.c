@@ -15,13 +15,13 @@
 
 static struct tt_volume *g_first, *g_second;
 
-/* 64 MiB, with two volumes of 32. */
+/* With two volumes of 32 MiB. */
 static void
-set_up_two(uint64_t floor, struct tt_index_limits limits)
+set_up_two(uint64_t mib, struct tt_index_limits limits)
 {
-	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, 64, 256, 32 * MIB_PAGES);
+	struct tt_blueprint blueprint = tt_sim_blueprint(PAGE, mib, 256, 32 * MIB_PAGES);
 
-	blueprint.policy.values[TT_MIN_RETENTION_SEC] = floor;
+	blueprint.policy.values[TT_MIN_RETENTION_SEC] = 86400;
 	blueprint.policy.values[TT_DELTA] = false;
 	blueprint.policy.values[TT_GUARD_RETENTION_SEC] = 0;
 	set_up_with_limits(&blueprint, limits);
@@ -32,7 +32,7 @@ set_up_two(uint64_t floor, struct tt_index_limits limits)
 static void
 set_up_plain(void)
 {
-	set_up_two(86400, (struct tt_index_limits){0});
+	set_up_two(64, (struct tt_index_limits){0});
 }
 
 static void
@@ -165,7 +165,7 @@ a_small_table_takes_more_rounds_and_finds_as_much(void)
 {
 	struct tt_volume *third;
 
-	set_up_two(86400, (struct tt_index_limits){.originals = 100});
+	set_up_two(64, (struct tt_index_limits){.originals = 100});
 	third = new_volume("third", 1000);
 	fill(g_first, 1000, 1);
 	fill(g_second, 1000, 501);
@@ -175,6 +175,66 @@ a_small_table_takes_more_rounds_and_finds_as_much(void)
 	fill(third, 1000, 251);
 	CU_ASSERT(deduplicate() == 1000 && data_pages() == 1500);
 	CU_ASSERT(holds(g_second, 1000, TT_LIVE, 501) && holds(third, 1000, TT_LIVE, 251));
+	tear_down();
+}
+
+/* The limit falls in the second round, when some of its originals have become shared. */
+static void
+a_lower_memory_limit_shrinks_the_table_and_loses_no_match(void)
+{
+	const uint32_t table = 17000, copied = 1024;
+	const struct tt_memory *memory;
+	uint64_t before;
+
+	set_up_two(128, (struct tt_index_limits){.originals = table});
+	memory = &g_machine.history->memory;
+	fill(new_volume("large", table + copied), table + copied, 1);
+	fill(new_volume("third", copied), copied, 1 + table);
+	fill(new_volume("fourth", copied), copied, 1 + table);
+	set_policy(TT_BACKGROUND_MIB_PER_SEC, 64);
+	start_and_await_edit();
+	while (report()->shared == 0) {
+		tt_sim_step(&g_machine);
+	}
+	before = memory->originals;
+	CU_ASSERT_EQUAL(set_policy(TT_MAX_MEMORY_MIB, 12), 0);
+	while (report()->rounds == 2 && tt_dedup_is_running(report())) {
+		tt_sim_step(&g_machine);
+	}
+	CU_ASSERT(memory->originals > 0 && memory->originals < before);
+	await_end();
+	CU_ASSERT(report()->state == TT_DEDUP_DONE && data_pages() == table + copied);
+	CU_ASSERT(report()->checked <= report()->total);
+	CU_ASSERT(holds(volume_named("fourth"), copied, TT_LIVE, 1 + table));
+	tear_down();
+}
+
+static void
+a_content_with_too_many_holders_gives_way_to_another(void)
+{
+	const uint32_t holders = 59990, written = 64 * STRIDE;
+	struct tt_volume *copies;
+
+	set_up_plain();
+	g_volume = copies = new_volume("copies", holders);
+	write_pages(0, 1, 7);
+	for (uint64_t done = 1, count; done < holders; done += count) {
+		count = spdk_min(spdk_min(done, holders - done), TT_MAX_LISTED_PAGES);
+		CU_ASSERT_EQUAL_FATAL(copy_bytes(0, done * PAGE, count * PAGE), 0);
+	}
+	g_volume = g_second;
+	for (uint32_t page = 0; page < written; page += STRIDE) {
+		write_pages(page, STRIDE, 7);
+	}
+	CU_ASSERT(deduplicate() == written - 1 && data_pages() == 2);
+	CU_ASSERT_EQUAL(id_at(g_second, 0), id_at(copies, 0));
+	CU_ASSERT_NOT_EQUAL(id_at(g_second, written - 1), id_at(copies, 0));
+
+	/* Its count then needs more than 16 bits. */
+	clone_of(copies, "clone");
+	CU_ASSERT_EQUAL(deduplicate(), 0);
+	restart_two();
+	CU_ASSERT(holds(volume_named("clone"), 1, TT_LIVE, 7) && holds(g_second, 1, TT_LIVE, 7));
 	tear_down();
 }
 
@@ -225,12 +285,25 @@ a_damaged_page_is_not_shared_and_harms_no_sound_one(void)
 }
 
 static void
+an_unreadable_page_does_not_keep_its_neighbours_from_being_shared(void)
+{
+	set_up_plain();
+	fill(g_first, 100, 1);
+	g_machine.disk.flaws[offset_of(3) / PAGE] = TT_SIM_UNREADABLE;
+	fill(g_second, 100, 1);
+	g_machine.disk.flaws[offset_of(70) / PAGE] = TT_SIM_UNREADABLE;
+	CU_ASSERT(deduplicate() == 98 && report()->unreadable == 2);
+	CU_ASSERT(holds(g_second, 70, TT_LIVE, 1));
+	tear_down();
+}
+
+static void
 an_unreadable_part_of_the_index_is_reported_and_passed_over(void)
 {
 	const struct tt_group *group;
 	uint32_t rows;
 
-	set_up_two(86400, (struct tt_index_limits){.block_rows = 50, .group_blocks = 2});
+	set_up_two(64, (struct tt_index_limits){.block_rows = 50, .group_blocks = 2});
 	fill(g_first, 300, 1);
 	fill(g_second, 300, 1);
 	seal();
@@ -289,6 +362,41 @@ a_copy_during_an_edit_is_not_parted_from_its_source(void)
 	}
 }
 
+static void
+copy_again(struct tt_io *io, int status)
+{
+	CU_ASSERT_EQUAL(status, 0);
+	*io = (struct tt_io){.type = TT_IO_COPY,
+			     .volume = g_second,
+			     .source = io->source ^ PAGE,
+			     .offset = io->offset,
+			     .length = PAGE,
+			     .done = tt_dedup_is_running(report()) ? copy_again : NULL};
+	if (io->done != NULL) {
+		tt_port_submit(&g_machine.port, io);
+	}
+}
+
+static void
+copies_that_never_stop_do_not_hold_a_pass_up(void)
+{
+	struct tt_io copies[4];
+
+	set_up_plain();
+	fill(g_first, 1000, 1);
+	fill(g_second, 1000, 1);
+	CU_ASSERT_EQUAL(run_bare_task(&g_tt_dedup_start), 0);
+	for (uint64_t i = 0; i < SPDK_COUNTOF(copies); i++) {
+		copies[i] = (struct tt_io){.offset = (2000 + i) * PAGE};
+		copy_again(&copies[i], 0);
+		tt_sim_step(&g_machine);
+	}
+	let_pass(TT_SEC / 4);
+	CU_ASSERT_EQUAL_FATAL(report()->state, TT_DEDUP_DONE);
+	CU_ASSERT(report()->shared >= 998 && holds(g_second, 1000, TT_LIVE, 1));
+	tear_down();
+}
+
 /* The first source has been given the same bytes again, which a pass would make no change at all.
  */
 static void
@@ -299,7 +407,7 @@ a_merge_that_is_being_filled_keeps_its_outcome(void)
 					.range_count = 2,
 					.on_conflict = TT_CONFLICT_FIRST};
 
-	set_up_two(86400, (struct tt_index_limits){.listed_pages = 1});
+	set_up_two(64, (struct tt_index_limits){.listed_pages = 1});
 	write_pages(0, 1, 1);
 	for (uint64_t page = 100; page < 102; page++) {
 		copy_bytes(0, page * PAGE, PAGE);
@@ -459,11 +567,15 @@ main(void)
 	CU_TestInfo tests[] = {
 		TEST(equal_pages_come_to_share_and_nothing_else_changes),
 		TEST(a_small_table_takes_more_rounds_and_finds_as_much),
+		TEST(a_lower_memory_limit_shrinks_the_table_and_loses_no_match),
+		TEST(a_content_with_too_many_holders_gives_way_to_another),
 		TEST(a_collision_is_not_shared),
 		TEST(a_damaged_page_is_not_shared_and_harms_no_sound_one),
+		TEST(an_unreadable_page_does_not_keep_its_neighbours_from_being_shared),
 		TEST(an_unreadable_part_of_the_index_is_reported_and_passed_over),
 		TEST(what_is_shared_stays_so_and_takes_in_the_rest),
 		TEST(a_copy_during_an_edit_is_not_parted_from_its_source),
+		TEST(copies_that_never_stop_do_not_hold_a_pass_up),
 		TEST(a_merge_that_is_being_filled_keeps_its_outcome),
 		TEST(a_purge_names_the_other_holder_and_the_last_one_erases_every_copy),
 		TEST(a_reservation_keeps_the_room_that_its_shared_pages_will_need),

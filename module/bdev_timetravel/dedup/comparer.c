@@ -54,15 +54,23 @@ page_of(const struct tt_comparer *comparer, uint32_t side, uint32_t index)
 }
 
 void
-tt_comparer_start(struct tt_comparer *comparer, struct tt_matches *matches, uint32_t *next)
+tt_comparer_begin(struct tt_comparer *comparer, struct tt_matches *matches)
+{
+	comparer->all = matches;
+	comparer->next = 0;
+}
+
+void
+tt_comparer_read(struct tt_comparer *comparer)
 {
 	struct tt_history *history = comparer->history;
 	uint64_t size = history->store.guests_go_first ? SIZE_BESIDE_GUESTS : TT_MAX_IO_SIZE;
 
-	for (comparer->count = 0;
-	     *next < matches->count && (uint64_t)comparer->count << history->page_shift < size;
-	     ++*next) {
-		struct tt_match *match = &matches->list[*next];
+	comparer->first = comparer->next;
+	for (comparer->count = 0; comparer->next < comparer->all->count &&
+				  (uint64_t)comparer->count << history->page_shift < size;
+	     comparer->next++) {
+		struct tt_match *match = &comparer->all->list[comparer->next];
 		const uint64_t ids[TT_SIDES] = {match->duplicate, match->original};
 
 		/* The page of a content that has gone may hold anything, and would seem damaged. */
@@ -88,10 +96,31 @@ was_read(const struct tt_compared_side *side, uint32_t index)
 	return side->status != -EAGAIN && side->fetch.pages[index].status == 0;
 }
 
+/* A read of neighbours fails as a whole, so it does not say which of them are bad. */
+static bool
+plan_retry(struct tt_comparer *comparer)
+{
+	bool retries = false;
+
+	for (uint32_t i = 0; i < TT_SIDES; i++) {
+		const struct tt_compared_side *side = &comparer->sides[i];
+
+		retries |= comparer->count > 1 && side->status != 0 && !side->fetch.one_by_one;
+	}
+	for (uint32_t i = 0; i < TT_SIDES; i++) {
+		comparer->sides[i].fetch.one_by_one = retries;
+	}
+	return retries;
+}
+
 void
 tt_comparer_judge(struct tt_comparer *comparer, struct tt_originals *originals,
 		  struct tt_dedup_report *report)
 {
+	if (plan_retry(comparer)) {
+		comparer->next = comparer->first;
+		comparer->count = 0;
+	}
 	for (uint32_t i = 0; i < comparer->count; i++) {
 		struct tt_match *match = comparer->matches[i];
 

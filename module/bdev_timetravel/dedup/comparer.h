@@ -21,6 +21,10 @@ struct tt_comparer {
 		/* -EINPROGRESS while the fetch is in flight. */
 		int status;
 	} sides[TT_SIDES];
+	struct tt_matches *all;
+	/* Of those, the first that it is reading, and the first that it has not come to. */
+	uint32_t first;
+	uint32_t next;
 	/* The matches that are being read. */
 	struct tt_match *matches[TT_MAX_IO_PAGES];
 	uint32_t count;
@@ -30,8 +34,9 @@ struct tt_comparer {
 int tt_comparer_init(struct tt_comparer *comparer, struct tt_history *history);
 void tt_comparer_fini(struct tt_comparer *comparer);
 
-/* Begins to read the matches from *next on, as many as it has room for, and moves *next on. */
-void tt_comparer_start(struct tt_comparer *comparer, struct tt_matches *matches, uint32_t *next);
+void tt_comparer_begin(struct tt_comparer *comparer, struct tt_matches *matches);
+/* Starts to read the matches from `next` on, as many as it has room for. */
+void tt_comparer_read(struct tt_comparer *comparer);
 
 static inline bool
 tt_comparer_is_reading(const struct tt_comparer *comparer)
@@ -40,7 +45,9 @@ tt_comparer_is_reading(const struct tt_comparer *comparer)
 	       comparer->sides[1].status == -EINPROGRESS;
 }
 
-/* Once the reads have ended. An original that could not be read gives its place to the duplicate.
+/*
+ * Once the reads have ended. If one of several pages has failed, it moves `next` back, to read them
+ * one by one. An original that could not be read gives its place to the duplicate.
  */
 void tt_comparer_judge(struct tt_comparer *comparer, struct tt_originals *originals,
 		       struct tt_dedup_report *report);

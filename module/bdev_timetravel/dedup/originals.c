@@ -17,16 +17,26 @@ struct entry {
 	uint32_t crc;
 } __attribute__((packed));
 
+/* How many originals a table may have, if it is given the memory of the present one too. */
+static uint64_t
+affordable(const struct tt_history *history)
+{
+	uint64_t bytes = (tt_memory_spare(history) + history->memory.originals) / MEMORY_SHARE;
+
+	return spdk_min(spdk_max(bytes / sizeof(struct entry), MIN_ENTRIES), MAX_ENTRIES) / 4 * 3;
+}
+
 void
 tt_originals_open(struct tt_originals *originals, struct tt_history *history)
 {
 	uint32_t limit = history->store.env->limits.originals;
-	uint64_t entries = spdk_min(tt_memory_spare(history) / MEMORY_SHARE / sizeof(struct entry),
-				    2 * history->store.contents.live_pages);
+	uint64_t most =
+		spdk_min(affordable(history),
+			 spdk_max(2 * history->store.contents.live_pages, MIN_ENTRIES) / 4 * 3);
 
-	entries = spdk_min(spdk_max(entries, MIN_ENTRIES), MAX_ENTRIES);
 	*originals = (struct tt_originals){.history = history,
-					   .most = limit != 0 ? limit : entries / 4 * 3};
+					   .most = limit != 0 ? spdk_min(limit, most) : most,
+					   .limit = history->memory.limit};
 	tt_sparse_init(&originals->entries, sizeof(struct entry), originals->most / 3 * 4 + 4);
 	history->memory.originals = originals->entries.capacity * sizeof(struct entry);
 }
@@ -46,10 +56,14 @@ tt_originals_close(struct tt_originals *originals, uint32_t budget)
 	return true;
 }
 
+/* Recent changes come and go, so that less is spare is no reason by itself. */
 bool
 tt_originals_are_too_large(const struct tt_originals *originals)
 {
-	return originals->most > MIN_ENTRIES && tt_memory_is_overdrawn(originals->history);
+	const struct tt_history *history = originals->history;
+
+	return (history->memory.limit < originals->limit || tt_memory_is_overdrawn(history)) &&
+	       originals->most > affordable(history);
 }
 
 /* A guest can choose its pages' checksums, but does not know the salt. */

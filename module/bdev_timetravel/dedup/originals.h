@@ -19,6 +19,8 @@ struct tt_originals {
 	struct tt_sparse entries;
 	uint64_t count;
 	uint64_t most;
+	/* That of the store's memory, when it was opened. */
+	uint64_t limit;
 };
 
 /* With room for all the live pages, or for as many as memory allows. */

@@ -78,7 +78,7 @@ begin_round(struct tt_dedup *dedup)
 {
 	if (tt_originals_close(&dedup->originals, FREED_CHUNKS)) {
 		tt_originals_open(&dedup->originals, dedup->history);
-		dedup->place = dedup->first = dedup->restart;
+		dedup->place = dedup->restart;
 		dedup->has_next_round = false;
 		dedup->matches.count = 0;
 		dedup->report.rounds++;
@@ -164,10 +164,12 @@ walk(struct tt_dedup *dedup)
 	bool is_at_end = volume == NULL || volume->deleted || dedup->place.page >= TT_MAX_PAGES;
 
 	if (dedup->matches.count == TT_MAX_MATCHES || (is_at_end && dedup->matches.count > 0)) {
-		dedup->compared = 0;
+		tt_comparer_begin(&dedup->comparer, &dedup->matches);
 		dedup->stage = TT_DEDUP_COMPARES;
 	} else if (tt_originals_are_too_large(&dedup->originals)) {
-		dedup->restart = dedup->first;
+		/* Some of its originals are shared by now, and only the first walk takes those. */
+		dedup->restart = (struct tt_dedup_place){0};
+		dedup->report.checked = 0;
 		dedup->stage = TT_DEDUP_BEGINS_ROUND;
 	} else if (!dedup->place.takes_unshared && dedup->has_next_round) {
 		dedup->place = (struct tt_dedup_place){.takes_unshared = true};
@@ -186,8 +188,8 @@ compare(struct tt_dedup *dedup)
 		return false;
 	}
 	tt_comparer_judge(&dedup->comparer, &dedup->originals, &dedup->report);
-	if (dedup->compared < dedup->matches.count) {
-		tt_comparer_start(&dedup->comparer, &dedup->matches, &dedup->compared);
+	if (dedup->comparer.next < dedup->matches.count) {
+		tt_comparer_read(&dedup->comparer);
 		charge(dedup,
 		       (uint64_t)TT_SIDES * dedup->comparer.count << dedup->history->page_shift);
 	} else {

@@ -9,7 +9,8 @@
  * the contents that are shared already, which can only be originals, and then for the others.
  *
  * When the table of originals is full, the walk goes on with those that it has. The next *round*
- * starts with an empty table, at the first page that found no room.
+ * starts with an empty table, at the first page that found no room. If the table must shrink, the
+ * pass starts over.
  */
 
 #ifndef TT_DEDUP_PASS_H
@@ -46,14 +47,12 @@ struct tt_dedup {
 	uint64_t next_time;
 
 	struct tt_dedup_place place;
-	/* Where this round started, and where the next one does. */
-	struct tt_dedup_place first;
+	/* Where the next round starts. */
 	struct tt_dedup_place restart;
 	bool has_next_round;
 	struct tt_originals originals;
 
 	struct tt_matches matches;
-	uint32_t compared;
 	struct tt_comparer comparer;
 	struct tt_sharer sharer;
 };

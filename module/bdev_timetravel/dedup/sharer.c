@@ -9,6 +9,19 @@
 /* In random memory accesses. */
 #define MATCH_WORK 3U
 
+static bool
+has_one_holder(const struct tt_history *history, const struct tt_match *match)
+{
+	return tt_content_count(&history->store.contents, match->duplicate, TT_HOLDERS) == 1;
+}
+
+static void
+note_holders_known(struct tt_sharer *sharer)
+{
+	sharer->seq = sharer->space->history->seq;
+	sharer->sharings = sharer->space->records->sharings;
+}
+
 static int
 take_turn(void *arg)
 {
@@ -27,8 +40,7 @@ take_turn(void *arg)
 	}
 	sharer->edit = tt_editor_begin(space->editor, volume);
 	sharer->rewriter = tt_rewriter_start(sharer->edit, 0, TT_TABLE_MAP);
-	sharer->seq = space->history->seq;
-	sharer->sharings = space->records->sharings;
+	note_holders_known(sharer);
 	sharer->next = sharer->first;
 	sharer->shared = 0;
 	return 0;
@@ -39,6 +51,7 @@ end_turn(void *arg)
 {
 	struct tt_sharer *sharer = arg;
 
+	tt_pause_while(&sharer->space->history->store.pauses, TT_PAUSE_EDIT_AWAITS_COPIES, false);
 	if (sharer->space->editor->user == sharer) {
 		tt_editor_drop(sharer->space->editor);
 	}
@@ -65,8 +78,7 @@ change_row(struct tt_sharer *sharer, struct tt_match *match)
 	int rc;
 
 	match->is_equal &=
-		tt_content_count(&history->store.contents, match->duplicate, TT_HOLDERS) == 1 &&
-		tt_original_is_usable(history, match->original);
+		has_one_holder(history, match) && tt_original_is_usable(history, match->original);
 	if (!match->is_equal) {
 		return 0;
 	}
@@ -131,13 +143,25 @@ finish_edit(void *arg)
 	return 0;
 }
 
-/* A record that was in flight when the edit began is applied before its STAGE records are. */
+/* Whether a copy or a task has shared one of the duplicates. None may be under way. */
 static bool
-may_have_new_holders(const struct tt_sharer *sharer)
+finds_new_holders(struct tt_sharer *sharer)
 {
-	return sharer->edit->volume->last_copy > sharer->seq ||
-	       sharer->space->records->sharings != sharer->sharings ||
-	       sharer->space->history->unsealed.bulk_changes > 0;
+	const struct tt_space *space = sharer->space;
+
+	if (sharer->edit->volume->last_copy <= sharer->seq &&
+	    space->records->sharings == sharer->sharings) {
+		return false;
+	}
+	note_holders_known(sharer);
+	for (uint32_t i = sharer->first; i < sharer->next; i++) {
+		const struct tt_match *match = &sharer->matches->list[i];
+
+		if (match->is_equal && !has_one_holder(space->history, match)) {
+			return true;
+		}
+	}
+	return false;
 }
 
 static int
@@ -145,16 +169,26 @@ commit(void *arg)
 {
 	struct tt_sharer *sharer = arg;
 	struct tt_editor *editor = sharer->space->editor;
+	struct tt_history *history = editor->history;
+	bool awaits_copies;
 
 	if (sharer->shared == 0) {
 		return 0;
 	}
-	if (!editor->is_sent && may_have_new_holders(sharer)) {
-		return -ECANCELED;
+	if (editor->is_sent) {
+		return tt_editor_commit(editor);
 	}
+	awaits_copies = sharer->edit->volume->last_copy > history->seq;
+	tt_pause_while(&history->store.pauses, TT_PAUSE_EDIT_AWAITS_COPIES, awaits_copies);
 	/* The task may be waiting for another edit. */
-	if (!editor->is_sent && editor->history->store.pauses.counts[TT_PAUSE_TASK] > 0) {
+	if (history->store.pauses.counts[TT_PAUSE_TASK] > 0) {
 		return editor->next_user != NULL ? -ECANCELED : -EAGAIN;
+	}
+	if (awaits_copies) {
+		return -EAGAIN;
+	}
+	if (history->unsealed.bulk_changes > 0 || finds_new_holders(sharer)) {
+		return -ECANCELED;
 	}
 	return tt_editor_commit(editor);
 }

@@ -9,7 +9,7 @@
  * 1. A duplicate has no other holder when its COMMIT is applied. So versions that shared a content
  *    still do, on which a purge's search for copies, a merge of ranges and a volume's charge rely.
  * 2. No COMMIT is sent while a task runs or a bulk change waits for its fill. Those compare ids,
- * and must get the same answer each time.
+ *    and must get the same answer each time.
  */
 
 #ifndef TT_DEDUP_SHARER_H
@@ -35,7 +35,8 @@ struct tt_sharer {
 	struct tt_edit *edit;
 	struct tt_rewriter *rewriter;
 	uint32_t shared;
-	/* The store's seq and the records' count, when the edit began. */
+	/* The store's seq and the records' count, when the duplicates' holders were last looked at.
+	 */
 	uint64_t seq;
 	uint64_t sharings;
 };

@@ -24,6 +24,8 @@ static const struct {
 	[TT_PAUSE_RECOUNT_IN_FLIGHT] = {"recount_in_flight", TT_WORK_CHECKPOINT},
 	/* It may release the very content that would be named, or a zero that a task relies on. */
 	[TT_PAUSE_EDIT_IN_FLIGHT] = {"edit_in_flight", TT_WORK_SHARING | TT_WORK_TASK},
+	/* Deduplication needs final counts of holders, and a guest may never stop copying. */
+	[TT_PAUSE_EDIT_AWAITS_COPIES] = {"edit_awaits_copies", TT_WORK_SHARING},
 	/* Its pass over the layers must meet every packed row, and a merge moves rows behind it. */
 	[TT_PAUSE_REPACKING] = {"repacking", TT_WORK_MERGING_PACKS},
 	/* The same for every row; and it knows contents by their forms. */
