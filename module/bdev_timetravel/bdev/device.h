@@ -72,6 +72,8 @@ struct tt_device {
 	TAILQ_ENTRY(tt_device) link;
 };
 
+extern const struct tt_step *const g_tt_device_steps;
+
 /* In the order in which they were started. With NULL, the first. */
 struct tt_device *tt_device_next(const struct tt_device *device);
 
@@ -81,6 +83,9 @@ void tt_device_start(const char *base_name, const struct tt_intent *intent,
 
 /* Removes its bdevs, closes the store, and with `destroy` erases it. The waiter may be NULL. */
 void tt_device_stop(struct tt_device *device, bool destroy, struct tt_waiter *waiter);
+
+/* The same, as a message. A device that is still starting stops once it runs. */
+void tt_device_stop_soon(void *arg);
 
 /* Called when its last bdev is gone, by whatever cause. */
 void tt_device_close(struct tt_device *device, struct tt_waiter *waiter);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A guest's change on its way through the writer. For writer.c, staging.c and listing.c only. */
+/* A guest's change on its way through the writer. Only the writer's own files include this. */
 
 #ifndef TT_IO_WRITE_H
 #define TT_IO_WRITE_H
@@ -76,6 +76,13 @@ tt_write_source(const struct tt_write *write)
 {
 	return write->io->source + (write->offset - write->io->offset);
 }
+
+/* Whether it was committed, had nothing to change, or failed. */
+void tt_write_end_step(struct tt_write *write);
+void tt_write_fail(struct tt_write *write, int status);
+
+/* admission.c. It takes the change from the ready ones, unless that has to wait for room. */
+bool tt_write_admit(struct tt_write *write);
 
 /* staging.c, which works in write->buffer. */
 
