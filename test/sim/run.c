@@ -7,7 +7,6 @@
 #define YEAR (INT64_C(365) * 86400 * (int64_t)TT_SEC)
 #define POINTS_PER_CHECK 3U
 #define IDLE_STEPS 400U
-#define DEADLINE_SEC 2U
 /* No run of random I/O errors lasts for so many. */
 #define LOAD_TRIES 100U
 
@@ -64,9 +63,8 @@ follow_journal(struct tt_sim_world *world)
 	}
 }
 
-/* Returns whether any request is left. */
-static bool
-step(struct tt_sim_world *world)
+bool
+tt_sim_advance(struct tt_sim_world *world)
 {
 	uint64_t before = world->machine.now;
 	uint32_t left;
@@ -85,7 +83,7 @@ step(struct tt_sim_world *world)
 static void
 drain(struct tt_sim_world *world)
 {
-	while (tt_sim_is_on(world) && step(world)) {
+	while (tt_sim_is_on(world) && tt_sim_advance(world)) {
 	}
 }
 
@@ -118,7 +116,7 @@ check_point(struct tt_sim_world *world, struct tt_volume *volume, uint64_t seq)
 		if (tt_sim_guest_read(world, volume, offset, length, seq)) {
 			offset += length;
 		} else {
-			step(world);
+			tt_sim_advance(world);
 		}
 	}
 	world->counts[TT_SIM_POINTS_CHECKED]++;
@@ -144,98 +142,6 @@ check_points(struct tt_sim_world *world)
 	drain(world);
 }
 
-/* Unpacking for aliases has no deadline, nor has repacking beside damage. Both leave old packs. */
-static uint64_t
-late_recodings(const struct tt_sim_world *world)
-{
-	return world->is_damaged || world->machine.history->tallies[TT_ALIAS_ROWS] > 0 ?
-		       world->machine.engine->packer.recode.bins.pages_written :
-		       0;
-}
-
-/* It changes when anything expires. */
-static uint64_t
-sum_of_horizons(const struct tt_history *history)
-{
-	const struct tt_volume *volume;
-	uint64_t sum = 0;
-
-	TAILQ_FOREACH(volume, &history->volumes, link) {
-		sum += volume->window_start.seq + volume->guard_start.seq;
-		for (uint32_t i = 0; i < volume->pins.count; i++) {
-			uint64_t seq = volume->pins.entries[i].point.seq;
-
-			sum += seq < volume->last_change.seq ? seq + 1 : 0;
-		}
-	}
-	return sum;
-}
-
-/* Beside damage, or without room, the store says that it is not done, and may never be. */
-static void
-check_encryption(struct tt_sim_world *world)
-{
-	const struct tt_store *store = &world->machine.history->store;
-	uint64_t end = world->machine.now + 2 * DEADLINE_SEC * TT_SEC;
-	const char *fault;
-
-	if (!tt_store_encrypts(store) || world->is_damaged) {
-		return;
-	}
-	while (tt_sim_is_on(world) && !store->failed && !tt_sim_is_wiped(&world->machine)) {
-		if (world->machine.now > end) {
-			return;
-		}
-		step(world);
-	}
-	fault = tt_sim_is_on(world) && !store->failed ? tt_sim_find_plain_past(&world->machine) :
-							NULL;
-	if (fault != NULL) {
-		tt_sim_fail(world, "%s after the deadline", fault);
-	}
-	world->counts[TT_SIM_ENCRYPTIONS_CHECKED]++;
-}
-
-/* Lets the deadline pass after the last version has expired, and the last page has been packed. */
-static void
-check_deadline(struct tt_sim_world *world)
-{
-	const struct tt_history *history = world->machine.history;
-	const struct tt_sim_faults *faults = &world->machine.disk.faults;
-	uint64_t since = 0, horizons = 0, packed = 0, recoded = 0,
-		 give_up = world->machine.now + 60 * TT_SEC;
-	const char *fault;
-
-	if (!tt_space_sanitizes(&tt_engine_of(history)->space) || faults->write != 0) {
-		return;
-	}
-	while (since == 0 || world->machine.now - since < DEADLINE_SEC * TT_SEC ||
-	       horizons != sum_of_horizons(history)) {
-		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
-		    horizons != sum_of_horizons(history) ||
-		    packed < history->tallies[TT_PACKED_ROWS] || recoded < late_recodings(world)) {
-			since = world->machine.now;
-		}
-		horizons = sum_of_horizons(history);
-		packed = history->tallies[TT_PACKED_ROWS];
-		recoded = late_recodings(world);
-		if (world->machine.now > give_up) {
-			tt_sim_fail(world, "the store does not come to rest");
-		}
-		if (!tt_sim_is_on(world) || history->store.failed) {
-			return;
-		}
-		step(world);
-	}
-	fault = tt_sim_find_expired_data(&world->machine,
-					 !world->is_damaged && !tt_history_lacks_key(history));
-	if (fault != NULL) {
-		tt_sim_fail(world, "%s after the deadline", fault);
-	}
-	world->counts[TT_SIM_DEADLINES_CHECKED]++;
-	check_encryption(world);
-}
-
 static void
 disturb_time(struct tt_sim_world *world)
 {
@@ -243,7 +149,7 @@ disturb_time(struct tt_sim_world *world)
 
 	if (tt_one_in(world->random, 4)) {
 		world->machine.wall_offset += tt_one_in(world->random, 2) ? YEAR : -YEAR;
-	} else if (!step(world)) {
+	} else if (!tt_sim_advance(world)) {
 		world->machine.now += pause;
 		world->uptime += pause;
 	} else if (tt_one_in(world->random, 2)) {
@@ -254,7 +160,7 @@ disturb_time(struct tt_sim_world *world)
 	/* Idle time, which the next request may cut short. */
 	for (uint64_t i = tt_random_below(world->random, IDLE_STEPS); i > 0 && tt_sim_is_on(world);
 	     i--) {
-		step(world);
+		tt_sim_advance(world);
 	}
 }
 
@@ -281,14 +187,14 @@ work(struct tt_sim_world *world)
 				tt_sim_start_outage(world);
 			}
 		}
-		step(world);
+		tt_sim_advance(world);
 	}
 	for (uint32_t i = tt_one_in(random, 2) ? IDLE_STEPS : 0;
 	     i > 0 && tt_sim_is_on(world) && tt_sim_is_about_to_share(world); i--) {
-		step(world);
+		tt_sim_advance(world);
 	}
 	for (uint64_t i = tt_random_below(random, 30); i > 0 && tt_sim_is_on(world); i--) {
-		step(world);
+		tt_sim_advance(world);
 	}
 }
 
@@ -406,7 +312,7 @@ stop(struct tt_sim_world *world)
 	/* A store that has turned read-only must still serve its present and its past. */
 	if (way < 2 || store->failed) {
 		drain(world);
-		check_deadline(world);
+		tt_sim_check_deadline(world);
 		check_points(world);
 	}
 	audit(world);
@@ -481,7 +387,7 @@ check_recovered(struct tt_sim_world *world)
 		tt_sim_damage_pages(world);
 	}
 	if (tt_one_in(world->random, 6)) {
-		check_deadline(world);
+		tt_sim_check_deadline(world);
 	}
 	check_points(world);
 }
@@ -553,7 +459,7 @@ create(struct tt_sim_world *world)
 	blueprint.policy.values[TT_RECOVERY_MIB] = page_size * segment_pages >= 65536;
 	blueprint.policy.values[TT_GC_OVERHEAD_PCT] = tt_one_in(&shape, 2) ? 20 : 10000;
 	blueprint.policy.values[TT_SANITIZE] = tt_random_below(&shape, TT_SANITIZE_POLLING + 1);
-	blueprint.policy.values[TT_SANITIZE_DEADLINE_SEC] = DEADLINE_SEC;
+	blueprint.policy.values[TT_SANITIZE_DEADLINE_SEC] = TT_SIM_DEADLINE_SEC;
 	blueprint.policy.values[TT_SCRUB_UNIT_PAGES] = tt_random_between(&shape, 1, 3);
 	blueprint.policy.values[TT_WEAR_LEVELING] = tt_one_in(&shape, 2);
 	world->policy = world->next_policy = blueprint.policy;

@@ -200,6 +200,9 @@ struct tt_sim_world {
 void tt_sim_fail(struct tt_sim_world *world, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* One step of the machine, which the model follows. Returns whether any request is left. */
+bool tt_sim_advance(struct tt_sim_world *world);
+
 static inline bool
 tt_sim_is_on(const struct tt_sim_world *world)
 {
@@ -343,6 +346,12 @@ bool tt_sim_lacked_key(struct tt_sim_world *world, int status, uint64_t time);
 bool tt_sim_is_wiped(const struct tt_sim_machine *machine);
 /* Looks at the whole disk. NULL if it has nothing of the past in plain, nor checksums of that. */
 const char *tt_sim_find_plain_past(const struct tt_sim_machine *machine);
+
+/* deadlines.c */
+
+#define TT_SIM_DEADLINE_SEC 2U
+
+void tt_sim_check_deadline(struct tt_sim_world *world);
 
 /* faults.c */
 
