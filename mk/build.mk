@@ -22,6 +22,9 @@ ifeq ($(filter 1,$(SANITIZE))$(findstring clang,$(shell $(CC) --version 2>&1)),)
 WHOLE_ENGINE := $(BUILD)/obj/engine.o
 ENGINE_PARTS := $(ENGINE_SOURCES:%.c=$(BUILD)/obj/%.o)
 $(ENGINE_PARTS): VARIANT_FLAGS := -flto
+$(WHOLE_ENGINE): $(ENGINE_PARTS)
+	echo "  LINK  $@"
+	$(CC) $(CFLAGS) -flto=auto -r -flinker-output=nolto-rel $^ -o $@
 endif
 
 # Of these sources, which have all of the engine or none of it.
@@ -58,10 +61,6 @@ $(BUILD)/test/obj/%.o: %.c $(COMPILE_INPUTS)
 $(OUT)/obj/spdk/%.o: WARNINGS := -w
 $(OUT)/obj/spdk/%.o: $(COMPILE_INPUTS)
 	$(call compile,-I$(SPDK)/lib/bdev -fno-strict-aliasing $(SPDK)/$*.c)
-
-$(BUILD)/obj/engine.o: $(ENGINE_PARTS)
-	echo "  LINK  $@"
-	$(CC) $(CFLAGS) -flto=auto -r -flinker-output=nolto-rel $^ -o $@
 
 PROGRAMS := $(addprefix $(OUT)/bin/,tt_tgt bdevperf bdevio)
 
