@@ -18,7 +18,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 $(BUILD)/sanitize/% $(BUILD)/test/%: VARIANT_FLAGS := $(SANITIZERS)
 
 # GCC optimises the engine as a whole, into one ordinary object that every program links.
-ifeq ($(filter 1,$(SANITIZE))$(findstring clang,$(shell $(CC) --version 2>&1)),)
+ifeq ($(filter 1,$(SANITIZE))$(findstring clang,$(shell $(CC) --version 2>&1 || true)),)
 WHOLE_ENGINE := $(BUILD)/obj/engine.o
 ENGINE_PARTS := $(ENGINE_SOURCES:%.c=$(BUILD)/obj/%.o)
 $(ENGINE_PARTS): VARIANT_FLAGS := -flto

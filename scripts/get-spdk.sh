@@ -63,7 +63,7 @@ unpack() {
 }
 
 fetch() {
-	local mirror suite
+	local mirror suite cause="No suite has SPDK $oldest_version or later in its ceph source"
 	mirror=$(debian_mirror)
 	if [[ -z $mirror ]]; then
 		((EUID == 0)) && apt-get -qq update
@@ -72,12 +72,14 @@ fetch() {
 	[[ -n $mirror ]] || fail "apt knows no Debian mirror. Run 'apt-get update' as root."
 	for suite in forky sid; do
 		echo "SPDK 1/3: downloading Debian's ceph source from $suite (250 MB)"
-		if download "$suite" "$mirror" && unpack; then
+		if ! download "$suite" "$mirror"; then
+			cause="apt could not download the ceph source: $(tail -n 1 "$log")"
+		elif unpack; then
 			rm -rf "$work"
 			return
 		fi
 	done
-	fail "No suite has SPDK $oldest_version or later in its ceph source. See $log."
+	fail "$cause"$'\n'"See $log."
 }
 
 # Prints a sign of life twice a minute, until its input ends.
