@@ -141,24 +141,6 @@ start_context(struct spdk_io_channel *disk_io_channel, struct spdk_bdev_io *bdev
 	return context;
 }
 
-static void
-submit_reads(void *arg)
-{
-	struct tt_thread_port *thread_port = arg;
-
-	tt_port_submit_reads(&thread_port->port, &thread_port->reads);
-}
-
-/* Gathered reads overlap their cache misses, and a base takes them faster back to back. */
-static void
-gather_read(struct tt_thread_port *thread_port, struct tt_io *io)
-{
-	if (STAILQ_EMPTY(&thread_port->reads)) {
-		spdk_thread_send_msg(thread_port->thread, submit_reads, thread_port);
-	}
-	STAILQ_INSERT_TAIL(&thread_port->reads, io, link);
-}
-
 static size_t
 room_in(const struct iovec *iov, int iovcnt)
 {
@@ -201,8 +183,6 @@ submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, enum tt
 	if ((type == TT_IO_READ || type == TT_IO_WRITE) &&
 	    room_in(io->iov, io->iovcnt) < io->length) {
 		complete(io, -EINVAL);
-	} else if (type == TT_IO_READ && io->at == TT_LIVE) {
-		gather_read(context->thread_port, io);
 	} else {
 		tt_port_submit(&context->thread_port->port, io);
 	}
@@ -408,7 +388,6 @@ create_io_channel(void *arg, void *context)
 	thread_port->thread = spdk_get_thread();
 	STAILQ_INIT(&thread_port->outgoing);
 	STAILQ_INIT(&thread_port->finished);
-	STAILQ_INIT(&thread_port->reads);
 	rc = tt_bdev_media_open(&thread_port->media, device->base.desc);
 	thread_port->media.never_waits = true;
 	if (rc == 0) {

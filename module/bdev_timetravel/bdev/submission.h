@@ -22,8 +22,6 @@ struct tt_thread_port {
 	struct spdk_thread *thread;
 	struct tt_bdev_media media;
 	struct tt_port port;
-	/* Live reads, until the current burst of submissions is over. */
-	struct tt_io_queue reads;
 	struct tt_io_queue outgoing;
 
 	/* Only the owner thread touches these two. */

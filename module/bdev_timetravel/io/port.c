@@ -9,7 +9,6 @@
 #define COUNTED_TOGETHER 64U
 /* A write is applied in well under a microsecond, so a second look usually succeeds. */
 #define RESOLVE_TRIES 4
-#define PREFETCHED_READS 64U
 
 struct tt_read {
 	struct tt_port *port;
@@ -472,43 +471,4 @@ tt_port_submit(struct tt_port *port, struct tt_io *io)
 		copy_write(port, io);
 	}
 	port->pass_on(port, io);
-}
-
-/* Each step of a look-up is a cache miss. Taken for many reads at a time, they overlap. */
-static void
-prefetch(const struct tt_history *history, const struct tt_io *first)
-{
-	uint64_t ids[PREFETCHED_READS];
-	uint32_t count = 0;
-
-	for (const struct tt_io *io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
-		tt_live_prefetch(&io->volume->live, io->offset >> history->page_shift);
-	}
-	for (const struct tt_io *io = first; io != NULL && count < PREFETCHED_READS;
-	     io = STAILQ_NEXT(io, link)) {
-		ids[count++] = tt_live_get(&io->volume->live, io->offset >> history->page_shift).id;
-	}
-	tt_contents_prefetch_runs(&history->store.contents, ids, count);
-}
-
-void
-tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads)
-{
-	struct tt_history *history = port->history;
-	struct tt_io *first = STAILQ_FIRST(reads), *io, *next;
-
-	STAILQ_INIT(reads);
-	if (tt_gate_enter(&history->store.gate, port->lane)) {
-		prefetch(history, first);
-		tt_gate_leave(&history->store.gate, port->lane);
-	}
-	for (io = first; io != NULL; io = STAILQ_NEXT(io, link)) {
-		count_request(port);
-		io->is_guests = true;
-		port->path->on_read(port->path, io->volume, io->offset, io->length);
-	}
-	for (io = first; io != NULL; io = next) {
-		next = STAILQ_NEXT(io, link);
-		tt_port_read(port, io);
-	}
 }

@@ -126,9 +126,6 @@ void tt_port_pass_here(struct tt_port *port, struct tt_io *io);
 
 void tt_port_submit(struct tt_port *port, struct tt_io *io);
 
-/* The same for a burst of live reads, whose cache misses can then overlap. Empties the queue. */
-void tt_port_submit_reads(struct tt_port *port, struct tt_io_queue *reads);
-
 /* Only the owner's port may be given a read of the past, whose point must be kept until it ends. */
 void tt_port_read(struct tt_port *port, struct tt_io *io);
 

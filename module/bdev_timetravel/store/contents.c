@@ -363,7 +363,7 @@ tt_contents_place(struct tt_store *store, const struct tt_record *record)
 }
 
 void
-tt_contents_prefetch_runs(const struct tt_contents *contents, const uint64_t *ids, uint32_t count)
+tt_contents_prefetch(const struct tt_contents *contents, const uint64_t *ids, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
 		const struct tt_run *run = first_run(contents, extent_of(contents, ids[i]));
@@ -373,12 +373,6 @@ tt_contents_prefetch_runs(const struct tt_contents *contents, const uint64_t *id
 			__builtin_prefetch(run->data);
 		}
 	}
-}
-
-void
-tt_contents_prefetch(const struct tt_contents *contents, const uint64_t *ids, uint32_t count)
-{
-	tt_contents_prefetch_runs(contents, ids, count);
 	for (uint32_t i = 0, index; i < count; i++) {
 		const struct tt_run *run = tt_contents_find(contents, ids[i], &index);
 

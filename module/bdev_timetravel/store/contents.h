@@ -75,10 +75,7 @@ bool tt_content_add(struct tt_store *store, struct tt_placement placement, uint3
 /* Adds a record's pages, or moves them. */
 bool tt_contents_place(struct tt_store *store, const struct tt_record *record);
 
-/* Before these are found, or recounted, so that the CPU's cache misses overlap. They need not
- * exist. */
-void tt_contents_prefetch_runs(const struct tt_contents *contents, const uint64_t *ids,
-			       uint32_t count);
+/* Before these are recounted, so that the CPU's cache misses overlap. They need not exist. */
 void tt_contents_prefetch(const struct tt_contents *contents, const uint64_t *ids, uint32_t count);
 
 /* Each change is -1, 0 or 1. The CRC matters only to the last holder, whose going frees the page.
