@@ -11,6 +11,8 @@
 #define SEND_BUFFER_SIZE (1 << 20)
 /* The application thread may be a guest's too, so it copies only so much at a time. */
 #define MAX_MOVE ((size_t)64 * TT_KIB)
+/* In microseconds. A guest's request takes several polls, and would meet a copy in each. */
+#define REST_TIME 30U
 
 static TAILQ_HEAD(, tt_pump) g_pumps = TAILQ_HEAD_INITIALIZER(g_pumps);
 static bool g_shutting_down;
@@ -69,6 +71,7 @@ called(struct tt_task *task, void *arg)
 	}
 	if (pump->sender != NULL) {
 		pump->has_last = pump->sender->chunk->is_last;
+		pump->rests = pump->sender->guests_go_first;
 		pump->filled++;
 	} else {
 		pump->emptied++;
@@ -117,20 +120,27 @@ next_piece(const struct tt_pump *pump, struct tt_chunk *chunk)
 						0 :
 						chunk->items_size);
 
-	return pump->moved < head ?
-		       (struct iovec){chunk->head + pump->moved, head - pump->moved} :
-		       (struct iovec){chunk->data + (pump->moved - head),
-				      spdk_min(size_of(chunk) - pump->moved, MAX_MOVE)};
+	return pump->moved < head ? (struct iovec){chunk->head + pump->moved, head - pump->moved} :
+				    (struct iovec){chunk->data + (pump->moved - head),
+						   spdk_min(size_of(chunk) - pump->moved,
+							    pump->rests ? MAX_MOVE / 2 : MAX_MOVE)};
 }
 
-/* These two return true if they moved anything. */
+/* These two return true if they moved anything, or will without news from the socket. */
 static bool
 write_out(struct tt_pump *pump)
 {
 	struct tt_chunk *chunk = &pump->chunks[pump->emptied % TT_PUMP_CHUNKS];
 	struct iovec piece = next_piece(pump, chunk);
-	ssize_t size = send(pump->fd, piece.iov_base, piece.iov_len, MSG_NOSIGNAL);
+	ssize_t size;
 
+	if (spdk_get_ticks() < pump->rest_end) {
+		return true;
+	}
+	size = send(pump->fd, piece.iov_base, piece.iov_len, MSG_NOSIGNAL);
+	if (pump->rests) {
+		pump->rest_end = spdk_get_ticks() + REST_TIME * spdk_get_ticks_hz() / TT_SEC;
+	}
 	if (size < 0) {
 		if (errno != EAGAIN) {
 			tt_fail(&pump->error, -EPIPE, "the stream's reader has gone: %s",

@@ -36,6 +36,9 @@ struct tt_pump {
 	uint64_t filled;
 	uint64_t emptied;
 	size_t moved;
+	/* Whether it sends smaller pieces and rests after each, and until which tick. */
+	bool rests;
+	uint64_t rest_end;
 	bool has_last;
 	bool is_calling;
 	/* The input has failed. The chunks before that are still applied. */

@@ -6,7 +6,7 @@
 #include "records/page_records.h"
 
 /* In random memory accesses. */
-#define PAGE_WORK 1U
+#define PAGE_WORK 4U
 
 static bool
 is_too_heavy(const struct tt_bulk *bulk)

@@ -88,7 +88,8 @@ add_pages(struct tt_sender *sender, enum tt_item_type type, uint64_t page, uint6
 	ensure_part(sender, 0);
 	if (extent->type != type || extent->page + extent->count != page ||
 	    (type == TT_ITEM_DATA &&
-	     (sender->is_careful || extent->count << history->page_shift == TT_MAX_IO_SIZE))) {
+	     (sender->is_careful ||
+	      extent->count << history->page_shift >= tt_send_longest_read(sender)))) {
 		tt_send_extent(sender);
 	}
 	extent->type = type;

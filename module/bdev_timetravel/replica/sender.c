@@ -193,7 +193,7 @@ static bool
 must_hold_back(const struct tt_sender *sender)
 {
 	return sender->task.history->store.guests_go_first &&
-	       sender->unread_bytes >= TT_MAX_IO_SIZE;
+	       sender->unread_bytes >= tt_send_longest_read(sender);
 }
 
 static int
@@ -310,6 +310,7 @@ seal(void *arg)
 	chunk->is_last = sender->route.is_ended;
 	chunk->items_size = sender->items.next - chunk->head - TT_CHUNK_HEADER_SIZE;
 	tt_chunk_seal(chunk);
+	sender->guests_go_first = task->history->store.guests_go_first;
 	return 0;
 }
 

@@ -118,6 +118,8 @@ struct tt_sender {
 	bool skips_unreadable;
 	/* Set before each task. */
 	struct tt_chunk *chunk;
+	/* After each task: whoever copies the chunk should leave time to guests. */
+	bool guests_go_first;
 
 	uint32_t chunks_made;
 	struct tt_point start_point;

@@ -64,4 +64,11 @@ int tt_send_note(struct tt_sender *sender, uint64_t seq);
 /* Passes over a member's snapshots before the seq, whose points the destination does not get. */
 void tt_send_skip_snapshots(struct tt_sender *sender, uint32_t index, uint64_t seq);
 
+/* In bytes. A guest's request may queue behind it on the base. */
+static inline uint64_t
+tt_send_longest_read(const struct tt_sender *sender)
+{
+	return sender->task.history->store.guests_go_first ? TT_MAX_IO_SIZE / 2 : TT_MAX_IO_SIZE;
+}
+
 #endif

@@ -6,7 +6,7 @@
 
 /* In random memory accesses. */
 #define VERSION_WORK 1U
-#define FILL_WORK 2U
+#define FILL_WORK 4U
 #define LISTING_SPEED 8U
 
 #define GROUPS_AHEAD 4U
