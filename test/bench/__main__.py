@@ -136,6 +136,12 @@ def parse_arguments() -> argparse.Namespace:
         "and in instructions",
     )
     parser.add_argument(
+        "--minimal",
+        action="store_true",
+        help="have the minimal device take turns too, in the parts file, commits and malloc. "
+        "It has checksums and no history, and so shows the most that a volume could reach",
+    )
+    parser.add_argument(
         "--large",
         type=large_size,
         action="append",
@@ -157,6 +163,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"{part!r} is not one of {', '.join(PARTS)}")
     if args.device and (problem := throughput.unfit(args.device)):
         parser.error(f"--device {args.device} {problem}")
+    if args.device and args.minimal:
+        parser.error("--minimal needs a base of its own, so it cannot go with --device")
     if args.rounds < 1:
         parser.error(f"--rounds {args.rounds} is not 1 or more")
     return args
@@ -187,6 +195,7 @@ def main() -> None:
         PARTS["large"] = partial(large_store.measure, sizes=args.large)
     if args.against:
         headline.Arena.peer = args.against / "bdevperf"
+    headline.Arena.with_minimal = args.minimal
     if folders and not args.parts:
         return
     samples: list[Sample] = []

@@ -13,7 +13,7 @@ from bench.jobs import Job, Result
 from bench.report import RATIO, Sample
 from bench.rig import PAGE, VOLUME, add_malloc, stats
 from bench.stacks import Disks, Stack
-from harness.lab import MIB, Lab
+from harness.lab import MIB, Lab, binary
 from spdk_timetravel.target import Target
 
 TURNS_IN_A_ROUND = 3
@@ -39,6 +39,8 @@ class Entry:
 class Arena:
     # Another build's bdevperf, whose volumes run beside ours.
     peer: Path | None = None
+    # Whether the minimal device takes turns too, wherever it bounds a volume's speed.
+    with_minimal = False
 
     def __init__(self, lab: Lab, rounds: int, device: Path | None = None) -> None:
         self.lab = lab
@@ -69,6 +71,8 @@ class Arena:
         bdev = entry.stack.bdev or names[attach]
         memory_mib = 1024 + (entry.base_mib if attach == self.malloc else 1024)
         owner = "peer" if program else entry.stack.title
+        if entry.stack is stacks.MINIMAL:
+            program = binary("minimal_bdevperf")
         with (
             ExitStack() as running,
             jobs.start_bdevperf(self.lab, bdev, job, program, memory_mib) as bdevperf,
@@ -106,6 +110,9 @@ class Arena:
             Entry(stacks.raw(volume_mib), volume_mib),
             Entry(stacks.lvol(volume_mib), volume_mib + LVOL_SPARE_MIB),
         )
+        can_merge = job == jobs.WRITE and attach == self.file
+        if self.with_minimal and not can_merge and attach != self.tcp:
+            entries = [*entries, Entry(stacks.MINIMAL, stacks.MINIMAL_MIB)]
         self.disks.warm.clear()
         baselines = [self.rival(attach, job, entry) for entry in plain]
         ours = [self.rival(attach, job, entry) for entry in entries]
@@ -183,9 +190,15 @@ def measure_commits(lab: Lab, rounds: int) -> Iterator[Sample]:
 
     raw = Rival("raw", partial(built, stacks.RAW), partial(commit, name="disk"))
     volume = Rival("volume", partial(built, stacks.TIMETRAVEL), commit)
-    contest.hold([raw], [volume], TURNS_IN_A_ROUND * rounds)
+    minimal = Rival(
+        stacks.MINIMAL.title, partial(built, stacks.MINIMAL), partial(commit, name="minimal")
+    )
+    rivals = [volume, minimal] if Arena.with_minimal else [volume]
+    contest.hold([raw], rivals, TURNS_IN_A_ROUND * rounds)
     yield from (Sample(f"{title}: raw", each.iops, "IOPS") for each in raw.results)
-    yield from (Sample(f"{title}: volume", ratio, RATIO, "0.9") for ratio in volume.ratios(raw))
+    for rival, goal in zip(rivals, ("0.9", ""), strict=False):
+        figure = f"{title}: {rival.title}"
+        yield from (Sample(figure, ratio, RATIO, goal) for ratio in rival.ratios(raw))
     for size, goal in ((PAGE, ""), (SECTOR, "at most 9")):
         with built(stacks.volume(block_size=size)) as target:
             before = stats(target)["writes"]

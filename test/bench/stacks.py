@@ -139,6 +139,11 @@ def _view(disks: Disks, target: Target, base: str) -> None:
     target.call("bdev_tt_set_policy", name=VOLUME)
 
 
+def _minimal(disks: Disks, target: Target, base: str) -> None:
+    target.call("bench_minimal")
+    disks.fill(target, "minimal")
+
+
 def _thinly_cached(disks: Disks, target: Target, base: str) -> None:
     """A large volume, all of whose parts share the first one's data, so the base stays small."""
     target.call("bdev_tt_create", name=VOLUME, base_bdev_name=base, size_mib=VOLUME_MIB, force=True)
@@ -192,6 +197,9 @@ TIMETRAVEL = volume()
 STEADY = volume(LARGE_VOLUME_MIB, min_retention_sec=0)
 VIEW = Stack("view", "view", _view)
 THINLY_CACHED = Stack("a tenth of the map cached, volume", VOLUME, _thinly_cached)
+MINIMAL = Stack("minimal device", "minimal", _minimal)
+# A volume's size, and a journal.
+MINIMAL_MIB = VOLUME_MIB + 1
 LARGE = volume(LARGE_VOLUME_MIB)
 SNAPSHOTS = replace(LARGE, repeated=_rotate_snapshots)
 LVOL_SNAPSHOTS = replace(lvol(LARGE_VOLUME_MIB), repeated=_rotate_lvol_snapshots)
