@@ -141,12 +141,12 @@ def _replication_lines(store: Json, args: argparse.Namespace) -> list[str]:
     for volume in store["volumes"]:
         lines += state.describe(volume)
         requests = volume.get("purge_requests", ())
-        purge = options.command_line(args, "rpc.py", "tt_purge", volume["name"])
-        lines += (
-            f"Its source purged {display.count(each['count'], 'block')} from lba {each['lba']}. "
-            f"To do the same: {purge} --request {each['request']}"
-            for each in requests[:_MOST_REQUESTS]
-        )
+        for each in requests[:_MOST_REQUESTS]:
+            purge = options.command_line(args, "rpc.py", "tt_purge", volume["name"])
+            lines.append(
+                f"Its source purged {display.count(each['count'], 'block')} from lba "
+                f"{each['lba']}. To do the same: {purge} --request {each['request']}"
+            )
         if len(requests) > _MOST_REQUESTS:
             lines.append(f"... and {len(requests) - _MOST_REQUESTS} more, which --json lists.")
     return ["", *lines] if lines else []
