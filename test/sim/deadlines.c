@@ -56,7 +56,10 @@ check_encryption(struct tt_sim_world *world)
 	world->counts[TT_SIM_ENCRYPTIONS_CHECKED]++;
 }
 
-/* Lets the deadline pass after the last version has expired, and the last page has been packed. */
+/*
+ * Lets the deadline pass after the last version has expired, the last page has been packed, and
+ * the key has come back, since the work that waited for it leaves old pages too.
+ */
 void
 tt_sim_check_deadline(struct tt_sim_world *world)
 {
@@ -64,19 +67,23 @@ tt_sim_check_deadline(struct tt_sim_world *world)
 	const struct tt_sim_faults *faults = &world->machine.disk.faults;
 	uint64_t since = 0, horizons = 0, packed = 0, recoded = 0,
 		 give_up = world->machine.now + 60 * TT_SEC;
+	bool had_key = tt_store_has_key(&history->store);
 	const char *fault;
 
 	if (!tt_space_sanitizes(&tt_engine_of(history)->space) || faults->write != 0) {
 		return;
 	}
 	while (since == 0 || world->machine.now - since < TT_SIM_DEADLINE_SEC * TT_SEC ||
-	       horizons != sum_of_horizons(history)) {
+	       horizons != sum_of_horizons(history) ||
+	       had_key != tt_store_has_key(&history->store)) {
 		if (since == 0 || world->machine.now < world->machine.disk.outage_end ||
 		    horizons != sum_of_horizons(history) ||
+		    had_key != tt_store_has_key(&history->store) ||
 		    packed < history->tallies[TT_PACKED_ROWS] || recoded < late_recodings(world)) {
 			since = world->machine.now;
 		}
 		horizons = sum_of_horizons(history);
+		had_key = tt_store_has_key(&history->store);
 		packed = history->tallies[TT_PACKED_ROWS];
 		recoded = late_recodings(world);
 		if (world->machine.now > give_up) {
