@@ -9,6 +9,9 @@
 /* Long enough that one look-up can see the failures of several blocks. */
 #define FAILURE_MEMORY (200 * TT_MSEC)
 
+SPDK_STATIC_ASSERT(sizeof(struct tt_cached_block) + 4 * TT_KIB + TT_BLOCK_SLACK <= TT_HEAP_PIECE,
+		   "a block of the usual size fits in a piece");
+
 static uint32_t
 page_size_of(const struct tt_cache *cache)
 {
@@ -18,7 +21,8 @@ page_size_of(const struct tt_cache *cache)
 static size_t
 block_size(const struct tt_cache *cache)
 {
-	return sizeof(struct tt_cached_block) + page_size_of(cache) + TT_BLOCK_SLACK;
+	return spdk_max(sizeof(struct tt_cached_block) + page_size_of(cache) + TT_BLOCK_SLACK,
+			TT_HEAP_PIECE);
 }
 
 int

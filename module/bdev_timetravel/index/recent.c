@@ -30,7 +30,7 @@ tt_recent_append(struct tt_recent *recent, const struct tt_row *row)
 		recent->count > 0 ? tt_recent_at(recent, recent->count - 1) : &none, row);
 	if (recent->count % TT_RECENT_CHUNK == 0) {
 		recent->chunks = tt_must_grow(recent->chunks, chunk, sizeof(void *));
-		recent->chunks[chunk] = tt_must_alloc(TT_RECENT_CHUNK * sizeof(**recent->chunks));
+		recent->chunks[chunk] = tt_must_alloc(TT_HEAP_PIECE);
 	}
 	*tt_recent_at(recent, recent->count++) = (struct tt_recent_version){
 		row->page, row->flags, row->seq, row->time, row->content, row->extra};
@@ -166,7 +166,7 @@ bool
 tt_recent_shrink(struct tt_recent *recent, uint32_t *budget)
 {
 	for (; recent->count > 0 && *budget > 0; --*budget) {
-		recent->count = SPDK_ALIGN_FLOOR(recent->count - 1, TT_RECENT_CHUNK);
+		recent->count = (recent->count - 1) / TT_RECENT_CHUNK * TT_RECENT_CHUNK;
 		free(recent->chunks[recent->count / TT_RECENT_CHUNK]);
 	}
 	if (recent->count > 0) {

@@ -11,8 +11,6 @@
 #include "index/row.h"
 #include "util/key_set.h"
 
-#define TT_RECENT_CHUNK 64U
-
 struct tt_recent_version {
 	uint64_t page : 48;
 	uint64_t flags : 16;
@@ -22,6 +20,7 @@ struct tt_recent_version {
 	uint64_t extra;
 };
 
+#define TT_RECENT_CHUNK ((uint32_t)(TT_HEAP_PIECE / sizeof(struct tt_recent_version)))
 /* About what one takes in all. */
 #define TT_RECENT_VERSION_BYTES 54U
 
@@ -77,8 +76,7 @@ static inline uint64_t
 tt_recent_bytes(const struct tt_recent *recent)
 {
 	return SPDK_CEIL_DIV((uint64_t)recent->count, TT_RECENT_CHUNK) *
-		       (TT_RECENT_CHUNK * sizeof(struct tt_recent_version) +
-			2 * TT_ALLOCATION_OVERHEAD) +
+		       (TT_HEAP_PIECE + 2 * TT_ALLOCATION_OVERHEAD) +
 	       recent->keys.bytes;
 }
 

@@ -161,14 +161,19 @@ void *tt_or_abort(void *memory);
  */
 void *tt_must_alloc(size_t size);
 
-/* About what the C library adds to each allocation. */
-#define TT_ALLOCATION_OVERHEAD 16U
-
 /* The same for a large array that stays mostly untouched. Free it with munmap(). */
 void *tt_must_map(size_t size);
 
 /* The same for an array of `count` elements: makes room for one more. */
 void *tt_must_grow(void *array, size_t count, size_t size);
+
+/* About what the C library adds to each allocation. */
+#define TT_ALLOCATION_OVERHEAD 16U
+/*
+ * The cache of blocks and the recent changes trade memory all the time. Both take it in pieces of
+ * this size, so that the hole that one leaves in the heap fits the other.
+ */
+#define TT_HEAP_PIECE 4320U
 
 #define TT_PRINTABLE_SIZE 96U
 

@@ -4,6 +4,12 @@
 
 #define MAX_HEIGHT 12U
 
+struct tt_key_piece {
+	struct tt_key_piece *older;
+	size_t used;
+	uint8_t nodes[];
+};
+
 /* How many of the node's keys are not above this one. */
 static uint32_t
 rank(const struct tt_key_node *node, uint64_t key)
@@ -24,9 +30,16 @@ new_node(struct tt_key_set *set, bool is_leaf)
 {
 	size_t size =
 		sizeof(struct tt_key_node) + (is_leaf ? 0 : TT_KEY_NODE_SIZE * sizeof(void *));
+	struct tt_key_piece *piece = set->pieces;
 
-	set->bytes += size + TT_ALLOCATION_OVERHEAD;
-	return tt_must_alloc(size);
+	if (piece == NULL || sizeof(*piece) + piece->used + size > TT_HEAP_PIECE) {
+		piece = tt_must_alloc(TT_HEAP_PIECE);
+		piece->older = set->pieces;
+		set->pieces = piece;
+		set->bytes += TT_HEAP_PIECE + TT_ALLOCATION_OVERHEAD;
+	}
+	piece->used += size;
+	return (struct tt_key_node *)&piece->nodes[piece->used - size];
 }
 
 /* The child is NULL in a leaf. */
@@ -154,16 +167,13 @@ tt_key_set_until(const struct tt_key_set *set, uint64_t key, uint64_t *found)
 bool
 tt_key_set_shrink(struct tt_key_set *set, uint32_t *budget)
 {
-	for (; *budget > 0 && (set->doomed != NULL || set->root != NULL); --*budget) {
-		struct tt_key_node *node = set->doomed;
+	set->root = NULL;
+	set->height = 0;
+	for (; *budget > 0 && set->pieces != NULL; --*budget) {
+		struct tt_key_piece *piece = set->pieces;
 
-		if (node == NULL) {
-			node = set->root;
-			set->root = set->height > 0 ? node->children[0] : NULL;
-			set->height -= set->height > 0;
-		}
-		set->doomed = node->next;
-		free(node);
+		set->pieces = piece->older;
+		free(piece);
 	}
-	return set->doomed == NULL && set->root == NULL;
+	return set->pieces == NULL;
 }

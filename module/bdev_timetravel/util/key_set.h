@@ -25,8 +25,8 @@ struct tt_key_set {
 	struct tt_key_node *last;
 	uint32_t height;
 	uint64_t bytes;
-	/* While it is being freed: what is left of the level above the root. */
-	struct tt_key_node *doomed;
+	/* The nodes are cut from these, of which the first is the newest. */
+	struct tt_key_piece *pieces;
 };
 
 /* The key must not be there yet. */
@@ -43,7 +43,7 @@ bool tt_key_set_until(const struct tt_key_set *set, uint64_t key, uint64_t *foun
  */
 uint32_t tt_key_set_stretch(const struct tt_key_set *set, uint64_t key, const uint64_t **keys);
 
-/* Frees up to *budget nodes. True once none is left. */
+/* Frees up to *budget pieces. True once none is left. */
 bool tt_key_set_shrink(struct tt_key_set *set, uint32_t *budget);
 
 #endif
