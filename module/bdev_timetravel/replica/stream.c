@@ -9,11 +9,10 @@
 static uint32_t
 crc_of(const struct tt_chunk *chunk)
 {
-	uint32_t crc = spdk_crc32c_update(chunk->head + TT_SEAL_SIZE,
-					  TT_CHUNK_HEADER_SIZE - TT_SEAL_SIZE + chunk->items_size,
-					  UINT32_MAX);
+	uint32_t crc = tt_crc(chunk->head + TT_SEAL_SIZE,
+			      TT_CHUNK_HEADER_SIZE - TT_SEAL_SIZE + chunk->items_size);
 
-	return ~spdk_crc32c_update(chunk->data, chunk->data_size, crc);
+	return tt_crc_extend(crc, chunk->data, chunk->data_size);
 }
 
 void

@@ -10,8 +10,6 @@
 
 #include "util/env.h"
 
-#include "spdk/crc32.h"
-
 struct tt_encoder {
 	uint8_t *next;
 	uint8_t *end;
@@ -172,10 +170,13 @@ tt_get_string(struct tt_decoder *in, char *text, size_t size)
 	text[length] = '\0';
 }
 
+/* The CRC32C of some bytes, given that of those before them. */
+uint32_t tt_crc_extend(uint32_t crc, const void *buffer, size_t size);
+
 static inline uint32_t
 tt_crc(const void *buffer, size_t size)
 {
-	return ~spdk_crc32c_update(buffer, size, UINT32_MAX);
+	return tt_crc_extend(0, buffer, size);
 }
 
 /*
