@@ -254,6 +254,24 @@ space_is_reused_only_behind_a_flushed_mark(void)
 	tear_down();
 }
 
+/* The values are those of RFC 3720, B.4. */
+static void
+checksums_are_standard_however_the_bytes_are_split(void)
+{
+	uint8_t bytes[2 * PAGE] = {0};
+
+	CU_ASSERT_EQUAL(tt_crc(bytes, 32), 0x8a9136aa);
+	for (size_t i = 0; i < sizeof(bytes); i++) {
+		bytes[i] = i % 251;
+	}
+	CU_ASSERT_EQUAL(tt_crc(bytes, 32), 0x46dd794e);
+	for (size_t head = 0; head <= sizeof(bytes); head++) {
+		CU_ASSERT_EQUAL(
+			tt_crc_extend(tt_crc(bytes, head), bytes + head, sizeof(bytes) - head),
+			tt_crc(bytes, sizeof(bytes)));
+	}
+}
+
 int
 main(void)
 {
@@ -268,6 +286,7 @@ main(void)
 		TEST(space_is_reused_only_behind_a_flushed_mark),
 		TEST(a_failed_write_is_retried_elsewhere),
 		TEST(a_failing_base_turns_the_store_read_only),
+		TEST(checksums_are_standard_however_the_bytes_are_split),
 		CU_TEST_INFO_NULL,
 	};
 
