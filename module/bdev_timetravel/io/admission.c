@@ -165,9 +165,9 @@ tt_write_admit(struct tt_write *write)
 		.done = commit_done,
 	};
 	if (!write->history->store.failed) {
-		verdict =
-			tt_capacity_admit(write->path->space, write->io->volume,
-					  write->commit.page_count, write->io->type == TT_IO_ZERO);
+		verdict = tt_capacity_admit(write->path->space, write->io->volume,
+					    write->commit.page_count, write->io->type == TT_IO_ZERO,
+					    write->io->asked_at);
 	}
 	rc = verdict == TT_ADMIT  ? append(write) :
 	     verdict == TT_WAIT	  ? -EAGAIN :

@@ -36,6 +36,7 @@ tt_io_path_submit(struct tt_io_path *path, struct tt_io *io)
 	if (io->type == TT_IO_READ) {
 		STAILQ_INSERT_TAIL(&path->reads, io, link);
 	} else {
+		io->asked_at = path->history->now;
 		tt_writer_submit(&path->writer, io);
 	}
 }

@@ -82,6 +82,8 @@ struct tt_io {
 	uint64_t seq;
 
 	STAILQ_ENTRY(tt_io) link;
+	/* For a change: the store time at which it reached the owner. */
+	uint64_t asked_at;
 	/* For a write: its pages, and whose memory that is. NULL if the owner has to copy them. */
 	uint8_t *copy;
 	struct tt_write_copies *copies;

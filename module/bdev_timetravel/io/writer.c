@@ -363,7 +363,7 @@ begin(struct tt_write *write, struct tt_io *io)
 	write->type = record_type(io);
 	write->status = io->type == TT_IO_FLUSH ? 0 : check(write);
 	write->quota_pages = write->status == 0 ? quota_pages(io) : 0;
-	verdict = tt_quota_admit(write->path->space, io->volume, write->quota_pages);
+	verdict = tt_quota_admit(write->path->space, io->volume, write->quota_pages, io->asked_at);
 	if (verdict == TT_WAIT) {
 		return false;
 	}

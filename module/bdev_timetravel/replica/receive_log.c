@@ -68,12 +68,12 @@ tt_receive_admit(struct tt_receiver *receiver, struct tt_volume *volume, uint32_
 	if (space->capacity.starved) {
 		return -EAGAIN;
 	}
-	verdict = tt_quota_admit(space, volume, charge);
+	verdict = tt_quota_admit(space, volume, charge, space->history->now);
 	if (verdict != TT_ADMIT) {
 		return refusal(receiver, volume, verdict, true);
 	}
 	tt_quota_release(space, volume, charge);
-	verdict = tt_capacity_admit(space, volume, pages, false);
+	verdict = tt_capacity_admit(space, volume, pages, false, space->history->now);
 	return verdict == TT_ADMIT ? 0 : refusal(receiver, volume, verdict, false);
 }
 

@@ -229,8 +229,8 @@ tt_capacity_is_pressing(const struct tt_space *space, const struct tt_volume *ow
 bool
 tt_capacity_is_desperate(const struct tt_space *space, const struct tt_volume *owner)
 {
-	uint64_t since = owner != NULL ? space->tenants[owner->id].waiting_since :
-					 space->capacity.waiting_since;
+	uint64_t since =
+		owner != NULL ? space->tenants[owner->id].wait.since : space->capacity.wait.since;
 
 	return has_waiting_write(space, owner) && !tt_retention_is_thwarted(space, owner) &&
 	       (!space->collect_offers(space, owner).will_compress ||
@@ -301,8 +301,8 @@ can_reclaim_without_floor(const struct tt_space *space, const struct tt_volume *
  * A checkpoint or a task can hold expiry up for long. That is worth waiting for, unless there is so
  * little to expire that the owner is in truth full.
  */
-bool
-tt_capacity_is_worth_waiting(struct tt_space *space, const struct tt_volume *owner, uint64_t *since)
+static bool
+is_worth_waiting(struct tt_space *space, const struct tt_volume *owner, uint64_t *since)
 {
 	struct tt_history *history = space->history;
 	uint64_t headroom = tt_capacity_headroom(space, owner);
@@ -322,6 +322,19 @@ tt_capacity_is_worth_waiting(struct tt_space *space, const struct tt_volume *own
 	       tt_retention_can_sacrifice(space, owner) ||
 	       tt_retention_garbage(space, owner).pages >= headroom ||
 	       tt_retention_pages_past_floor(space, owner) >= headroom;
+}
+
+enum tt_verdict
+tt_capacity_wait_or_refuse(struct tt_space *space, const struct tt_volume *owner,
+			   struct tt_room_wait *wait)
+{
+	if (is_worth_waiting(space, owner, &wait->since)) {
+		return TT_WAIT;
+	}
+	if (wait->since != 0 && wait->first_refusal == 0) {
+		wait->first_refusal = space->history->now;
+	}
+	return TT_REFUSE;
 }
 
 /* Checkpoints grow by whole segments, which in a small store can lower the limit by more. */
@@ -404,7 +417,8 @@ admit_to_memory(struct tt_space *space, const struct tt_volume *volume)
 }
 
 static enum tt_verdict
-admit_to_space(struct tt_space *space, const struct tt_volume *volume, uint32_t pages, bool is_trim)
+admit_to_space(struct tt_space *space, const struct tt_volume *volume, uint32_t pages, bool is_trim,
+	       uint64_t asked_at)
 {
 	struct tt_capacity *capacity = &space->capacity;
 	bool is_out = kept_pages(space) + pages >
@@ -414,8 +428,8 @@ admit_to_space(struct tt_space *space, const struct tt_volume *volume, uint32_t 
 	if (!is_out && !is_starved(&space->history->store, pages)) {
 		/* That a reserved volume has room says nothing of the others. */
 		if (!tt_quota_is_reserved(space, volume) ||
-		    (capacity->waiting_since != 0 && tt_capacity_excess(space, NULL) == 0)) {
-			capacity->waiting_since = 0;
+		    (capacity->wait.since != 0 && tt_capacity_excess(space, NULL) == 0)) {
+			tt_room_wait_end(&capacity->wait, asked_at);
 		}
 		capacity->full = capacity->full && tt_capacity_excess(space, NULL) > 0;
 		return pages > 0 && tt_cleaner_is_behind(&space->history->store) ? TT_WAIT :
@@ -426,21 +440,21 @@ admit_to_space(struct tt_space *space, const struct tt_volume *volume, uint32_t 
 	if (tt_retention_is_thwarted(space, NULL)) {
 		return TT_FAIL;
 	}
-	return capacity->pending_versions > 0 ||
-			       tt_capacity_is_worth_waiting(space, NULL, &capacity->waiting_since) ?
+	return capacity->pending_versions > 0 ?
 		       TT_WAIT :
-		       TT_REFUSE;
+		       tt_capacity_wait_or_refuse(space, NULL, &capacity->wait);
 }
 
 enum tt_verdict
 tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume, uint32_t pages,
-		  bool is_trim)
+		  bool is_trim, uint64_t asked_at)
 {
 	enum tt_verdict verdict = admit_to_memory(space, volume);
 
 	space->capacity.starved = false;
 	space->capacity.starved_volume = volume;
-	verdict = verdict == TT_ADMIT ? admit_to_space(space, volume, pages, is_trim) : verdict;
+	verdict = verdict == TT_ADMIT ? admit_to_space(space, volume, pages, is_trim, asked_at) :
+					verdict;
 	space->capacity.starved &= verdict == TT_WAIT;
 	if (verdict == TT_REFUSE && !space->capacity.full) {
 		space->capacity.full = true;

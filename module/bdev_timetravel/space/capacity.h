@@ -18,6 +18,24 @@
 struct tt_space;
 struct tt_volume;
 
+/* Writes' wait for room. Both are store times, or 0. */
+struct tt_room_wait {
+	uint64_t since;
+	uint64_t first_refusal;
+};
+
+/*
+ * For a change that has room. If it was queued behind one that has waited in vain, the wait stays
+ * used up. Otherwise each long write in a queue of short ones would wait the whole time again.
+ */
+static inline void
+tt_room_wait_end(struct tt_room_wait *wait, uint64_t asked_at)
+{
+	if (asked_at >= wait->first_refusal) {
+		*wait = (struct tt_room_wait){0};
+	}
+}
+
 struct tt_capacity {
 	/* What the changes in the journal that are not yet applied will add. */
 	uint64_t pending_pages;
@@ -32,8 +50,7 @@ struct tt_capacity {
 	/* A write waits for a segment that cleaning alone cannot free. */
 	bool starved;
 	const struct tt_volume *starved_volume;
-	/* The store time since which writes have waited for expiry, or 0. */
-	uint64_t waiting_since;
+	struct tt_room_wait wait;
 	/* A write was refused, and there has been no real room since. */
 	bool full;
 	struct tt_log_limit log_limit;
@@ -58,9 +75,9 @@ bool tt_is_payer(const struct tt_space *space, const struct tt_volume *owner,
 	for ((volume) = tt_next_payer(space, owner, NULL); (volume) != NULL; \
 	     (volume) = tt_next_payer(space, owner, volume))
 
-/* For a guest's change that writes so many pages. */
+/* For a guest's change that writes so many pages, and came at that store time. */
 enum tt_verdict tt_capacity_admit(struct tt_space *space, const struct tt_volume *volume,
-				  uint32_t pages, bool is_trim);
+				  uint32_t pages, bool is_trim, uint64_t asked_at);
 
 /*
  * For an operator's change. A rollback may use all of the reserve, and anything else half. The room
@@ -85,9 +102,9 @@ bool tt_capacity_is_pressing(const struct tt_space *space, const struct tt_volum
 
 /* Whether a write is waiting, and packing will not help it. */
 bool tt_capacity_is_desperate(const struct tt_space *space, const struct tt_volume *owner);
-/* For a write that has no room. It keeps the store time at which the wait began. */
-bool tt_capacity_is_worth_waiting(struct tt_space *space, const struct tt_volume *owner,
-				  uint64_t *since);
+/* For a write that has no room: TT_WAIT or TT_REFUSE. */
+enum tt_verdict tt_capacity_wait_or_refuse(struct tt_space *space, const struct tt_volume *owner,
+					   struct tt_room_wait *wait);
 
 /* How many pages are missing to store so many more, and still leave what a rollback promises. */
 uint64_t tt_capacity_excess_with(const struct tt_space *space, uint64_t pages);

@@ -141,14 +141,14 @@ judge_at_quota(struct tt_space *space, const struct tt_volume *volume)
 	if (tt_retention_is_thwarted(space, volume) || tt_volume_is_stuck(volume)) {
 		return TT_FAIL;
 	}
-	return tenant->admitted_pages > 0 ||
-			       tt_capacity_is_worth_waiting(space, volume, &tenant->waiting_since) ?
+	return tenant->admitted_pages > 0 ?
 		       TT_WAIT :
-		       TT_REFUSE;
+		       tt_capacity_wait_or_refuse(space, volume, &tenant->wait);
 }
 
 enum tt_verdict
-tt_quota_admit(struct tt_space *space, const struct tt_volume *volume, uint64_t pages)
+tt_quota_admit(struct tt_space *space, const struct tt_volume *volume, uint64_t pages,
+	       uint64_t asked_at)
 {
 	struct tt_tenant *tenant = &space->tenants[volume->id];
 	enum tt_verdict verdict;
@@ -163,7 +163,7 @@ tt_quota_admit(struct tt_space *space, const struct tt_volume *volume, uint64_t 
 	}
 	if (has_room(space, volume, pages)) {
 		tenant->admitted_pages += pages;
-		tenant->waiting_since = 0;
+		tt_room_wait_end(&tenant->wait, asked_at);
 		tenant->full = tenant->full && tt_quota_excess(space, volume) > 0;
 		return TT_ADMIT;
 	}

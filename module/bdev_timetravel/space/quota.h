@@ -39,7 +39,7 @@ void tt_quotas_update(struct tt_space *space);
 /* For a guest's change, before it takes anything that other volumes need. Pages that are admitted
  * are released when it ends. */
 enum tt_verdict tt_quota_admit(struct tt_space *space, const struct tt_volume *volume,
-			       uint64_t pages);
+			       uint64_t pages, uint64_t asked_at);
 void tt_quota_release(struct tt_space *space, const struct tt_volume *volume, uint64_t pages);
 /* As its record enters the journal; and negated, once that is applied. */
 void tt_quota_count_in_journal(struct tt_space *space, const struct tt_volume *volume,

@@ -7,6 +7,7 @@
 #define TT_SPACE_TENANT_H
 
 #include "index/table.h"
+#include "space/capacity.h"
 #include "space/keep.h"
 #include "space/policy.h"
 #include "space/usage.h"
@@ -47,9 +48,9 @@ struct tt_tenant {
 	/* Of its guest's changes: those that the quota has let in, and those in the journal. */
 	uint64_t admitted_pages;
 	uint64_t journal_pages;
-	/* The last poll in which a write waited for its quota; and since which store time, or 0. */
+	/* The last poll in which a write waited for its quota. */
 	uint64_t starved_poll;
-	uint64_t waiting_since;
+	struct tt_room_wait wait;
 	/* A write was refused for its quota, and there has been no real room since. */
 	bool full;
 	/* At retention's last look: its quota wanted room; and expiry could make none. */
