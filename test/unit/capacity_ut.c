@@ -293,10 +293,76 @@ a_closed_view_gives_its_space_back(void)
 	tear_down();
 }
 
+static uint32_t g_admitted, g_refused;
+
+static void
+count_outcome(struct tt_io *io, int status)
+{
+	g_admitted += status == 0;
+	g_refused += status == -ENOSPC;
+}
+
+static struct tt_offer
+offer_in_vain(const struct tt_space *space, const struct tt_volume *owner)
+{
+	return (struct tt_offer){.will_compress = true};
+}
+
+/* Writes of one page fit, and those between them do not. */
+static void
+assert_that_a_queue_waits_once(void)
+{
+	static uint8_t bytes[32 * PAGE] __attribute__((aligned(64)));
+	struct iovec iov = {bytes, sizeof(bytes)};
+	struct tt_io ios[8];
+	uint64_t began;
+
+	do {
+		seal();
+	} while (write_pages(0, 32, 1) == 0);
+	g_machine.engine->space.collect_offers = offer_in_vain;
+	g_admitted = g_refused = 0;
+	for (uint32_t i = 0; i < SPDK_COUNTOF(ios); i++) {
+		ios[i] = (struct tt_io){.type = TT_IO_WRITE,
+					.iov = &iov,
+					.iovcnt = 1,
+					.volume = volume(),
+					.length = i % 2 == 0 ? sizeof(bytes) : PAGE,
+					.at = TT_LIVE,
+					.done = count_outcome};
+		tt_port_submit(&g_machine.port, &ios[i]);
+	}
+	live_for(4);
+	CU_ASSERT_EQUAL(g_admitted + g_refused, 0);
+	live_for(2);
+	CU_ASSERT_EQUAL_FATAL(g_admitted, 4);
+	CU_ASSERT_EQUAL_FATAL(g_refused, 4);
+
+	/* A later write that fits earns the next a whole wait again. */
+	CU_ASSERT_EQUAL(write_pages(0, 1, 3), 0);
+	began = g_machine.now;
+	CU_ASSERT_EQUAL(write_pages(0, 32, 3), -ENOSPC);
+	CU_ASSERT(g_machine.now - began >= 4 * TT_SEC);
+}
+
+static void
+waits_for_room_do_not_add_up(void)
+{
+	struct tt_blueprint blueprint = small_store();
+
+	for (uint64_t quota_mib = 0; quota_mib <= 6; quota_mib += 6) {
+		set_up(&blueprint);
+		CU_ASSERT_EQUAL(set_quota(quota_mib), 0);
+		assert_that_a_queue_waits_once();
+		tear_down();
+	}
+}
+
 int
 main(void)
 {
 	CU_TestInfo tests[] = {
+		TEST(waits_for_room_do_not_add_up),
 		TEST(a_flood_cannot_shorten_the_window),
 		TEST(the_reserve_returns_once_there_is_room),
 		TEST(every_volume_of_a_full_store_is_rolled_back_and_undone_again_and_again),
