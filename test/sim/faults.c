@@ -13,12 +13,26 @@ pick_flaw(struct tt_sim_world *world)
 	return tt_one_in(world->random, 2) ? TT_SIM_WRONG_BYTES : TT_SIM_UNREADABLE;
 }
 
+/* The clock leaps while the engine stands still, so it may not have seen the last outage end. */
+static bool
+has_recovered(const struct tt_sim_world *world)
+{
+	const struct tt_volume *volume;
+
+	TAILQ_FOREACH(volume, &world->machine.history->volumes, link) {
+		if (!world->is_damaged && tt_volume_is_failing(volume)) {
+			return false;
+		}
+	}
+	return true;
+}
+
 void
 tt_sim_start_outage(struct tt_sim_world *world)
 {
 	struct tt_sim_disk *disk = &world->machine.disk;
 
-	if (world->machine.now >= disk->outage_end + LONGEST_OUTAGE) {
+	if (world->machine.now >= disk->outage_end + LONGEST_OUTAGE && has_recovered(world)) {
 		disk->outage = pick_flaw(world);
 		disk->outage_end =
 			world->machine.now + tt_random_below(world->random, LONGEST_OUTAGE);
