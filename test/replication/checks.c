@@ -43,6 +43,15 @@ check_when(uint32_t index, struct tt_when when, const struct state *state)
 	return rc;
 }
 
+/* In the last microsecond that a replica has, the source may have gone on to change again. */
+static const struct state *
+shown_at(const struct tt_replica *replica, int64_t wall, const struct state *state)
+{
+	return wall == replica->as_of + 1 && state->seq > replica->position ?
+		       state_at(replica->position) :
+		       state;
+}
+
 static void
 check_time(uint32_t index, const struct state *state)
 {
@@ -55,7 +64,8 @@ check_time(uint32_t index, const struct state *state)
 	    (wall > g_pair.parted_wall && wall < g_pair.promoted_wall)) {
 		return;
 	}
-	rc = check_when(index, (struct tt_when){TT_WHEN_WALL, .value = wall}, state);
+	rc = check_when(index, (struct tt_when){TT_WHEN_WALL, .value = wall},
+			shown_at(&volume->replica, wall, state));
 	REQUIRE(rc == 0 ||
 		(rc == -ERANGE && (!g_pair.is_roomy || wall > volume->replica.as_of + 1)));
 	g_events[CHECKED_TIMES] += rc == 0;

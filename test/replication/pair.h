@@ -68,6 +68,8 @@ struct pair {
 	/* Neither side ever gives up history. */
 	bool is_roomy;
 	bool has_follower;
+	/* A former source lacked the point at which the two parted, so it leapt over it. */
+	bool has_failed_rejoin;
 
 	struct state states[MAX_STATES];
 	uint32_t state_count;

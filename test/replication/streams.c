@@ -63,7 +63,11 @@ end_stream(void)
 				(link->was_spoiled && (code == -EILSEQ || code == -ENOTSUP)));
 	REQUIRE(counts->lost_pages == 0);
 	REQUIRE(counts->adjusted_times == 0 || g_pair.promoted_wall != 0);
-	REQUIRE(!g_pair.is_roomy || counts->gaps == 0);
+	for (uint32_t i = 0; code == -ENOLINK && i < g_pair.member_count; i++) {
+		g_pair.has_failed_rejoin |=
+			member_of(g_pair.replica, i)->replica.binding.cannot_rejoin;
+	}
+	REQUIRE(!g_pair.is_roomy || g_pair.has_failed_rejoin || counts->gaps == 0);
 	g_events[SPOILED_STREAMS] += link->was_spoiled;
 	g_events[WHOLE_STREAMS] += link->is_delivered && code == 0;
 	g_events[CHANGES] += counts->changes;
